@@ -1,0 +1,1 @@
+//! The Leasegate SDK.

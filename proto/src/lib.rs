@@ -1,0 +1,41 @@
+//! Leasegate's gRPC protocol, package `leasegate.v1`, and its generated types.
+//!
+//! Most programs want the SDK, `leasegate-client`. Messages gain fields between releases, so
+//! build them with `..Default::default()`.
+
+/// The generated messages, clients and servers.
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("leasegate.v1");
+}
+
+/// The encoded `FileDescriptorSet` of the package, for gRPC reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The `domain` of the `google.rpc.ErrorInfo` on every error that Leasegate raises.
+pub const ERROR_DOMAIN: &str = "leasegate";
+
+/// `ErrorInfo` reasons that any service may give.
+pub mod reason {
+    /// A field is missing or beyond a limit. Nothing was changed.
+    pub const INVALID_ARGUMENT: &str = "INVALID_ARGUMENT";
+    /// A queue is full. Nothing was changed.
+    pub const OVERLOADED: &str = "OVERLOADED";
+    /// The store cannot be reached or cannot write, or the sidecar is stopping. Nothing was changed.
+    pub const UNAVAILABLE: &str = "UNAVAILABLE";
+    /// A write was sent to the store and no answer came. It may have been applied, or may yet be.
+    pub const OUTCOME_UNKNOWN: &str = "OUTCOME_UNKNOWN";
+}
+
+/// Converts a duration for the wire, saturating at the largest one.
+pub fn to_wire(duration: std::time::Duration) -> prost_types::Duration {
+    duration.try_into().unwrap_or(prost_types::Duration {
+        seconds: i64::MAX,
+        nanos: 0,
+    })
+}
+
+/// Converts a duration from the wire. Absent is zero; negative is `None`.
+pub fn from_wire(duration: Option<prost_types::Duration>) -> Option<std::time::Duration> {
+    duration.unwrap_or_default().try_into().ok()
+}

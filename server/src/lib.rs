@@ -1,0 +1,6 @@
+//! The Leasegate sidecar: a lease service over etcd or an embedded store.
+//!
+//! This library is the inside of the `leasegate` binary, and is public only for the project's own
+//! tests. It changes between releases; programs use `leasegate-client`.
+
+pub mod store;

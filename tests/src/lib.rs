@@ -1,0 +1,1 @@
+//! The harness that the cross-crate tests share.
