@@ -3,4 +3,5 @@
 //! This library is the inside of the `leasegate` binary, and is public only for the project's own
 //! tests. It changes between releases; programs use `leasegate-client`.
 
+pub mod paimon;
 pub mod store;

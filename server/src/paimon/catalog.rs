@@ -1,0 +1,86 @@
+//! What the adapter needs from a catalog, built-in or upstream.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+
+use super::{Call, Commit, Identifier, Reply, RestError, Snapshot};
+
+/// Who asks, as far as an upstream needs to know. The built-in catalog ignores it.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    /// The request's end-to-end headers, credentials included.
+    pub headers: HeaderMap,
+    /// The table's path as the caller spelt it: `/v1/{prefix}/databases/{d}/tables/{t}`.
+    pub table_path: String,
+    /// The request's query string, undecoded.
+    pub query: Option<String>,
+}
+
+/// One branch of one incarnation of a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table {
+    pub name: Identifier,
+    /// The `id` with which loading this branch answers, and which writers send as `tableId`.
+    pub id: String,
+    /// The resource of its commit lease. It outlives a rename, but not a drop.
+    pub resource: String,
+    pub options: BTreeMap<String, String>,
+}
+
+/// What a catalog knows of a snapshot id.
+#[derive(Clone, Debug)]
+pub enum History {
+    Published(Snapshot),
+    /// Never published, rolled back or expired.
+    Absent,
+    /// The catalog cannot be asked.
+    Unavailable,
+}
+
+/// What became of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is the new head.
+    Published,
+    /// It had been published before. Nothing was written.
+    Replayed,
+    /// It does not follow the head, or the branch takes no commit just now. Nothing was written.
+    Stale,
+    /// The token is not that of the branch's lease. Nothing was written.
+    Fenced,
+}
+
+/// The calls of the commit flow. An error of 500 from `publish` means that the outcome is unknown;
+/// any other error means that nothing was published.
+#[async_trait]
+pub trait Catalog: Send + Sync + 'static {
+    /// Whether `publish` checks and ends the lease in the transaction that publishes.
+    fn fences(&self) -> bool;
+
+    /// Loads a branch, or says that the caller may not.
+    async fn table(&self, caller: &Caller, name: &Identifier) -> Result<Table, RestError>;
+
+    /// The branch's newest published snapshot, read linearizably.
+    async fn head(&self, caller: &Caller, table: &Table) -> Result<Option<Snapshot>, RestError>;
+
+    /// The published snapshot with an id below the head's.
+    async fn history(&self, caller: &Caller, table: &Table, id: i64) -> Result<History, RestError>;
+
+    /// Makes the commit the branch's head. Token 0 means that no lease may exist.
+    async fn publish(
+        &self,
+        caller: &Caller,
+        table: &Table,
+        commit: &Commit,
+        token: i64,
+    ) -> Result<Outcome, RestError>;
+}
+
+/// A catalog that lives in this process, and so answers every other route too.
+#[async_trait]
+pub trait LocalCatalog: Catalog {
+    /// Never gets a commit, a commit-lock call or `Route::Other`.
+    async fn call(&self, call: Call) -> Result<Reply, RestError>;
+}

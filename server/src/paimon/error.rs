@@ -1,0 +1,116 @@
+//! Paimon's error body. Its clients pick their exception from `code` and `resourceType`.
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use serde::Serialize;
+
+/// The kind of thing that an error is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum ResourceType {
+    Database,
+    Table,
+    Column,
+    Snapshot,
+    Schema,
+    Partition,
+    Branch,
+    Tag,
+}
+
+/// A failed REST call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct RestError {
+    pub status: StatusCode,
+    pub message: String,
+    pub resource: Option<(ResourceType, String)>,
+    /// An upstream's own error body, to be passed on as it came.
+    pub verbatim: Option<bytes::Bytes>,
+}
+
+impl RestError {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            message: message.into(),
+            resource: None,
+            verbatim: None,
+        }
+    }
+
+    /// 400.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// 404.
+    pub fn not_found(kind: ResourceType, name: impl ToString) -> Self {
+        let name = name.to_string();
+        Self::new(
+            StatusCode::NOT_FOUND,
+            format!("{kind:?} {name} does not exist"),
+        )
+        .about(kind, name)
+    }
+
+    /// 409.
+    pub fn exists(kind: ResourceType, name: impl ToString) -> Self {
+        let name = name.to_string();
+        Self::new(
+            StatusCode::CONFLICT,
+            format!("{kind:?} {name} already exists"),
+        )
+        .about(kind, name)
+    }
+
+    /// 500, for a fault that is not a write in doubt.
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
+    /// 500: the write may have taken effect. Not 503, which clients take as leave to send it again.
+    pub fn unknown(cause: impl std::fmt::Display) -> Self {
+        Self::internal(format!("outcome unknown: {cause}"))
+    }
+
+    /// 501.
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_IMPLEMENTED, message)
+    }
+
+    /// 503: surely nothing was published.
+    pub fn unavailable(cause: impl std::fmt::Display) -> Self {
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("unavailable: {cause}"),
+        )
+    }
+
+    pub fn about(mut self, kind: ResourceType, name: impl ToString) -> Self {
+        self.resource = Some((kind, name.to_string()));
+        self
+    }
+
+    pub fn with_message(mut self, message: impl Into<String>) -> Self {
+        self.message = message.into();
+        self
+    }
+}
+
+impl IntoResponse for RestError {
+    fn into_response(self) -> Response {
+        let (kind, name) = self.resource.unzip();
+        let body = self.verbatim.unwrap_or_else(|| {
+            serde_json::json!({
+                "code": self.status.as_u16(),
+                "message": self.message,
+                "resourceType": kind,
+                "resourceName": name,
+            })
+            .to_string()
+            .into()
+        });
+        (self.status, super::Reply(body)).into_response()
+    }
+}

@@ -1,0 +1,15 @@
+//! The Paimon REST adapter: one set of routes and one commit flow, over two kinds of catalog.
+
+mod call;
+mod catalog;
+mod error;
+mod identifier;
+pub mod route;
+mod snapshot;
+
+pub use call::{Call, Reply};
+pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};
+pub use error::{ResourceType, RestError};
+pub use identifier::{Identifier, MAIN};
+pub use route::Route;
+pub use snapshot::{Base, Commit, Snapshot};
