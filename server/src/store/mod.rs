@@ -1,16 +1,26 @@
 //! A transactional key-value store shaped like etcd. Everything above it is written once.
 
+mod backend;
+mod batch;
+mod local;
 mod types;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, StoreStatus};
+pub use batch::Batcher;
+pub use local::{Embedded, Memory};
 pub use types::{
     Compare, Event, KeyRange, KeyValue, Op, OpResult, Page, Priority, Revision, StoreError, Txn,
     TxnResult,
 };
+
+/// The version of the stored keys and values. A store that holds a later one is refused.
+pub const FORMAT: i64 = 1;
 
 /// Changes in revision order. Each item holds one or more whole revisions, and is never empty.
 ///
@@ -27,6 +37,8 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// It takes its place in line when first polled. If the future is dropped it may still be
     /// applied, but not after a later transaction on the same keys, unless its outcome is unknown.
+    /// Writes of one priority to the same keys keep their order; a renewal may pass other work
+    /// that its caller still waits for.
     async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError>;
 
     /// Reads up to `limit` keys, as they were at revision `at` or as they are now.
@@ -39,4 +51,27 @@ pub trait Store: Send + Sync + 'static {
 
     /// Follows every change in the range, starting with revision `from`.
     fn watch(&self, range: KeyRange, from: Revision) -> Changes;
+
+    /// How far the store has come, and how large it is.
+    async fn status(&self) -> Result<StoreStatus, StoreError> {
+        Err(StoreError::Rejected("it reports no status".into()))
+    }
+
+    /// Forgets the history before `revision`. On etcd this is so for every user of the cluster.
+    async fn compact(&self, _revision: Revision) -> Result<(), StoreError> {
+        Err(StoreError::Rejected("it cannot be compacted".into()))
+    }
+
+    /// Has every batch reported from now on. Only the first observer is kept.
+    fn observe(&self, _observer: BatchObserver) {}
+}
+
+/// A store that keeps nothing, and works under a paused clock. Call it inside a tokio runtime.
+pub fn in_memory() -> SharedStore {
+    Batcher::start(Arc::new(Memory::default()))
+}
+
+/// Opens the embedded store in `dir`, or creates it. Call it inside a tokio runtime.
+pub fn open_embedded(dir: impl AsRef<Path>) -> Result<SharedStore, OpenError> {
+    Ok(Batcher::start(Arc::new(Embedded::open(dir.as_ref())?)))
 }

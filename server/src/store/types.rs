@@ -171,6 +171,12 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn key(&self) -> &Bytes {
+        match self {
+            Self::Put(KeyValue { key, .. }) | Self::Delete { key, .. } => key,
+        }
+    }
+
     pub fn revision(&self) -> Revision {
         match self {
             Self::Put(entry) => entry.mod_revision,

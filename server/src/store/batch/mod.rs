@@ -1,0 +1,219 @@
+//! Merges concurrent transactions into batches. `queue` has the rules; this is their driver.
+
+mod claims;
+mod lane;
+mod queue;
+mod shape;
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::{
+    Backend, BatchObserver, BatchReport, Changes, KeyRange, Page, Revision, SharedStore, Store,
+    StoreError, StoreStatus, Txn, TxnResult,
+};
+use lane::Entry;
+use queue::{Batch, Caller, MAX_WAIT, Queue};
+
+/// Backends keep shorter deadlines where they can. This one is for a disk that hangs.
+const BACKEND_TIMEOUT: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+type Outcome = Result<TxnResult, StoreError>;
+type Reply = oneshot::Sender<Outcome>;
+
+impl Caller for Reply {
+    fn is_gone(&self) -> bool {
+        self.is_closed()
+    }
+}
+
+/// The [`Store`] over a [`Backend`].
+pub struct Batcher {
+    link: Arc<Link>,
+    /// The driver empties this at once, into queues that are bounded.
+    arrivals: mpsc::UnboundedSender<Entry<Reply>>,
+}
+
+struct Link {
+    backend: Arc<dyn Backend>,
+    observer: OnceLock<BatchObserver>,
+}
+
+impl Batcher {
+    /// Spawns the driver on the current runtime. It ends when the store is dropped.
+    pub fn start(backend: Arc<dyn Backend>) -> SharedStore {
+        let queue = Queue::new(backend.limits());
+        let (arrivals, inbox) = mpsc::unbounded_channel();
+        let link = Arc::new(Link {
+            backend,
+            observer: OnceLock::new(),
+        });
+        // Weak, so that dropping the store frees its data directory there and then.
+        tokio::spawn(drive(queue, inbox, Arc::downgrade(&link)));
+        Arc::new(Self { link, arrivals })
+    }
+}
+
+#[async_trait]
+impl Store for Batcher {
+    async fn txn(&self, txn: Txn) -> Outcome {
+        let (caller, answer) = oneshot::channel();
+        let entry = Entry {
+            cost: shape::measure(&txn)?,
+            txn,
+            arrived: Instant::now(),
+            caller,
+        };
+        let stopped = "the sidecar is shutting down";
+        if self.arrivals.send(entry).is_err() {
+            return Err(StoreError::Unavailable(stopped.into()));
+        }
+        let outcome = answer.await;
+        outcome.unwrap_or_else(|_| Err(StoreError::Unknown(stopped.into())))
+    }
+
+    async fn range(
+        &self,
+        range: KeyRange,
+        limit: usize,
+        at: Option<Revision>,
+    ) -> Result<Page, StoreError> {
+        if limit == 0 || at.is_some_and(|revision| revision < 1) {
+            let why = "a range read needs a limit and a revision of at least 1";
+            return Err(StoreError::Rejected(why.into()));
+        }
+        let read = self.link.backend.range(range, limit, at);
+        let page = tokio::time::timeout(BACKEND_TIMEOUT, read).await;
+        page.unwrap_or_else(|_| Err(StoreError::Unavailable(no_answer())))
+    }
+
+    fn watch(&self, range: KeyRange, from: Revision) -> Changes {
+        self.link.backend.watch(range, from)
+    }
+
+    async fn status(&self) -> Result<StoreStatus, StoreError> {
+        self.link.backend.status().await
+    }
+
+    async fn compact(&self, revision: Revision) -> Result<(), StoreError> {
+        self.link.backend.compact(revision).await
+    }
+
+    fn observe(&self, observer: BatchObserver) {
+        let _ = self.link.observer.set(observer);
+    }
+}
+
+async fn drive(
+    mut queue: Queue<Reply>,
+    mut inbox: mpsc::UnboundedReceiver<Entry<Reply>>,
+    link: Weak<Link>,
+) {
+    let mut flights = FuturesUnordered::new();
+    let mut arrived = Vec::new();
+    let mut sweep = tokio::time::interval(SWEEP_INTERVAL);
+    sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            biased;
+            Some(id) = flights.next() => queue.finish(id),
+            _ = sweep.tick(), if !queue.is_empty() => {
+                for caller in queue.expire(Instant::now()) {
+                    let why = format!("the request waited {MAX_WAIT:?} for its turn and was not sent");
+                    let _ = caller.send(Err(StoreError::Unavailable(why)));
+                }
+            }
+            count = inbox.recv_many(&mut arrived, 1024) => {
+                if count == 0 {
+                    return;
+                }
+                for entry in arrived.drain(..) {
+                    if let Err((caller, error)) = queue.push(entry) {
+                        let _ = caller.send(Err(error));
+                    }
+                }
+            }
+        }
+        while let Some(batch) = queue.pop() {
+            let Some(link) = link.upgrade() else { return };
+            let id = batch.id;
+            flights.push(tokio::spawn(run(link, batch)).map(move |_| id));
+        }
+    }
+}
+
+async fn run(link: Arc<Link>, batch: Batch<Reply>) {
+    let outcomes = link.settle(batch.txns).await;
+    drop(link);
+    for (caller, outcome) in batch.callers.into_iter().zip(outcomes) {
+        let _ = caller.send(outcome);
+    }
+}
+
+impl Link {
+    /// Commits a batch. Parts of it are sent again only if surely nothing was written.
+    async fn settle(&self, txns: Arc<[Txn]>) -> Vec<Outcome> {
+        let error = match self.commit(txns.clone()).await {
+            Ok(results) => return results.into_iter().map(Ok).collect(),
+            Err(error) => error,
+        };
+        match &error {
+            StoreError::Rejected(_) if txns.len() > 1 => {
+                let (front, back) = txns.split_at(txns.len() / 2);
+                let mut outcomes = Box::pin(self.settle(front.into())).await;
+                outcomes.extend(Box::pin(self.settle(back.into())).await);
+                outcomes
+            }
+            // Reads and deletes need no space.
+            StoreError::Full(_) if mixes_puts_with_others(&txns) => {
+                let others = txns.iter().filter(|txn| !txn.has_put()).cloned().collect();
+                let mut others = Box::pin(self.settle(others)).await.into_iter();
+                let outcome = |txn: &Txn| (!txn.has_put()).then(|| others.next()).flatten();
+                let outcomes = txns.iter().map(outcome);
+                outcomes
+                    .map(|outcome| outcome.unwrap_or_else(|| Err(error.clone())))
+                    .collect()
+            }
+            _ => {
+                let outcome = |txn: &Txn| match &error {
+                    StoreError::Unknown(why) if txn.is_read_only() => {
+                        Err(StoreError::Unavailable(why.clone()))
+                    }
+                    _ => Err(error.clone()),
+                };
+                txns.iter().map(outcome).collect()
+            }
+        }
+    }
+
+    async fn commit(&self, txns: Arc<[Txn]>) -> Result<Vec<TxnResult>, StoreError> {
+        let started = Instant::now();
+        let commit = tokio::time::timeout(BACKEND_TIMEOUT, self.backend.commit(txns.clone()));
+        let results = commit.await;
+        let results = results.unwrap_or_else(|_| Err(StoreError::Unknown(no_answer())));
+        if let Some(observer) = self.observer.get() {
+            observer(BatchReport {
+                transactions: txns.len(),
+                read_only: txns.iter().all(Txn::is_read_only),
+                latency: started.elapsed(),
+                error: results.as_ref().err(),
+            });
+        }
+        results
+    }
+}
+
+fn mixes_puts_with_others(txns: &[Txn]) -> bool {
+    txns.iter().any(Txn::has_put) && !txns.iter().all(Txn::has_put)
+}
+
+fn no_answer() -> String {
+    format!("no answer within {BACKEND_TIMEOUT:?}")
+}

@@ -1,0 +1,150 @@
+//! Decides which batch goes next. No I/O, and no clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::claims::{Claims, Number};
+use super::lane::{Entry, Kind, Lane};
+use crate::store::{Limits, Priority, StoreError, Txn};
+
+/// A transaction that has not been sent after this long never is.
+pub const MAX_WAIT: Duration = Duration::from_secs(5);
+/// Other writes get a turn after this many batches of renewals, or nothing could be released.
+const RENEWAL_STREAK: u32 = 4;
+
+pub trait Caller {
+    /// Whether it has stopped waiting for the answer.
+    fn is_gone(&self) -> bool;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BatchId(Kind, Number);
+
+pub struct Batch<C> {
+    pub id: BatchId,
+    pub txns: Arc<[Txn]>,
+    pub callers: Vec<C>,
+}
+
+struct Flight {
+    id: BatchId,
+    txns: Arc<[Txn]>,
+    /// Made only if the other lane wants to write meanwhile.
+    claims: Option<Claims>,
+}
+
+pub struct Queue<C> {
+    limits: Limits,
+    lanes: [Lane<C>; 3],
+    writing: Vec<Flight>,
+    renewal_streak: u32,
+}
+
+impl<C: Caller> Queue<C> {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            lanes: [Kind::Renewal, Kind::Normal, Kind::Read].map(|kind| Lane::new(kind, limits)),
+            writing: Vec::new(),
+            renewal_streak: 0,
+        }
+    }
+
+    pub fn push(&mut self, entry: Entry<C>) -> Result<(), (C, StoreError)> {
+        let txn = &entry.txn;
+        let follows = |kind| self.lane(kind).holds_up(txn);
+        // A read lines up with the writes only if it has to follow one.
+        let kind = match txn.priority {
+            _ if txn.is_read_only() && !follows(Kind::Normal) && !follows(Kind::Renewal) => {
+                Kind::Read
+            }
+            Priority::Renewal => Kind::Renewal,
+            Priority::Normal => Kind::Normal,
+        };
+        self.lanes[kind as usize].push(entry)
+    }
+
+    /// The next batch to send now, if there is one. Report its end with [`Queue::finish`].
+    pub fn pop(&mut self) -> Option<Batch<C>> {
+        loop {
+            let kind = self.next_lane()?;
+            let (number, entries) = self.lanes[kind as usize].take()?;
+            let id = BatchId(kind, number);
+            // A write that was given up must not land after a renewal that passed it.
+            let wanted = entries.into_iter().filter(|entry| !entry.caller.is_gone());
+            let (txns, callers): (Vec<_>, Vec<_>) = wanted.map(|e| (e.txn, e.caller)).unzip();
+            if txns.is_empty() {
+                self.finish(id);
+                continue;
+            }
+            let txns = Arc::<[Txn]>::from(txns);
+            if kind != Kind::Read {
+                self.renewal_streak = match kind {
+                    Kind::Renewal => self.renewal_streak.saturating_add(1),
+                    _ => 0,
+                };
+                self.writing.push(Flight {
+                    id,
+                    txns: txns.clone(),
+                    claims: None,
+                });
+            }
+            return Some(Batch { id, txns, callers });
+        }
+    }
+
+    pub fn finish(&mut self, id: BatchId) {
+        self.writing.retain(|flight| flight.id != id);
+        self.lanes[id.0 as usize].finish(id.1);
+    }
+
+    /// Takes out the transactions that have waited too long, or that nobody waits for.
+    pub fn expire(&mut self, now: Instant) -> Vec<C> {
+        let leaves = |entry: &Entry<C>| now >= entry.arrived + MAX_WAIT || entry.caller.is_gone();
+        let removed = self.lanes.iter_mut().flat_map(|lane| lane.remove(leaves));
+        removed.map(|entry| entry.caller).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lanes.iter().all(Lane::is_empty)
+    }
+
+    fn lane(&self, kind: Kind) -> &Lane<C> {
+        &self.lanes[kind as usize]
+    }
+
+    fn next_lane(&mut self) -> Option<Kind> {
+        let reads = self.lane(Kind::Read);
+        if reads.in_flight() < self.limits.in_flight && reads.ready().is_some() {
+            return Some(Kind::Read);
+        }
+        if self.writing.len() >= self.limits.in_flight {
+            return None;
+        }
+        let order = if self.renewal_streak < RENEWAL_STREAK {
+            [Kind::Renewal, Kind::Normal]
+        } else {
+            [Kind::Normal, Kind::Renewal]
+        };
+        // If the lane whose turn it is must wait for the other, that one may not start more.
+        let (kind, entries) = order
+            .into_iter()
+            .find_map(|kind| Some((kind, self.lanes[kind as usize].ready()?)))?;
+        let mut others = self.writing.iter_mut().filter(|other| other.id.0 != kind);
+        (!others.any(|other| other.conflicts(entries))).then_some(kind)
+    }
+}
+
+impl Flight {
+    fn conflicts<C>(&mut self, entries: &[Entry<C>]) -> bool {
+        let claims = self.claims.get_or_insert_with(|| {
+            let mut claims = Claims::default();
+            self.txns.iter().for_each(|txn| claims.add(txn, 1));
+            claims
+        });
+        let mut batches = entries.iter().flat_map(|e| claims.conflicts(&e.txn));
+        batches.any(|batch| batch > 0)
+    }
+}

@@ -1,0 +1,10 @@
+//! The backends that live in this process.
+
+mod apply;
+mod disk;
+mod embedded;
+mod history;
+mod memory;
+
+pub use embedded::Embedded;
+pub use memory::Memory;
