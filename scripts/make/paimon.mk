@@ -1,0 +1,27 @@
+# Real Paimon clients against the REST adapter.
+
+.PHONY: paimon-clients paimon-jars lint-python lint-java
+
+PYTHON_LINT := $(LEASEGATE_TOOLS)/venvs/python-lint/bin
+
+paimon-jars:
+	@$(NEED) maven
+	@scripts/paimon-jars
+
+paimon-clients: paimon-jars ## Install pypaimon and Paimon for Java, for the tests
+	@$(NEED) python3
+	@scripts/venv pypaimon-2.1.0 tests/paimon/python/pypaimon-2.1.0.txt
+	@scripts/venv pypaimon-1.4.2 tests/paimon/python/pypaimon-1.4.2.txt
+
+lint: lint-python lint-java
+
+lint-python:
+	@$(NEED) python3
+	@scripts/venv python-lint tests/paimon/python/lint.txt
+	$(PYTHON_LINT)/ruff check --quiet
+	$(PYTHON_LINT)/ruff format --quiet --diff $$(git ls-files '*.py')
+	$(PYTHON_LINT)/mypy --strict --ignore-missing-imports examples/*.py tests/paimon/python/writers.py
+
+lint-java: paimon-jars
+	javac -Xlint:all,-path,-classfile -Werror -proc:none -d target/lint-java \
+	  -cp '$(LEASEGATE_TOOLS)/paimon-java/client/*:$(LEASEGATE_TOOLS)/paimon-java/server/*' tests/paimon/java/*.java

@@ -1,0 +1,69 @@
+//! Runs programs with the real Paimon clients that `make paimon-clients` installs.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+/// The bearer token that the scripts send, and that Paimon's test server wants.
+pub const TOKEN: &str = "test-token";
+
+const PATIENCE: Duration = Duration::from_secs(400);
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn tools() -> PathBuf {
+    std::env::var_os("LEASEGATE_TOOLS").map_or_else(|| root().join(".tools"), PathBuf::from)
+}
+
+fn installed(path: &str) -> PathBuf {
+    let path = tools().join(path);
+    assert!(
+        path.exists(),
+        "{} is missing: run `make paimon-clients`",
+        path.display()
+    );
+    path
+}
+
+/// Runs `script`, a path from the repository's root, with pypaimon 2.1.0 or 1.4.2.
+pub fn pypaimon(version: &str, script: &str) -> Command {
+    let mut command = Command::new(installed(&format!("venvs/pypaimon-{version}/bin/python")));
+    command
+        .arg(root().join(script))
+        .env("PYTHONPATH", root().join("tests/paimon/python"))
+        .env("PYTHONPYCACHEPREFIX", tools().join("pycache"))
+        .env_remove("PYTHONDONTWRITEBYTECODE")
+        .env("NO_PROXY", "127.0.0.1,localhost");
+    command
+}
+
+/// Runs a source file of `tests/paimon/java` with the `client` or the `server` jars.
+pub fn java(jars: &str, source: &str) -> Command {
+    let mut command = Command::new("java");
+    command
+        .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"])
+        .arg(installed(&format!("paimon-java/{jars}")).join("*"))
+        .arg(root().join("tests/paimon/java").join(source));
+    command
+}
+
+/// The program's standard output. Panics, with all that it wrote, unless it succeeds.
+pub async fn output(command: Command) -> String {
+    let shown = format!("{command:?}");
+    let mut command = tokio::process::Command::from(command);
+    let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(PATIENCE, running)
+        .await
+        .unwrap_or_else(|_| panic!("{shown} took over {PATIENCE:?}"))
+        .unwrap_or_else(|error| panic!("cannot run {shown}: {error}"));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success(),
+        "{shown}: {}\n{stdout}\n{stderr}",
+        output.status
+    );
+    stdout.into_owned()
+}
