@@ -76,7 +76,11 @@ impl RestError {
 
     /// 501.
     pub fn unsupported(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::NOT_IMPLEMENTED, message)
+        // Java's client uses this one message as a format string, and a `%` would cost it its fallback.
+        Self::new(
+            StatusCode::NOT_IMPLEMENTED,
+            message.into().replace('%', "\u{ff05}"),
+        )
     }
 
     /// 503: surely nothing was published.

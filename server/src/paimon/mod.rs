@@ -5,6 +5,7 @@ mod catalog;
 mod error;
 mod identifier;
 pub mod route;
+pub mod rules;
 mod snapshot;
 
 pub use call::{Call, Reply};
@@ -12,4 +13,5 @@ pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};
 pub use error::{ResourceType, RestError};
 pub use identifier::{Identifier, MAIN};
 pub use route::Route;
+pub use rules::{Settings, check_options};
 pub use snapshot::{Base, Commit, Snapshot};

@@ -25,18 +25,27 @@ impl Snapshot {
         self.raw.get()
     }
 
-    /// Whether both are one commit. A catalog may reorder fields, and add or drop null ones.
+    /// Whether both are one commit. A catalog may reorder fields and drop those that it does not know.
     pub fn same_as(&self, other: &Self) -> bool {
-        if self.id != other.id || self.uuid != other.uuid || self.commit_user != other.commit_user {
+        if self.id != other.id || self.commit_user != other.commit_user {
             return false;
         }
-        let fields = |snapshot: &Self| {
-            let mut fields: serde_json::Map<String, Value> =
-                serde_json::from_str(snapshot.json()).ok()?;
-            fields.retain(|_, value| !value.is_null());
-            Some(fields)
+        let (Some(own), Some(other)) = (self.fields(), other.fields()) else {
+            return self.json() == other.json();
         };
-        self.json() == other.json() || fields(self).is_some_and(|own| Some(own) == fields(other))
+        // Writers make each of these afresh for every attempt.
+        let identified = ["uuid", "deltaManifestList"]
+            .iter()
+            .any(|name| own.contains_key(*name) && other.contains_key(*name));
+        let agree = |(name, value)| other.get::<String>(name).is_none_or(|other| other == value);
+        own == other || (identified && own.iter().all(agree))
+    }
+
+    /// The fields that are not null.
+    fn fields(&self) -> Option<serde_json::Map<String, Value>> {
+        let mut fields: serde_json::Map<String, Value> = serde_json::from_str(self.json()).ok()?;
+        fields.retain(|_, value| !value.is_null());
+        Some(fields)
     }
 }
 
@@ -160,6 +169,15 @@ mod tests {
         let head = snapshot(r#"{"id":4,"uuid":"u","commitUser":"x"}"#);
         assert!(commit("", 5).follows(Some(&head)));
         assert!(!commit("", 4).follows(Some(&head)));
+    }
+
+    #[test]
+    fn a_dropped_field_is_overlooked_only_if_another_identifies_the_commit() {
+        let sent = snapshot(r#"{"id":1,"commitUser":"w","uuid":"u","deltaManifestList":"a"}"#);
+        assert!(sent.same_as(&snapshot(
+            r#"{"id":1,"commitUser":"w","deltaManifestList":"a"}"#
+        )));
+        assert!(!sent.same_as(&snapshot(r#"{"id":1,"commitUser":"w"}"#)));
     }
 
     #[test]
