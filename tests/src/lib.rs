@@ -1,3 +1,6 @@
 //! The harness that the cross-crate tests share.
 
+pub mod etcd;
 pub mod paimon_clients;
+pub mod process;
+pub mod proxy;

@@ -2,6 +2,8 @@
 
 mod backend;
 mod batch;
+#[cfg(feature = "etcd")]
+mod etcd;
 mod local;
 mod types;
 
@@ -13,6 +15,8 @@ use futures::stream::BoxStream;
 
 pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, StoreStatus};
 pub use batch::Batcher;
+#[cfg(feature = "etcd")]
+pub use etcd::{DEFAULT_PREFIX, EtcdConfig, EtcdTls, FORMAT_KEY};
 pub use local::{Embedded, Memory};
 pub use types::{
     Compare, Event, KeyRange, KeyValue, Op, OpResult, Page, Priority, Revision, StoreError, Txn,
@@ -74,4 +78,10 @@ pub fn in_memory() -> SharedStore {
 /// Opens the embedded store in `dir`, or creates it. Call it inside a tokio runtime.
 pub fn open_embedded(dir: impl AsRef<Path>) -> Result<SharedStore, OpenError> {
     Ok(Batcher::start(Arc::new(Embedded::open(dir.as_ref())?)))
+}
+
+/// Connects to etcd. If no member answers, the store opens all the same and keeps trying.
+#[cfg(feature = "etcd")]
+pub async fn open_etcd(config: EtcdConfig) -> Result<SharedStore, OpenError> {
+    Ok(Batcher::start(Arc::new(etcd::Etcd::open(config).await?)))
 }

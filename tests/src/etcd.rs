@@ -1,0 +1,247 @@
+//! A real etcd cluster on loopback. `LEASEGATE_TEST_ETCD` names another binary than `etcd`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use etcd_client::Client;
+use leasegate::store::{self, EtcdConfig, SharedStore};
+use tempfile::TempDir;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::process::{PATIENCE, Port, Process};
+use crate::proxy::Proxy;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(30);
+
+struct Member {
+    process: Mutex<Option<Process>>,
+    client_port: Port,
+    peer_port: Port,
+    /// What its peers dial instead of `peer_port`.
+    peer_proxy: Option<Proxy>,
+}
+
+pub struct Etcd {
+    members: Vec<Member>,
+    flags: Vec<String>,
+    dir: TempDir,
+}
+
+impl Etcd {
+    /// Starts a cluster, and waits until every member serves.
+    pub async fn start(members: usize) -> Self {
+        Self::start_with(members, &[]).await
+    }
+
+    /// As [`Etcd::start`], with further flags such as `--quota-backend-bytes=1000000`.
+    /// With `--cert-file=...` the members speak TLS, and only their ports are waited for.
+    pub async fn start_with(members: usize, flags: &[&str]) -> Self {
+        Self::new(members, flags).run().await
+    }
+
+    /// As [`Etcd::start`], with a [`Etcd::peer_proxy`] before each member.
+    pub async fn start_behind_proxies(members: usize) -> Self {
+        let mut etcd = Self::new(members, &[]);
+        for member in &mut etcd.members {
+            member.peer_proxy = Some(Proxy::to(member.peer_port.address()).await);
+        }
+        etcd.run().await
+    }
+
+    fn new(members: usize, flags: &[&str]) -> Self {
+        let member = |_| Member {
+            process: Mutex::new(None),
+            client_port: Port::reserve(),
+            peer_port: Port::reserve(),
+            peer_proxy: None,
+        };
+        Self {
+            members: (0..members).map(member).collect(),
+            flags: flags.iter().map(|flag| flag.to_string()).collect(),
+            dir: tempfile::tempdir().expect("a directory for etcd"),
+        }
+    }
+
+    async fn run(self) -> Self {
+        self.restart_all().await;
+        self
+    }
+
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn address(&self, member: usize) -> SocketAddr {
+        self.members[member].client_port.address()
+    }
+
+    pub fn url(&self, member: usize) -> String {
+        let scheme = if self.uses_tls() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address(member))
+    }
+
+    pub fn urls(&self) -> Vec<String> {
+        (0..self.size()).map(|member| self.url(member)).collect()
+    }
+
+    /// The value for `--etcd`.
+    pub fn endpoints(&self) -> String {
+        self.urls().join(",")
+    }
+
+    pub fn peer_url(&self, member: usize) -> String {
+        let member = &self.members[member];
+        let direct = || format!("http://{}", member.peer_port.address());
+        member.peer_proxy.as_ref().map_or_else(direct, Proxy::url)
+    }
+
+    /// It carries the connections that other members open to this one.
+    pub fn peer_proxy(&self, member: usize) -> &Proxy {
+        let proxy = self.members[member].peer_proxy.as_ref();
+        proxy.expect("a cluster started behind proxies")
+    }
+
+    /// The members are named `m0`, `m1` and so on.
+    pub fn data_dir(&self, member: usize) -> PathBuf {
+        self.dir.path().join(format!("m{member}"))
+    }
+
+    /// The value of `--initial-cluster`, which a restore needs too.
+    pub fn initial_cluster(&self) -> String {
+        let each = (0..self.size()).map(|member| format!("m{member}={}", self.peer_url(member)));
+        each.collect::<Vec<_>>().join(",")
+    }
+
+    /// A plain client of one member.
+    pub async fn client(&self, member: usize) -> Client {
+        let client = Client::connect([self.url(member)], None).await;
+        client.expect("an etcd client")
+    }
+
+    /// A store over all members, under the default prefix.
+    pub async fn store(&self) -> SharedStore {
+        let store = store::open_etcd(EtcdConfig::new(self.urls())).await;
+        store.expect("the etcd store")
+    }
+
+    /// Waits for a member that says it leads, and that a quorum follows.
+    pub async fn leader(&self) -> usize {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let asked = (0..self.size()).map(|member| Box::pin(self.leads(member)));
+            if let Ok((leader, _)) = futures::future::select_ok(asked).await {
+                return leader;
+            }
+            assert!(Instant::now() < deadline, "etcd elected no leader");
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn leads(&self, member: usize) -> Result<usize, ()> {
+        let ask = timeout(Duration::from_secs(1), async {
+            let mut client = self.client(member).await;
+            client.get("ready", None).await.ok()?;
+            let status = client.status().await.ok()?;
+            (status.header()?.member_id() == status.leader()).then_some(member)
+        });
+        ask.await.ok().flatten().ok_or(())
+    }
+
+    /// kill -9. Its data stays.
+    pub fn kill(&self, member: usize) {
+        self.with(member, Process::kill);
+    }
+
+    pub fn kill_all(&self) {
+        (0..self.size()).for_each(|member| self.kill(member));
+    }
+
+    pub fn freeze(&self, member: usize) {
+        self.with(member, Process::freeze);
+    }
+
+    pub fn thaw(&self, member: usize) {
+        self.with(member, Process::thaw);
+    }
+
+    /// Kills the member if it runs, starts it, and waits until it serves. That takes a quorum.
+    pub async fn restart(&self, member: usize) {
+        self.spawn(member);
+        self.wait_until_serving(member).await;
+    }
+
+    pub async fn restart_all(&self) {
+        (0..self.size()).for_each(|member| self.spawn(member));
+        for member in 0..self.size() {
+            self.wait_until_serving(member).await;
+        }
+    }
+
+    /// As [`Etcd::restart`], without the wait.
+    pub fn spawn(&self, member: usize) {
+        let mut process = self.process(member);
+        *process = None;
+        let program = std::env::var_os("LEASEGATE_TEST_ETCD").unwrap_or("etcd".into());
+        let mut command = Command::new(program);
+        let peer_address = self.members[member].peer_port.address();
+        command
+            .arg(format!("--name=m{member}"))
+            .arg(format!("--data-dir={}", self.data_dir(member).display()))
+            .arg(format!("--listen-client-urls={}", self.url(member)))
+            .arg(format!("--advertise-client-urls={}", self.url(member)))
+            .arg(format!("--listen-peer-urls=http://{peer_address}"))
+            .arg(format!(
+                "--initial-advertise-peer-urls={}",
+                self.peer_url(member)
+            ))
+            .arg(format!("--initial-cluster={}", self.initial_cluster()))
+            .args(["--logger=zap", "--log-level=warn", "--pre-vote=true"]);
+        if self.size() == 1 {
+            // A lone member has nobody to lose touch with, and so starts sooner.
+            command.args(["--heartbeat-interval=20", "--election-timeout=200"]);
+        }
+        if cfg!(target_arch = "aarch64") {
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
+        command.args(&self.flags);
+        *process = Some(Process::spawn(format!("etcd m{member}"), command));
+    }
+
+    pub async fn wait_until_serving(&self, member: usize) {
+        let deadline = Instant::now() + PATIENCE;
+        while timeout(Duration::from_secs(1), self.serves(member)).await != Ok(true) {
+            let status = self.process(member).as_ref().and_then(Process::status);
+            assert_eq!(status, None, "etcd m{member} ended");
+            assert!(Instant::now() < deadline, "etcd m{member} never served");
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn serves(&self, member: usize) -> bool {
+        if self.uses_tls() {
+            return TcpStream::connect(self.address(member)).await.is_ok();
+        }
+        match self.client(member).await.get("ready", None).await {
+            Ok(_) => true,
+            Err(error) => error.to_string().contains("user name is empty"),
+        }
+    }
+
+    fn uses_tls(&self) -> bool {
+        self.flags
+            .iter()
+            .any(|flag| flag.starts_with("--cert-file"))
+    }
+
+    fn with(&self, member: usize, act: impl FnOnce(&Process)) {
+        act(self.process(member).as_ref().expect("a started member"));
+    }
+
+    fn process(&self, member: usize) -> MutexGuard<'_, Option<Process>> {
+        self.members[member].process.lock().unwrap()
+    }
+}

@@ -1,0 +1,143 @@
+//! A TCP proxy on loopback that can be made to misbehave.
+
+use std::net::SocketAddr;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Forward,
+    Stall,
+    DropAll,
+    DropReplies,
+    Refuse,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Setting {
+    mode: Mode,
+    /// How often the open connections have been cut.
+    cuts: u64,
+}
+
+/// A connection that has lost bytes stays open and silent, even after [`Proxy::heal`], as one
+/// does whose entry a firewall has forgotten.
+pub struct Proxy {
+    address: SocketAddr,
+    setting: watch::Sender<Setting>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    pub async fn to(target: SocketAddr) -> Self {
+        assert!(target.ip().is_loopback(), "tests stay on loopback");
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
+        let (setting, settings) = watch::channel(Setting {
+            mode: Mode::Forward,
+            cuts: 0,
+        });
+        Self {
+            address: listener.local_addr().expect("an address"),
+            setting,
+            _task: AbortOnDropHandle::new(tokio::spawn(accept(listener, target, settings))),
+        }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Swallows traffic both ways, and leaves TCP open.
+    pub fn drop_silently(&self) {
+        self.set(Mode::DropAll);
+    }
+
+    /// Lets requests through, and swallows what comes back.
+    pub fn lose_replies(&self) {
+        self.set(Mode::DropReplies);
+    }
+
+    /// Holds traffic back both ways. It arrives, late, on [`Proxy::heal`].
+    pub fn stall(&self) {
+        self.set(Mode::Stall);
+    }
+
+    /// Closes every connection, and each new one until [`Proxy::heal`].
+    pub fn cut(&self) {
+        self.setting.send_modify(|setting| {
+            setting.mode = Mode::Refuse;
+            setting.cuts += 1;
+        });
+    }
+
+    pub fn heal(&self) {
+        self.set(Mode::Forward);
+    }
+
+    fn set(&self, mode: Mode) {
+        self.setting.send_modify(|setting| setting.mode = mode);
+    }
+}
+
+async fn accept(listener: TcpListener, target: SocketAddr, settings: watch::Receiver<Setting>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let (near, _) = listener.accept().await.expect("a connection");
+        while connections.try_join_next().is_some() {}
+        let now = *settings.borrow();
+        if now.mode != Mode::Refuse {
+            connections.spawn(relay(near, target, settings.clone(), now.cuts));
+        }
+    }
+}
+
+async fn relay(
+    mut near: TcpStream,
+    target: SocketAddr,
+    mut settings: watch::Receiver<Setting>,
+    cuts: u64,
+) -> std::io::Result<()> {
+    let mut far = TcpStream::connect(target).await?;
+    near.set_nodelay(true)?;
+    far.set_nodelay(true)?;
+    let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
+    let requests = pump(from_near, to_far, settings.clone(), false);
+    let replies = pump(from_far, to_near, settings.clone(), true);
+    tokio::select! {
+        biased;
+        _ = settings.wait_for(|now| now.cuts != cuts) => Ok(()),
+        both = futures::future::try_join(requests, replies) => both.map(drop),
+    }
+}
+
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut settings: watch::Receiver<Setting>,
+    replies: bool,
+) -> std::io::Result<()> {
+    let mut buffer = vec![0; 16 << 10];
+    let mut broken = false;
+    loop {
+        // A reset is passed on like any other end, or swallowed like one.
+        let count = from.read(&mut buffer).await.unwrap_or(0);
+        let flowing = settings.wait_for(|now| now.mode != Mode::Stall).await;
+        let mode = flowing.map_err(std::io::Error::other)?.mode;
+        broken |= mode == Mode::DropAll || (replies && mode == Mode::DropReplies);
+        match (count, broken) {
+            (0, true) => return Ok(()),
+            (0, false) => return to.shutdown().await,
+            (_, true) => {}
+            (_, false) => to.write_all(&buffer[..count]).await?,
+        }
+    }
+}
