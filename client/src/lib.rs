@@ -40,6 +40,7 @@ mod clock;
 mod error;
 mod guard;
 mod lease;
+pub mod metadata;
 #[doc(hidden)]
 pub mod trace;
 #[doc(hidden)]

@@ -15,7 +15,7 @@ pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "
 /// The `domain` of the `google.rpc.ErrorInfo` on every error that Leasegate raises.
 pub const ERROR_DOMAIN: &str = "leasegate";
 
-/// `ErrorInfo` reasons that any service may give.
+/// `ErrorInfo` reasons.
 pub mod reason {
     /// A field is missing or beyond a limit. Nothing was changed.
     pub const INVALID_ARGUMENT: &str = "INVALID_ARGUMENT";
@@ -25,6 +25,21 @@ pub mod reason {
     pub const UNAVAILABLE: &str = "UNAVAILABLE";
     /// A write was sent to the store and no answer came. It may have been applied, or may yet be.
     pub const OUTCOME_UNKNOWN: &str = "OUTCOME_UNKNOWN";
+
+    /// Metadata: the entity is at another version.
+    pub const VERSION_CONFLICT: &str = "VERSION_CONFLICT";
+    /// Metadata: the entity or an ancestor does not exist, or was dropped, renamed or moved.
+    pub const ENTITY_NOT_FOUND: &str = "ENTITY_NOT_FOUND";
+    /// Metadata: an entity already has that name.
+    pub const NAME_TAKEN: &str = "NAME_TAKEN";
+    /// Metadata: the entity has children, and the drop does not cascade.
+    pub const NOT_EMPTY: &str = "NOT_EMPTY";
+    /// Metadata: someone holds the entity's lease, and the write has no token.
+    pub const LEASE_HELD: &str = "LEASE_HELD";
+    /// Metadata: the write's token does not hold the entity's lease.
+    pub const LEASE_LOST: &str = "LEASE_LOST";
+    /// Metadata: the path belongs to Leasegate itself.
+    pub const READ_ONLY: &str = "READ_ONLY";
 }
 
 /// Converts a duration for the wire, saturating at the largest one.
