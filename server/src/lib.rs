@@ -3,5 +3,6 @@
 //! This library is the inside of the `leasegate` binary, and is public only for the project's own
 //! tests. It changes between releases; programs use `leasegate-client`.
 
+pub mod cli;
 pub mod paimon;
 pub mod store;

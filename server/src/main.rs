@@ -1,1 +1,5 @@
-fn main() {}
+//! The `leasegate` program.
+
+fn main() -> std::process::ExitCode {
+    leasegate::cli::main()
+}

@@ -1,6 +1,8 @@
 //! The harness that the cross-crate tests share.
 
+pub mod deployment;
 pub mod etcd;
 pub mod paimon_clients;
 pub mod process;
 pub mod proxy;
+pub mod sidecar;

@@ -1,0 +1,120 @@
+//! The command line.
+
+pub mod bench;
+mod exit;
+mod lease;
+mod list;
+mod output;
+mod request;
+mod run;
+mod signals;
+mod target;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio::runtime::Builder;
+
+use exit::{Failure, Outcome};
+use output::Output;
+
+const AFTER_HELP: &str = "\
+Examples:
+  leasegate serve
+  leasegate acquire tables/orders --ttl 1m
+  leasegate run nightly-compaction --wait 10m -- ./compact.sh
+
+Exit status: 0 yes, 1 no (busy, not held), 2 usage, 3 unavailable or outcome unknown.";
+
+/// Leases with fencing tokens: writers take turns, and stale ones are refused
+#[derive(Parser)]
+#[command(name = "leasegate", version, after_help = AFTER_HELP, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    out: Output,
+}
+
+// One value is made in the life of the process.
+#[allow(clippy::large_enum_variant)]
+#[derive(clap::Subcommand)]
+enum Command {
+    Acquire(lease::Acquire),
+    Renew(lease::Renew),
+    Check(lease::Check),
+    Release(lease::Release),
+    Revoke(lease::Revoke),
+    List(list::List),
+    Watch(watch::Watch),
+    Run(run::Run),
+    Bench(bench::Bench),
+    #[command(hide = true, subcommand)]
+    RunHelper(run::Helper),
+}
+
+impl Command {
+    async fn run(self, out: Output) -> Outcome {
+        match self {
+            Self::Acquire(command) => command.run(out).await,
+            Self::Renew(command) => command.run(out).await,
+            Self::Check(command) => command.run(out).await,
+            Self::Release(command) => command.run(out).await,
+            Self::Revoke(command) => command.run(out).await,
+            Self::List(command) => command.run(out).await,
+            Self::Watch(command) => command.run(out).await,
+            Self::Run(command) => command.run().await,
+            Self::Bench(command) => command.run(out).await,
+            Self::RunHelper(command) => command.run(),
+        }
+    }
+
+    fn runtime(&self) -> Builder {
+        match self {
+            Self::Bench(_) => Builder::new_multi_thread(),
+            _ => Builder::new_current_thread(),
+        }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, out } = Cli::parse();
+    let outcome = match command.runtime().enable_all().build() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(command.run(out));
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+            outcome
+        }
+        Err(error) => Err(Failure::unavailable(format!("cannot start: {error}"))),
+    };
+    outcome.unwrap_or_else(|failure| out.fail(&failure)).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn flags_without_variable(command: &clap::Command) -> Vec<String> {
+        let named = |arg: &clap::Arg| {
+            arg.get_env()
+                .is_some_and(|name| name.to_string_lossy().starts_with("LEASEGATE_"))
+        };
+        let flags = command
+            .get_arguments()
+            .filter(|arg| !arg.is_positional() && !named(arg));
+        let own = flags.map(|arg| format!("{} {}", command.get_name(), arg.get_id()));
+        own.chain(command.get_subcommands().flat_map(flags_without_variable))
+            .collect()
+    }
+
+    #[test]
+    fn every_flag_has_a_variable() {
+        Cli::command().debug_assert();
+        assert_eq!(flags_without_variable(&Cli::command()), [""; 0]);
+    }
+}

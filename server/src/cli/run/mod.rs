@@ -1,0 +1,167 @@
+//! `leasegate run`: a command that lives no longer than its lease.
+
+mod group;
+mod helper;
+mod job;
+mod schedule;
+mod terminal;
+mod watchdog;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use futures::StreamExt;
+use leasegate_client::{Error, Guard, Renewal};
+use rustix::process::Signal;
+use tokio::time::{sleep, timeout};
+
+use super::exit::{Exit, Failure, Outcome};
+use super::output::{note, span};
+use super::request::Request;
+use super::signals::Signals;
+use super::target::{Target, duration};
+pub use helper::Helper;
+use job::{End, Job};
+use schedule::{Schedule, TICK, now};
+
+const AFTER_HELP: &str = "\
+The command gets LEASEGATE_TOKEN, LEASEGATE_RESOURCE and LEASEGATE_ENDPOINT. If the lease cannot be renewed, its whole \
+process group gets SIGTERM and then SIGKILL, before anyone else can be granted.
+
+Exit status: the command's own; 75 if the lease was never granted; 76 if it was lost.
+
+Examples:
+  leasegate run nightly-compaction -- ./compact.sh
+  leasegate run tables/orders --ttl 30s --wait 10m -- sh -c 'publish --token $LEASEGATE_TOKEN'";
+
+/// Run a command while holding a lease, and end it if the lease is lost
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Run {
+    #[command(flatten)]
+    request: Request,
+    /// The time from SIGTERM to SIGKILL: at most a third of the TTL [default: a fifth]
+    #[arg(long, env = "LEASEGATE_GRACE", value_parser = duration)]
+    grace: Option<Duration>,
+    /// The command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Run {
+    pub async fn run(self) -> Outcome {
+        // Stdout is the command's, so a failure goes to stderr alone, even with --json.
+        self.hold_and_run().await.or_else(|failure| {
+            note(&failure.message);
+            Ok(failure.exit)
+        })
+    }
+
+    async fn hold_and_run(&self) -> Outcome {
+        let ttl = self.request.ttl;
+        let grace = self.grace.unwrap_or(ttl / 5);
+        if grace > ttl / 3 {
+            let limit = span(ttl / 3);
+            return Err(Failure::usage(format!(
+                "--grace must be at most a third of the TTL, {limit}: raise --ttl"
+            )));
+        }
+        let client = self.target.client()?;
+        let mut signals = Signals::interrupts()?;
+        let guard = match self.request.send(&client, None, &mut signals).await? {
+            Ok(grant) => client.guard(grant),
+            Err(error @ (Error::Invalid(_) | Error::Denied(_))) => return Err(error.into()),
+            Err(error) => {
+                return Err(Failure {
+                    exit: Exit::NOT_GRANTED,
+                    ..error.into()
+                });
+            }
+        };
+        let end = self.supervise(&guard, grace, &mut signals).await;
+        match end {
+            Ok(End { clean: false, .. }) => {
+                note(
+                    "a process of the command's has outlived SIGKILL; the lease is left to expire",
+                );
+                guard.abandon();
+            }
+            // A lease that is lost has no time left, and an unreachable sidecar must not hold up the exit.
+            _ => {
+                if let Ok(Err(error)) = timeout(guard.remaining(), guard.release()).await {
+                    note(&format!("the lease is left to expire: {error}"));
+                }
+            }
+        }
+        Ok(end?.status.unwrap_or(Exit::LOST))
+    }
+
+    async fn supervise(
+        &self,
+        guard: &Guard,
+        grace: Duration,
+        signals: &mut Signals,
+    ) -> Result<End, Failure> {
+        let resource = &self.request.resource;
+        // The clock is read first: a pause between the two readings then only brings the end forward.
+        let schedule = || Schedule::before(now() + guard.remaining(), self.request.ttl, grace);
+        let env = [
+            ("LEASEGATE_TOKEN", guard.token().to_string()),
+            ("LEASEGATE_RESOURCE", resource.clone()),
+            ("LEASEGATE_ENDPOINT", self.target.endpoint.clone()),
+        ];
+        signals.add(&[
+            Signal::CHILD,
+            Signal::CONT,
+            Signal::USR1,
+            Signal::USR2,
+            Signal::WINCH,
+        ])?;
+        if terminal::exists() {
+            signals.add(&[Signal::TSTP])?;
+        }
+        let mut job = Job::start(&self.command, &env, schedule()).map_err(|error| {
+            Failure::new(
+                Exit::CANNOT_START,
+                "command",
+                format!("cannot start the command: {error}"),
+            )
+        })?;
+
+        let mut renewals = guard.renewals();
+        let mut trouble = None;
+        loop {
+            tokio::select! {
+                biased;
+                Some(renewal) = renewals.next() => match renewal {
+                    Renewal::Renewed(_) => {
+                        trouble = None;
+                        job.extend(schedule());
+                    }
+                    Renewal::Retrying(error) => trouble = Some(error.to_string()),
+                    Renewal::Ended(why) => {
+                        trouble.get_or_insert(why.to_string());
+                        job.end();
+                    }
+                    _ => {}
+                },
+                signal = signals.next() => job.forward(signal),
+                () = sleep(TICK) => {}
+            }
+            if let Some(end) = job.poll() {
+                // Said only now, since a full stderr would block, and the ending must not wait.
+                if end.status.is_none() {
+                    let why = trouble
+                        .as_deref()
+                        .unwrap_or("no renewal was confirmed in time");
+                    note(&format!(
+                        "lost the lease on {resource:?}, and ended the command: {why}"
+                    ));
+                }
+                return Ok(end);
+            }
+        }
+    }
+}

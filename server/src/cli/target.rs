@@ -1,0 +1,88 @@
+//! The flags that say which sidecars a command talks to.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use leasegate_client::Client;
+
+use super::exit::Failure;
+
+/// How to reach the sidecars.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// Sidecars, separated by commas: host:port, an http:// or https:// URL, or unix:PATH
+    #[arg(
+        long,
+        global = true,
+        env = "LEASEGATE_ENDPOINT",
+        value_name = "URL,URL",
+        default_value = "127.0.0.1:7420"
+    )]
+    pub endpoint: String,
+    /// How long to keep trying when no sidecar can answer
+    #[arg(long, global = true, env = "LEASEGATE_TIMEOUT", default_value = "2s", value_parser = duration)]
+    timeout: Duration,
+    /// The bearer credential. Prefer the variable: other users can see a command line
+    #[arg(
+        long,
+        global = true,
+        env = "LEASEGATE_AUTH_TOKEN",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    pub auth_token: Option<String>,
+    /// Use TLS, and trust the certificates in this PEM file
+    #[arg(long, global = true, env = "LEASEGATE_CA", value_name = "FILE")]
+    pub ca: Option<PathBuf>,
+    /// Use mutual TLS, with the certificate in this PEM file
+    #[arg(
+        long,
+        global = true,
+        env = "LEASEGATE_CLIENT_CERT",
+        value_name = "FILE",
+        requires = "client_key"
+    )]
+    pub client_cert: Option<PathBuf>,
+    /// The key of --client-cert
+    #[arg(
+        long,
+        global = true,
+        env = "LEASEGATE_CLIENT_KEY",
+        value_name = "FILE",
+        requires = "client_cert"
+    )]
+    pub client_key: Option<PathBuf>,
+}
+
+impl Target {
+    /// A client that connects at its first call.
+    pub fn client(&self) -> Result<Client, Failure> {
+        let mut builder = Client::builder(&self.endpoint).timeout(self.timeout);
+        if let Some(token) = &self.auth_token {
+            builder = builder.auth_token(token);
+        }
+        if let Some(ca) = &self.ca {
+            builder = builder.ca(read(ca)?);
+        }
+        if let (Some(certificate), Some(key)) = (&self.client_cert, &self.client_key) {
+            builder = builder.identity(read(certificate)?, read(key)?);
+        }
+        Ok(builder.lazy()?)
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Failure> {
+    std::fs::read(path)
+        .map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))
+}
+
+/// Parses a flag such as `300ms` or `1m30s`. The bound keeps arithmetic on it from overflowing.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration > CENTURY => Err("the limit is 100 years".into()),
+        Ok(duration) => Ok(duration),
+        Err(error) => Err(format!("{error}; write a duration as 300ms, 10s or 5m")),
+    }
+}

@@ -1,0 +1,247 @@
+//! The real `leasegate` binary, as a sidecar and as a command. `LEASEGATE_TEST_BINARY` names another
+//! one than this build's.
+
+use std::ffi::{OsStr, OsString};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::{Arc, Mutex};
+
+use leasegate_client::Client;
+use tempfile::TempDir;
+
+use crate::etcd::Etcd;
+use crate::process::{Port, Process, Signal};
+
+/// The program under test.
+pub fn binary() -> PathBuf {
+    if let Some(path) = std::env::var_os("LEASEGATE_TEST_BINARY") {
+        return path.into();
+    }
+    let own = std::env::current_exe().expect("the test program's path");
+    let mut beside = own
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|dir| dir.join("leasegate"));
+    beside
+        .find(|path| path.is_file())
+        .expect("the leasegate binary is missing: run `make build`")
+}
+
+/// `leasegate`, without the settings that the developer's environment may hold.
+pub fn command() -> Command {
+    let mut command = Command::new(binary());
+    for (name, _) in std::env::vars_os() {
+        if name.to_string_lossy().starts_with("LEASEGATE_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// How to start a sidecar. By default it is on the embedded store, in a directory of its own.
+#[derive(Clone, Default)]
+pub struct Builder {
+    etcd: Option<String>,
+    listen: Option<String>,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+}
+
+impl Builder {
+    /// Uses etcd at these comma-separated URLs.
+    pub fn etcd(mut self, endpoints: impl Into<String>) -> Self {
+        self.etcd = Some(endpoints.into());
+        self
+    }
+
+    /// Serves gRPC there, such as on `unix:PATH`, instead of on a port that is picked for it.
+    pub fn listen(mut self, address: impl Into<String>) -> Self {
+        self.listen = Some(address.into());
+        self
+    }
+
+    /// Adds flags to `serve`.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Starts it, and waits until it serves.
+    pub async fn start(self) -> Sidecar {
+        let sidecar = self.spawn();
+        sidecar.serving().await;
+        sidecar
+    }
+
+    /// Starts it without waiting, for a start that should fail or hang.
+    pub fn spawn(self) -> Sidecar {
+        let sidecar = Sidecar {
+            runs: Mutex::default(),
+            settings: self,
+            grpc: Port::reserve(),
+            http: Port::reserve(),
+            dir: tempfile::tempdir().expect("a directory for the sidecar"),
+        };
+        sidecar.respawn();
+        sidecar
+    }
+}
+
+/// A `leasegate serve` process. It is killed on drop.
+pub struct Sidecar {
+    /// The process, after those that it replaced.
+    runs: Mutex<Vec<Arc<Process>>>,
+    settings: Builder,
+    grpc: Port,
+    http: Port,
+    dir: TempDir,
+}
+
+impl Sidecar {
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub async fn embedded() -> Self {
+        Self::builder().start().await
+    }
+
+    pub async fn on(etcd: &Etcd) -> Self {
+        Self::builder().etcd(etcd.endpoints()).start().await
+    }
+
+    /// The gRPC port.
+    pub fn address(&self) -> SocketAddr {
+        self.grpc.address()
+    }
+
+    /// The value for `--endpoint`.
+    pub fn endpoint(&self) -> String {
+        self.settings
+            .listen
+            .clone()
+            .unwrap_or_else(|| self.address().to_string())
+    }
+
+    /// The gRPC port as a URL, for tonic.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address())
+    }
+
+    pub fn http_address(&self) -> SocketAddr {
+        self.http.address()
+    }
+
+    /// The HTTP port as a URL, with no slash at its end.
+    pub fn http(&self) -> String {
+        format!("http://{}", self.http_address())
+    }
+
+    /// Its working directory, which lasts as long as this value.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Where the embedded store is.
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir().join("data")
+    }
+
+    /// A new client of this sidecar alone.
+    pub fn client(&self) -> Client {
+        Client::builder(&self.endpoint()).lazy().expect("a client")
+    }
+
+    /// A client command that talks to this sidecar.
+    pub fn command(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = command();
+        command
+            .env("LEASEGATE_ENDPOINT", self.endpoint())
+            .args(args);
+        command
+    }
+
+    /// The process of its latest start.
+    pub fn process(&self) -> Arc<Process> {
+        self.runs
+            .lock()
+            .unwrap()
+            .last()
+            .expect("a started sidecar")
+            .clone()
+    }
+
+    /// All that it has written, across restarts.
+    pub fn log(&self) -> String {
+        self.runs
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|run| run.log())
+            .collect()
+    }
+
+    /// kill -9. Its data stays.
+    pub fn kill(&self) {
+        self.process().kill();
+    }
+
+    pub fn freeze(&self) {
+        self.process().freeze();
+    }
+
+    pub fn thaw(&self) {
+        self.process().thaw();
+    }
+
+    /// Sends SIGTERM, and waits for it to end.
+    pub async fn terminate(&self) -> ExitStatus {
+        let process = self.process();
+        process.signal(Signal::TERM);
+        process.exited().await
+    }
+
+    /// Kills it if it runs, and starts it on the same ports and data.
+    pub async fn restart(&self) {
+        self.respawn();
+        self.serving().await;
+    }
+
+    /// Waits until it says that it serves.
+    pub async fn serving(&self) {
+        self.process().wait_for_line("leasegate is serving").await;
+    }
+
+    /// As [`Sidecar::restart`], without the wait.
+    pub fn respawn(&self) {
+        let mut runs = self.runs.lock().unwrap();
+        runs.iter().for_each(|run| run.kill());
+        let mut command = command();
+        command.current_dir(self.dir()).arg("serve");
+        command.args([
+            "--listen",
+            &self.endpoint(),
+            "--http",
+            &self.http_address().to_string(),
+        ]);
+        match &self.settings.etcd {
+            Some(endpoints) => command.arg("--etcd").arg(endpoints),
+            None => command.arg("--data-dir").arg(self.data_dir()),
+        };
+        command
+            .args(&self.settings.args)
+            .envs(self.settings.env.iter().cloned());
+        runs.push(Arc::new(Process::spawn(
+            format!("sidecar {}", self.endpoint()),
+            command,
+        )));
+    }
+}
