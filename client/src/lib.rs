@@ -32,15 +32,21 @@
 //!
 //! [`Client`] talks to the sidecars, [`Guard`] is a held lease, and [`Error`] keeps "refused" apart
 //! from "unknown". [`Renewer`] puts a guard on another lease protocol.
+//!
+//! A lease is for guarding a write: see [`commit`] for one commit at a time, [`publisher`] for a
+//! service that holds one lease for life, and [`paimon`] for Paimon REST catalogs.
 
 #![warn(missing_docs)]
 
 mod client;
 mod clock;
+pub mod commit;
 mod error;
 mod guard;
 mod lease;
 pub mod metadata;
+pub mod paimon;
+pub mod publisher;
 #[doc(hidden)]
 pub mod trace;
 #[doc(hidden)]
