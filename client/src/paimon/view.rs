@@ -311,6 +311,27 @@ impl View {
         self.try_map(|branch| branch.with_option(key, value))
     }
 
+    /// Adds several reader options, of which at most one may name a snapshot.
+    pub fn with_options(
+        &self,
+        options: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self, Error> {
+        let mut selector = None;
+        options
+            .into_iter()
+            .try_fold(self.clone(), |view, (key, value)| {
+                let key = key.as_ref();
+                if SELECTORS.contains(&key)
+                    && let Some(earlier) = selector.replace(key.to_owned())
+                {
+                    return Err(Error::Invalid(format!(
+                        "{earlier} and {key} both name a snapshot; give one"
+                    )));
+                }
+                view.with_option(key, value.as_ref())
+            })
+    }
+
     /// Adds a reader option to one branch. One that names a snapshot outranks that branch's pin.
     pub fn with_branch_option(&self, name: &str, key: &str, value: &str) -> Result<Self, Error> {
         let mut found = false;

@@ -5,6 +5,7 @@ mod exit;
 mod lease;
 mod list;
 mod output;
+mod pin;
 mod request;
 mod run;
 mod signals;
@@ -49,6 +50,7 @@ enum Command {
     List(list::List),
     Watch(watch::Watch),
     Run(run::Run),
+    Pin(pin::Pin),
     Bench(bench::Bench),
     #[command(hide = true, subcommand)]
     RunHelper(run::Helper),
@@ -65,6 +67,7 @@ impl Command {
             Self::List(command) => command.run(out).await,
             Self::Watch(command) => command.run(out).await,
             Self::Run(command) => command.run().await,
+            Self::Pin(command) => command.run(out).await,
             Self::Bench(command) => command.run(out).await,
             Self::RunHelper(command) => command.run(),
         }

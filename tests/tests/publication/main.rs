@@ -3,4 +3,5 @@
 mod append;
 mod commit_lease_faults;
 mod mock;
+mod pin_command;
 mod pin_faults;
