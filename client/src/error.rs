@@ -71,7 +71,9 @@ impl Error {
     fn classify(code: Code, reason: &str, message: String) -> Self {
         match (code, reason) {
             (_, reason::UNAVAILABLE | reason::OVERLOADED) => Self::Unavailable(message),
-            (_, reason::INVALID_ARGUMENT) | (Code::InvalidArgument, _) => Self::Invalid(message),
+            (_, reason::INVALID_ARGUMENT | reason::LIMIT_REACHED) | (Code::InvalidArgument, _) => {
+                Self::Invalid(message)
+            }
             (Code::Unauthenticated | Code::PermissionDenied, _) => Self::Denied(message),
             _ => Self::Unknown(message),
         }

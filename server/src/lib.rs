@@ -4,5 +4,7 @@
 //! tests. It changes between releases; programs use `leasegate-client`.
 
 pub mod cli;
+pub mod error;
+pub mod lease;
 pub mod paimon;
 pub mod store;

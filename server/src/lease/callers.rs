@@ -1,0 +1,116 @@
+//! The calls that wait on this sidecar, and the streams that watch it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use leasegate_proto::v1::WatchResponse;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::keys::WaiterId;
+use super::mirror::Observer;
+use super::record::{Held, Record};
+use super::rules::Place;
+
+/// A release that is passing the lease to a call. `None` means that it did not, and a dropped
+/// sender that the outcome is unknown.
+pub(super) type Offer = oneshot::Receiver<Option<Held>>;
+
+pub(super) struct Caller {
+    pub request: Arc<Record>,
+    pub wake: Arc<Notify>,
+    /// Its place while it only waits, rather than claims or leaves, and so may be made an offer.
+    pub idle: Option<Place>,
+    pub offer: Option<Offer>,
+}
+
+/// Copies of one request share a waiter, so each call also has a number.
+pub(super) type CallId = (WaiterId, u64);
+
+#[derive(Default)]
+pub(super) struct Callers {
+    waiting: BTreeMap<String, BTreeMap<CallId, Caller>>,
+    count: usize,
+    last_call: u64,
+    watchers: Vec<(String, mpsc::Sender<Arc<WatchResponse>>)>,
+}
+
+impl Callers {
+    pub fn add(&mut self, resource: &str, id: WaiterId, caller: Caller) -> CallId {
+        self.last_call += 1;
+        self.count += 1;
+        let call = (id, self.last_call);
+        self.waiting
+            .entry(resource.into())
+            .or_default()
+            .insert(call, caller);
+        call
+    }
+
+    pub fn remove(&mut self, resource: &str, call: CallId) {
+        let Some(calls) = self.waiting.get_mut(resource) else {
+            return;
+        };
+        self.count -= usize::from(calls.remove(&call).is_some());
+        if calls.is_empty() {
+            self.waiting.remove(resource);
+        }
+    }
+
+    pub fn get(&mut self, resource: &str, call: CallId) -> Option<&mut Caller> {
+        self.waiting.get_mut(resource)?.get_mut(&call)
+    }
+
+    /// The live calls behind one waiter, oldest first.
+    pub fn of(
+        &mut self,
+        resource: &str,
+        id: WaiterId,
+    ) -> impl DoubleEndedIterator<Item = &mut Caller> {
+        let calls = self.waiting.get_mut(resource).into_iter();
+        calls
+            .flat_map(move |calls| calls.range_mut((id, 0)..=(id, u64::MAX)))
+            .map(|(_, call)| call)
+    }
+
+    pub fn total(&self) -> usize {
+        self.count
+    }
+
+    pub fn waiting_for(&self, resource: &str) -> usize {
+        self.waiting.get(resource).map_or(0, BTreeMap::len)
+    }
+
+    pub fn wake_all(&self) {
+        self.waiting
+            .values()
+            .flat_map(BTreeMap::values)
+            .for_each(|call| call.wake.notify_one());
+    }
+
+    pub fn watcher_count(&mut self) -> usize {
+        self.watchers.retain(|(_, events)| !events.is_closed());
+        self.watchers.len()
+    }
+
+    pub fn add_watcher(&mut self, prefix: &str, events: mpsc::Sender<Arc<WatchResponse>>) {
+        self.watchers.push((prefix.into(), events));
+    }
+}
+
+impl Observer for Callers {
+    fn wake(&mut self, resource: &str, waiter: WaiterId) {
+        self.of(resource, waiter)
+            .for_each(|call| call.wake.notify_one());
+    }
+
+    /// A watcher whose queue is full is dropped, which its stream reports.
+    fn changed(&mut self, resource: &str, describe: &dyn Fn() -> WatchResponse) {
+        let mut event = None;
+        self.watchers.retain(|(prefix, events)| {
+            !resource.starts_with(prefix)
+                || events
+                    .try_send(event.get_or_insert_with(|| Arc::new(describe())).clone())
+                    .is_ok()
+        });
+    }
+}

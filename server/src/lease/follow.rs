@@ -1,0 +1,120 @@
+//! The two background tasks: one feeds the mirror, and one expires what it finds overdue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::task::coop::{consume_budget, unconstrained};
+
+use super::rules::{self, Overdue};
+use super::{Inner, LeaseKeys, State, keys};
+use crate::store::{KeyValue, Revision, StoreError};
+
+const LIST_PAGE: usize = 2000;
+const RETRY: Duration = Duration::from_millis(200);
+/// Enough to fill several batches, and few enough that callers' transactions get in between.
+const MAX_EXPIRING: usize = 1024;
+
+impl Inner {
+    pub(super) async fn follow(&self) {
+        loop {
+            let error = match self.list_all().await {
+                Ok((listing, revision)) => self.follow_from(listing, revision).await,
+                Err(error) => error,
+            };
+            // The store's health is reported elsewhere, once, rather than at every retry.
+            tracing::debug!(%error, "listing the leases again");
+            self.clock.sleep(RETRY).await;
+        }
+    }
+
+    async fn list_all(&self) -> Result<(Vec<KeyValue>, Revision), StoreError> {
+        let all = keys::under("");
+        let mut page = self.store.range(all.clone(), LIST_PAGE, None).await?;
+        let revision = page.revision;
+        let mut listing = Vec::new();
+        loop {
+            listing.append(&mut page.entries);
+            let Some(last) = listing.last().filter(|_| page.more) else {
+                return Ok((listing, revision));
+            };
+            page = self
+                .store
+                .range(all.after(&last.key), LIST_PAGE, Some(revision))
+                .await?;
+        }
+    }
+
+    async fn follow_from(&self, listing: Vec<KeyValue>, revision: Revision) -> StoreError {
+        self.update(|State { mirror, callers }| {
+            mirror.replace(&listing, revision, self.clock.now(), callers);
+            callers.wake_all();
+        });
+        drop(listing);
+        self.synced.send_replace(true);
+        let mut changes = self.store.watch(keys::under(""), revision + 1);
+        loop {
+            match changes.next().await {
+                Some(Ok(events)) => self.update(|State { mirror, callers }| {
+                    mirror.apply(&events, self.clock.now(), callers);
+                }),
+                Some(Err(error)) => return error,
+                None => return StoreError::Unavailable("the watch ended".into()),
+            }
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        let before = state.mirror.next_timer();
+        change(&mut state);
+        let after = state.mirror.next_timer();
+        if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
+            self.timer_moved.notify_one();
+        }
+    }
+
+    pub(super) async fn expire_overdue(&self) {
+        let mut expiring = FuturesUnordered::new();
+        loop {
+            let room = MAX_EXPIRING.saturating_sub(expiring.len());
+            let (overdue, next) = {
+                let State { mirror, callers } = &mut *self.state();
+                let delay = |resource: &str| match callers.waiting_for(resource) {
+                    0 => self.stagger,
+                    _ => Duration::ZERO,
+                };
+                (
+                    mirror.take_overdue(self.clock.now(), room, delay),
+                    mirror.next_timer(),
+                )
+            };
+            expiring.extend(overdue.into_iter().map(
+                |(resource, overdue): (Arc<str>, _)| async move {
+                    self.expire(&resource, overdue).await;
+                },
+            ));
+            let next = next.filter(|_| expiring.len() < MAX_EXPIRING);
+            tokio::select! {
+                biased;
+                Some(()) = unconstrained(expiring.next()) => consume_budget().await,
+                () = self.timer_moved.notified() => {}
+                () = self.clock.sleep_until(next.unwrap_or_default()), if next.is_some() => {}
+            }
+        }
+    }
+
+    /// A failure needs no handling: the mirror finds the key overdue again.
+    pub(super) async fn expire(&self, resource: &str, overdue: Overdue) {
+        let result = self
+            .store
+            .txn(rules::expire(&LeaseKeys::new(resource), &overdue))
+            .await;
+        if let (Ok(true), Overdue::Lease(lease)) = (result.map(|result| result.succeeded), overdue)
+        {
+            tracing::debug!(?resource, holder = ?lease.record.holder, token = lease.token, "lease expired");
+            let _ = self.expired.send(lease.into_lease(resource));
+        }
+    }
+}

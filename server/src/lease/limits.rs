@@ -1,0 +1,64 @@
+//! What a lease call may ask for.
+
+use std::time::Duration;
+
+use leasegate_proto::{from_wire, v1};
+
+use super::record::Record;
+use crate::error::Failure;
+
+pub const MAX_TEXT_BYTES: usize = 1024;
+pub const MIN_TTL: Duration = Duration::from_millis(100);
+pub const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
+pub const MAX_WAITERS: usize = 10_000;
+/// How long a waiter outlives its last beat.
+pub const WAITER_LIFE: Duration = Duration::from_secs(2);
+
+pub fn text(field: &str, value: &str) -> Result<(), Failure> {
+    match value.len() {
+        ..=MAX_TEXT_BYTES => Ok(()),
+        length => Err(Failure::invalid(format!(
+            "{field} is {length} bytes long, and the limit is {MAX_TEXT_BYTES} bytes"
+        ))),
+    }
+}
+
+pub fn name(field: &str, value: &str) -> Result<(), Failure> {
+    if value.is_empty() {
+        let message = format!("{field} is empty: it must be 1 to {MAX_TEXT_BYTES} bytes long");
+        return Err(Failure::invalid(message));
+    }
+    text(field, value)
+}
+
+pub fn lease(resource: &str, token: i64) -> Result<(), Failure> {
+    name("resource", resource)?;
+    if token < 1 {
+        return Err(Failure::invalid(format!(
+            "token is {token}: it must be at least 1"
+        )));
+    }
+    Ok(())
+}
+
+/// The resource, the lease that is asked for, and the wait.
+pub fn acquire(request: v1::AcquireRequest) -> Result<(String, Record, Duration), Failure> {
+    name("resource", &request.resource)?;
+    name("holder", &request.holder)?;
+    text("request_id", &request.request_id)?;
+    text("label", &request.label)?;
+    let ttl = from_wire(request.ttl);
+    let Some(ttl) = ttl.filter(|ttl| (MIN_TTL..=MAX_TTL).contains(ttl)) else {
+        let given = ttl.map_or("negative".into(), |ttl| format!("{ttl:?}"));
+        return Err(Failure::invalid(format!(
+            "ttl is {given}: it must be from 100 ms to 24 h"
+        )));
+    };
+    let wait = from_wire(request.wait)
+        .ok_or_else(|| Failure::invalid("wait is negative: it must be zero or more"))?;
+    let mut record = Record::default()
+        .held_by(request.holder, request.request_id)
+        .lasting(ttl);
+    record.label = request.label;
+    Ok((request.resource, record, wait))
+}

@@ -1,0 +1,137 @@
+//! Leases on the store. [`rules`] and [`mirror`] decide; the rest does the I/O.
+
+mod acquire;
+mod callers;
+mod follow;
+mod hold;
+pub mod keys;
+pub mod limits;
+mod list;
+pub mod mirror;
+mod queue;
+mod record;
+pub mod rules;
+mod service;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use leasegate_client::Clock;
+use leasegate_proto::v1;
+use tokio::sync::{Notify, broadcast, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::acquire::{Acquired, OnTimeout};
+use self::callers::Callers;
+pub use self::hold::Renewed;
+pub use self::keys::{LeaseKeys, escape, unescape};
+use self::mirror::Mirror;
+pub use self::record::{Held, Record};
+pub use self::service::LeaseServer;
+use crate::error::Failure;
+use crate::store::{Op, Priority, SharedStore, Txn};
+
+/// The lease service of one sidecar. Clones share it, and its tasks end with the last one.
+#[derive(Clone)]
+pub struct Leases(Arc<Inner>, Arc<[AbortOnDropHandle<()>; 2]>);
+
+struct Inner {
+    store: SharedStore,
+    clock: Clock,
+    stagger: Duration,
+    state: Mutex<State>,
+    timer_moved: Notify,
+    /// Whether the mirror has been filled.
+    synced: watch::Sender<bool>,
+    expired: broadcast::Sender<v1::Lease>,
+    draining: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    mirror: Mirror,
+    callers: Callers,
+}
+
+impl Inner {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Leases {
+    /// For a store that no other sidecar uses.
+    pub fn start(store: SharedStore) -> Self {
+        Self::start_with(store, Clock::default(), Duration::ZERO)
+    }
+
+    /// For a store that sidecars share. Each waits a different while before it expires what none of
+    /// its own callers waits for, so that they do not all send the same write.
+    pub fn start_shared(store: SharedStore) -> Self {
+        Self::start_with(
+            store,
+            Clock::default(),
+            Duration::from_millis(fastrand::u64(50..400)),
+        )
+    }
+
+    pub fn start_with(store: SharedStore, clock: Clock, stagger: Duration) -> Self {
+        let inner = Arc::new(Inner {
+            store,
+            clock,
+            stagger,
+            state: Mutex::default(),
+            timer_moved: Notify::new(),
+            synced: watch::Sender::new(false),
+            expired: broadcast::Sender::new(1024),
+            draining: CancellationToken::new(),
+        });
+        let (follower, expirer) = (inner.clone(), inner.clone());
+        let tasks = [
+            tokio::spawn(async move { follower.follow().await }),
+            tokio::spawn(async move { expirer.expire_overdue().await }),
+        ];
+        Self(inner, Arc::new(tasks.map(AbortOnDropHandle::new)))
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.0.clock
+    }
+
+    /// The leases that this sidecar expires from now on. Each expiry is reported by one sidecar at most.
+    pub fn expired(&self) -> broadcast::Receiver<v1::Lease> {
+        self.0.expired.subscribe()
+    }
+
+    /// Succeeds if this sidecar can serve: its store answers, and its mirror is filled and followed.
+    pub async fn probe(&self) -> Result<(), Failure> {
+        if self.0.draining.is_cancelled() {
+            return Err(Failure::stopping());
+        }
+        if self.1.iter().any(AbortOnDropHandle::is_finished) {
+            return Err(Failure::unavailable(
+                "a background task has failed: restart the sidecar",
+            ));
+        }
+        let read = Txn::of([Op::Get("lease".into())]).priority(Priority::Renewal);
+        self.0.store.txn(read).await?;
+        let mut synced = self.0.synced.subscribe();
+        match tokio::time::timeout(Duration::from_secs(1), synced.wait_for(|synced| *synced)).await
+        {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Failure::unavailable(
+                "the sidecar is still reading the leases",
+            )),
+        }
+    }
+
+    /// Ends waiting calls and streams, so that their callers move to another sidecar. Leases stay
+    /// held, and places stay for a repeat.
+    pub fn drain(&self) {
+        self.0.draining.cancel();
+        self.0.state().callers.wake_all();
+    }
+}

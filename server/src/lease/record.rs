@@ -1,0 +1,141 @@
+//! The value of a lease, waiter or closed key.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use leasegate_proto::{to_wire, v1};
+use prost::Message;
+
+use super::keys::WaiterId;
+use super::limits::MAX_TTL;
+use crate::store::Revision;
+
+/// A stored format: fields may be added, and never renumbered.
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Record {
+    #[prost(string, tag = "1")]
+    pub holder: String,
+    #[prost(string, tag = "2")]
+    pub request_id: String,
+    #[prost(uint64, tag = "3")]
+    pub ttl_ns: u64,
+    /// When it was granted or queued, since the Unix epoch. For display only.
+    #[prost(uint64, tag = "4")]
+    pub since_ms: u64,
+    #[prost(string, tag = "5")]
+    pub label: String,
+    #[prost(string, tag = "6")]
+    pub traceparent: String,
+}
+
+impl Record {
+    /// A value that cannot be read gets the longest TTL: it must not expire under its holder.
+    pub fn read(value: &[u8]) -> Self {
+        let unreadable = || Self::default().held_by("(unreadable)", "").lasting(MAX_TTL);
+        Self::decode(value)
+            .ok()
+            .filter(|record| record.ttl_ns > 0)
+            .unwrap_or_else(unreadable)
+    }
+
+    pub fn to_bytes(&self) -> Bytes {
+        self.encode_to_vec().into()
+    }
+
+    pub fn held_by(mut self, holder: impl Into<String>, request_id: impl Into<String>) -> Self {
+        (self.holder, self.request_id) = (holder.into(), request_id.into());
+        self
+    }
+
+    pub fn lasting(mut self, ttl: Duration) -> Self {
+        self.ttl_ns = ttl.as_nanos().try_into().unwrap_or(u64::MAX);
+        self
+    }
+
+    pub fn stamped(mut self, now: SystemTime) -> Self {
+        let since = now
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default();
+        self.since_ms = since.as_millis().try_into().unwrap_or(u64::MAX);
+        self
+    }
+
+    pub fn ttl(&self) -> Duration {
+        Duration::from_nanos(self.ttl_ns)
+    }
+
+    pub fn since(&self) -> SystemTime {
+        let since = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.since_ms));
+        since.unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    pub fn waiter_id(&self) -> WaiterId {
+        WaiterId::of(&self.holder, &self.request_id)
+    }
+
+    /// Whether the two come from one request, or from repeats of it.
+    pub fn same_request(&self, other: &Self) -> bool {
+        self.holder == other.holder && self.request_id == other.request_id
+    }
+
+    /// The request id stays out: whoever knows it can adopt the lease.
+    pub fn into_lease(self, resource: &str, token: Revision) -> v1::Lease {
+        v1::Lease {
+            resource: resource.into(),
+            token,
+            ttl: Some(to_wire(self.ttl())),
+            granted_at: Some(self.since().into()),
+            holder: self.holder,
+            label: self.label,
+            traceparent: self.traceparent,
+        }
+    }
+
+    pub fn into_waiter(self) -> v1::Waiter {
+        v1::Waiter {
+            queued_at: Some(self.since().into()),
+            holder: self.holder,
+            label: self.label,
+        }
+    }
+}
+
+/// A lease as the store had it at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Held {
+    pub record: Record,
+    pub token: Revision,
+    /// The revision of its latest renewal or adoption, or 0 if there has been none.
+    pub beat: Revision,
+}
+
+impl Held {
+    pub fn into_lease(self, resource: &str) -> v1::Lease {
+        self.record.into_lease(resource, self.token)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_format_stays_readable() {
+        let stored = b"\x0a\x01h\x12\x01r\x18\x80\xc2\xd7\x2f\x20\x07\x2a\x01l\x32\x01t";
+        let expected = Record {
+            since_ms: 7,
+            label: "l".into(),
+            traceparent: "t".into(),
+            ..Record::default()
+                .held_by("h", "r")
+                .lasting(Duration::from_millis(100))
+        };
+        assert_eq!(Record::read(stored), expected);
+    }
+
+    #[test]
+    fn an_unreadable_lease_gets_the_longest_ttl() {
+        assert_eq!(Record::read(b"\xff").ttl(), MAX_TTL);
+        assert_eq!(Record::read(b"").ttl(), MAX_TTL);
+    }
+}

@@ -1,0 +1,73 @@
+//! The gRPC face of the lease service.
+
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use leasegate_client::transport::{Call, Reply};
+use leasegate_proto::v1::lease_service_server::{LeaseService, LeaseServiceServer};
+use leasegate_proto::v1::*;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::session;
+use crate::lease::Leases;
+
+pub type LeaseServer = LeaseServiceServer<Leases>;
+
+type Answer<T> = Result<Response<T>, Status>;
+
+/// Dispatches a unary request as the `Call` of this name, and unwraps the `Reply` of the same name.
+macro_rules! unary {
+    ($leases:expr, $kind:ident, $request:expr) => {
+        match $leases.dispatch(Call::$kind($request.into_inner())).await? {
+            Reply::$kind(reply) => Ok(Response::new(reply)),
+            _ => Err(Status::internal("the reply does not match the call")),
+        }
+    };
+}
+
+#[tonic::async_trait]
+impl LeaseService for Leases {
+    type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
+    type SessionStream = BoxStream<'static, Result<SessionResponse, Status>>;
+
+    async fn acquire(&self, request: Request<AcquireRequest>) -> Answer<AcquireResponse> {
+        unary!(self, Acquire, request)
+    }
+
+    async fn renew(&self, request: Request<RenewRequest>) -> Answer<RenewResponse> {
+        unary!(self, Renew, request)
+    }
+
+    async fn check(&self, request: Request<CheckRequest>) -> Answer<CheckResponse> {
+        unary!(self, Check, request)
+    }
+
+    async fn release(&self, request: Request<ReleaseRequest>) -> Answer<ReleaseResponse> {
+        unary!(self, Release, request)
+    }
+
+    async fn withdraw(&self, request: Request<WithdrawRequest>) -> Answer<WithdrawResponse> {
+        unary!(self, Withdraw, request)
+    }
+
+    async fn revoke(&self, request: Request<RevokeRequest>) -> Answer<RevokeResponse> {
+        unary!(self, Revoke, request)
+    }
+
+    async fn list(&self, request: Request<ListRequest>) -> Answer<ListResponse> {
+        unary!(self, List, request)
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
+        let events = Leases::watch(self, &request.get_ref().prefix).await?;
+        Ok(Response::new(events.map_err(Status::from).boxed()))
+    }
+
+    async fn session(
+        &self,
+        request: Request<Streaming<SessionRequest>>,
+    ) -> Answer<Self::SessionStream> {
+        Ok(Response::new(session::start(
+            self.clone(),
+            request.into_inner(),
+        )?))
+    }
+}

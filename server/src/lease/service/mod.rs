@@ -1,0 +1,110 @@
+//! `LeaseService`. Unary calls, the Session stream and the in-process client all go through
+//! [`Leases::dispatch`].
+
+mod grpc;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use leasegate_client::Client;
+use leasegate_client::transport::{Call, Reply, Transport};
+use leasegate_proto::{to_wire, v1};
+
+pub use self::grpc::LeaseServer;
+use super::{Acquired, Leases, OnTimeout};
+use crate::error::Failure;
+
+impl Leases {
+    /// An SDK client that calls this service directly.
+    pub fn client(&self) -> Client {
+        Client::over(vec![Arc::new(self.clone())], self.0.clock)
+    }
+
+    /// Answers one call.
+    pub async fn dispatch(&self, call: Call) -> Result<Reply, Failure> {
+        Ok(match call {
+            // Boxed, or every renewal's future would be as large as an Acquire's.
+            Call::Acquire(request) => Reply::Acquire(Box::pin(self.answer_acquire(request)).await?),
+            Call::Renew(request) => {
+                let renewed = self.renew(&request.resource, request.token).await?;
+                Reply::Renew(v1::RenewResponse {
+                    renewed: renewed.is_some(),
+                    valid_for: renewed.map(|renewed| to_wire(renewed.ttl)),
+                })
+            }
+            Call::Check(v1::CheckRequest { resource, token }) => {
+                if token < 0 {
+                    let message = format!("token is {token}: it must be at least 1, or 0 for any");
+                    return Err(Failure::invalid(message));
+                }
+                let current = self.check(&resource).await?;
+                Reply::Check(v1::CheckResponse {
+                    held: current
+                        .as_ref()
+                        .is_some_and(|held| token == 0 || token == held.token),
+                    current: current.map(|held| held.into_lease(&resource)),
+                })
+            }
+            Call::Release(request) => Reply::Release(v1::ReleaseResponse {
+                released: self.release(&request.resource, request.token, None).await?,
+            }),
+            Call::Withdraw(v1::WithdrawRequest {
+                resource,
+                holder,
+                request_id,
+            }) => {
+                let withdrawn = Box::pin(self.withdraw(&resource, &holder, &request_id)).await?;
+                Reply::Withdraw(v1::WithdrawResponse { withdrawn })
+            }
+            Call::Revoke(v1::RevokeRequest {
+                resource,
+                token,
+                now,
+            }) => {
+                let revoked = Box::pin(self.revoke(&resource, token, now)).await?;
+                let closed = revoked.as_ref().filter(|_| !now);
+                Reply::Revoke(v1::RevokeResponse {
+                    revoked: revoked.is_some(),
+                    closed_for: Some(to_wire(
+                        closed.map_or(Duration::ZERO, |held| held.record.ttl()),
+                    )),
+                })
+            }
+            Call::List(request) => Reply::List(Box::pin(self.list(&request)).await?),
+            Call::Cancel(_) => return Err(Failure::invalid("cancel is only for a Session")),
+        })
+    }
+
+    async fn answer_acquire(
+        &self,
+        request: v1::AcquireRequest,
+    ) -> Result<v1::AcquireResponse, Failure> {
+        let resource = request.resource.clone();
+        Ok(match self.acquire(request, OnTimeout::Leave).await? {
+            Acquired::Granted(held) => v1::AcquireResponse {
+                granted: true,
+                valid_for: Some(to_wire(held.record.ttl())),
+                lease: Some(held.into_lease(&resource)),
+                current: None,
+            },
+            Acquired::Busy(rival) => v1::AcquireResponse {
+                current: rival.map(|held| held.into_lease(&resource)),
+                ..Default::default()
+            },
+        })
+    }
+}
+
+#[async_trait]
+impl Transport for Leases {
+    fn name(&self) -> &str {
+        "this sidecar"
+    }
+
+    async fn call(&self, call: Call) -> Result<Reply, leasegate_client::Error> {
+        let reply = self.dispatch(call).await;
+        Ok(reply.unwrap_or_else(|failure| Reply::Failure(failure.into())))
+    }
+}

@@ -1,0 +1,186 @@
+//! The Session stream: many calls at once, on one task.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::future::{AbortHandle, Abortable};
+use futures::stream::{BoxStream, FuturesUnordered, StreamExt};
+use leasegate_client::transport::{Call, Reply};
+use leasegate_proto::v1::{SessionRequest, SessionResponse};
+use prost::Message;
+use tokio::sync::{Notify, mpsc};
+use tokio::task::coop::{consume_budget, unconstrained};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Status, Streaming};
+
+use crate::error::Failure;
+use crate::lease::Leases;
+
+/// Unanswered calls on one stream. Renewals may go beyond it: the store's queue bounds them.
+const MAX_CALLS: usize = 1 << 17;
+/// A page is large, so few are built at once.
+const MAX_LISTS: usize = 8;
+/// With this much unread by the caller, no further call is taken from it.
+const MAX_UNREAD_BYTES: usize = 4 << 20;
+/// How long a stopping sidecar goes on refusing calls that were already on their way, so that
+/// their callers know that nothing happened.
+const LINGER: Duration = Duration::from_millis(50);
+
+type Item = Result<SessionResponse, Status>;
+
+#[derive(Default)]
+struct Unread {
+    bytes: AtomicUsize,
+    shrank: Notify,
+}
+
+fn weight(response: &SessionResponse) -> usize {
+    size_of::<Item>() + response.encoded_len()
+}
+
+/// The calls run on their own task, not in the response stream: a caller that stops reading must
+/// not stall a hand-off that another caller is waiting for.
+pub(super) fn start(
+    leases: Leases,
+    requests: Streaming<SessionRequest>,
+) -> Result<BoxStream<'static, Item>, Failure> {
+    if leases.0.draining.is_cancelled() {
+        return Err(Failure::stopping());
+    }
+    let (replies, responses) = mpsc::unbounded_channel();
+    let unread = Arc::<Unread>::default();
+    let session = Session {
+        replies,
+        unread: unread.clone(),
+        acquires: HashMap::new(),
+        lists: 0,
+    };
+    tokio::spawn(session.run(leases, requests));
+    let taken = move |item: &Item| {
+        if let Ok(response) = item
+            && unread.bytes.fetch_sub(weight(response), Ordering::Relaxed) >= MAX_UNREAD_BYTES
+        {
+            unread.shrank.notify_one();
+        }
+    };
+    Ok(UnboundedReceiverStream::new(responses)
+        .inspect(taken)
+        .boxed())
+}
+
+struct Session {
+    replies: mpsc::UnboundedSender<Item>,
+    unread: Arc<Unread>,
+    acquires: HashMap<u64, AbortHandle>,
+    lists: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Acquire,
+    List,
+    Other,
+}
+
+impl Session {
+    async fn run(mut self, leases: Leases, mut requests: Streaming<SessionRequest>) {
+        let mut calls = FuturesUnordered::new();
+        let (mut open, mut lingered) = (true, false);
+        let replies = self.replies.clone();
+        let mut hung_up = std::pin::pin!(replies.closed());
+        let mut drained = std::pin::pin!(async {
+            leases.0.draining.cancelled().await;
+            tokio::time::sleep(LINGER).await;
+        });
+        while (open && !lingered) || !calls.is_empty() {
+            let reads = open && self.unread.bytes.load(Ordering::Relaxed) < MAX_UNREAD_BYTES;
+            // Tokio's budget would make every ready call return early, only to be polled again.
+            tokio::select! {
+                biased;
+                Some((id, kind, reply)) = unconstrained(calls.next()) => self.finished(id, kind, reply),
+                request = requests.message(), if reads => match request {
+                    Ok(Some(SessionRequest { id, call, .. })) => {
+                        if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
+                            let leases = &leases;
+                            calls.push(async move {
+                                let reply = match stop {
+                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch(call)), stop).await.ok(),
+                                    None => Some(leases.dispatch(call).await),
+                                };
+                                (id, kind, reply)
+                            });
+                        }
+                    }
+                    Ok(None) => open = false,
+                    Err(status) => return drop(self.replies.send(Err(status))),
+                },
+                () = self.unread.shrank.notified(), if open && !reads => {}
+                () = &mut hung_up => return,
+                () = &mut drained, if !lingered => lingered = true,
+            }
+            consume_budget().await;
+        }
+    }
+
+    /// Gives the call to run, unless it has been dealt with here.
+    fn admit(
+        &mut self,
+        leases: &Leases,
+        id: u64,
+        call: Option<Call>,
+        running: usize,
+    ) -> Option<(Call, Kind, Option<futures::future::AbortRegistration>)> {
+        let refusal = match call {
+            None => Failure::invalid("the call is missing, or of a kind that this sidecar lacks"),
+            Some(Call::Cancel(_)) => {
+                self.acquires.get(&id)?.abort();
+                return None;
+            }
+            Some(_) if leases.0.draining.is_cancelled() => Failure::stopping(),
+            Some(call @ Call::Renew(_)) => return Some((call, Kind::Other, None)),
+            Some(_) if running >= MAX_CALLS => {
+                Failure::overloaded(format!("this session has {MAX_CALLS} unanswered calls"))
+            }
+            Some(Call::Acquire(_)) if self.acquires.contains_key(&id) => {
+                Failure::invalid(format!("id {id} belongs to an unanswered call"))
+            }
+            Some(call @ Call::Acquire(_)) => {
+                let (handle, stop) = AbortHandle::new_pair();
+                self.acquires.insert(id, handle);
+                return Some((call, Kind::Acquire, Some(stop)));
+            }
+            Some(Call::List(_)) if self.lists >= MAX_LISTS => {
+                Failure::overloaded(format!("this session has {MAX_LISTS} unanswered lists"))
+            }
+            Some(call @ Call::List(_)) => {
+                self.lists += 1;
+                return Some((call, Kind::List, None));
+            }
+            Some(call) => return Some((call, Kind::Other, None)),
+        };
+        self.reply(id, Err(refusal));
+        None
+    }
+
+    fn finished(&mut self, id: u64, kind: Kind, reply: Option<Result<Reply, Failure>>) {
+        match kind {
+            Kind::Acquire => _ = self.acquires.remove(&id),
+            Kind::List => self.lists -= 1,
+            Kind::Other => {}
+        }
+        if let Some(reply) = reply {
+            self.reply(id, reply);
+        }
+    }
+
+    fn reply(&self, id: u64, reply: Result<Reply, Failure>) {
+        let reply = Some(reply.unwrap_or_else(|failure| Reply::Failure(failure.into())));
+        let response = SessionResponse { id, reply };
+        self.unread
+            .bytes
+            .fetch_add(weight(&response), Ordering::Relaxed);
+        let _ = self.replies.send(Ok(response));
+    }
+}

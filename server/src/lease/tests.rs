@@ -1,0 +1,250 @@
+//! Races between two sidecars on one store, under a paused clock.
+
+use futures::StreamExt;
+use leasegate_client::{Acquire, Error};
+use leasegate_proto::to_wire;
+use leasegate_proto::v1::Change;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use super::*;
+use crate::store::in_memory;
+
+const TTL: Duration = Duration::from_secs(10);
+const LONG: Duration = Duration::from_secs(600);
+
+fn sidecars() -> [Leases; 2] {
+    let store = in_memory();
+    [100, 300]
+        .map(|ms| Leases::start_with(store.clone(), Clock::tokio(), Duration::from_millis(ms)))
+}
+
+fn request(holder: &str, wait: Duration) -> v1::AcquireRequest {
+    v1::AcquireRequest {
+        resource: "r".into(),
+        holder: holder.into(),
+        ttl: Some(to_wire(TTL)),
+        wait: Some(to_wire(wait)),
+        request_id: "id".into(),
+        label: String::new(),
+    }
+}
+
+fn granted(outcome: Result<Acquired, Failure>) -> Held {
+    match outcome {
+        Ok(Acquired::Granted(held)) => held,
+        other => panic!("not granted: {other:?}"),
+    }
+}
+
+async fn take(leases: &Leases, holder: &str) -> Held {
+    granted(
+        leases
+            .acquire(request(holder, Duration::ZERO), OnTimeout::Leave)
+            .await,
+    )
+}
+
+/// The clock moves only once every task is idle.
+async fn settle() {
+    sleep(Duration::from_millis(1)).await;
+}
+
+async fn queue(
+    leases: &Leases,
+    request: v1::AcquireRequest,
+) -> JoinHandle<Result<Acquired, Failure>> {
+    let leases = leases.clone();
+    let call = tokio::spawn(async move { leases.acquire(request, OnTimeout::Leave).await });
+    settle().await;
+    call
+}
+
+async fn waiters(leases: &Leases) -> Vec<String> {
+    let page = leases.list(&v1::ListRequest::default()).await.unwrap();
+    page.resources
+        .into_iter()
+        .flat_map(|each| each.waiters)
+        .map(|each| each.holder)
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiters_are_served_in_arrival_order_across_sidecars() {
+    let both = sidecars();
+    let mut token = take(&both[0], "first").await.token;
+    let mut calls = Vec::new();
+    for turn in 0..12 {
+        calls.push(queue(&both[turn / 2 % 2], request(&format!("w{turn}"), LONG)).await);
+    }
+    for (turn, call) in calls.into_iter().enumerate() {
+        sleep(Duration::from_secs(3)).await;
+        let released = Instant::now();
+        assert_eq!(both[0].release("r", token, None).await, Ok(true));
+        let next = granted(call.await.unwrap());
+        assert_eq!(
+            released.elapsed(),
+            Duration::ZERO,
+            "waiter {turn} was not next"
+        );
+        assert!(next.token > token);
+        token = next.token;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_holders_lease_passes_one_ttl_after_its_last_renewal() {
+    let [a, b] = sidecars();
+    let dead = take(&a, "dead").await;
+    let mut expired = b.expired();
+    let call = queue(&b, request("next", LONG)).await;
+    sleep(TTL / 2).await;
+    assert!(a.renew("r", dead.token).await.unwrap().is_some());
+    let renewed = Instant::now();
+    granted(call.await.unwrap());
+    assert_eq!(renewed.elapsed(), TTL);
+    assert_eq!(expired.recv().await.unwrap().holder, "dead");
+    assert_eq!(a.renew("r", dead.token).await, Ok(None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_through_another_sidecar_resumes_its_place_and_adopts_its_grant() {
+    let [a, b] = sidecars();
+    let first = take(&a, "first").await;
+    let cut_off = queue(&a, request("early", LONG)).await;
+    let _late = queue(&a, request("late", LONG)).await;
+    cut_off.abort();
+    let repeat = queue(&b, request("early", LONG)).await;
+    a.release("r", first.token, None).await.unwrap();
+    let lease = granted(repeat.await.unwrap());
+    for wait in [Duration::ZERO, LONG] {
+        let again = v1::AcquireRequest {
+            ttl: Some(to_wire(LONG)),
+            ..request("early", wait)
+        };
+        let adopted = granted(a.acquire(again, OnTimeout::Leave).await);
+        assert_eq!((adopted.token, adopted.record.ttl()), (lease.token, TTL));
+        assert_eq!(waiters(&a).await, ["late"]);
+    }
+    let late_release = a.release("r", lease.token, Some(lease.beat)).await;
+    assert_eq!(late_release, Ok(false), "it must not end an adopted lease");
+}
+
+#[tokio::test(start_paused = true)]
+async fn nobody_is_granted_while_absent_and_a_dead_waiter_lapses() {
+    let [a, b] = sidecars();
+    let first = take(&a, "first").await;
+    queue(&a, request("dead", LONG)).await.abort();
+    let live = queue(&b, request("live", LONG)).await;
+    let released = Instant::now();
+    a.release("r", first.token, None).await.unwrap();
+    assert_eq!(a.check("r").await, Ok(None));
+    let barging = a
+        .acquire(request("barging", Duration::ZERO), OnTimeout::Leave)
+        .await;
+    assert_eq!(barging, Ok(Acquired::Busy(None)));
+    granted(live.await.unwrap());
+    assert!(released.elapsed() <= limits::WAITER_LIFE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_runs_out_names_the_rival_and_leaves_the_queue() {
+    let [a, b] = sidecars();
+    let first = take(&a, "first").await;
+    let start = Instant::now();
+    let outcome = b
+        .acquire(request("second", TTL / 2), OnTimeout::Leave)
+        .await;
+    assert_eq!(
+        (outcome, start.elapsed()),
+        (Ok(Acquired::Busy(Some(first))), TTL / 2)
+    );
+    assert_eq!(waiters(&a).await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_polls_keeps_its_place() {
+    let [a, b] = sidecars();
+    let first = take(&a, "first").await;
+    let poll = || b.acquire(request("polling", Duration::ZERO), OnTimeout::KeepPlace);
+    assert!(matches!(poll().await, Ok(Acquired::Busy(Some(_)))));
+    let _behind = queue(&a, request("behind", LONG)).await;
+    for _ in 0..4 {
+        sleep(Duration::from_millis(1500)).await;
+        assert!(matches!(poll().await, Ok(Acquired::Busy(Some(_)))));
+    }
+    a.release("r", first.token, None).await.unwrap();
+    assert_eq!(take(&a, "polling").await.record.holder, "polling");
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_revoke_the_holder_knows_before_anyone_is_granted() {
+    let [a, b] = sidecars();
+    let guard = a
+        .client()
+        .acquire(Acquire::new("r").ttl(TTL))
+        .await
+        .unwrap();
+    let events = b.watch("").await.unwrap();
+    let call = queue(&b, request("next", LONG)).await;
+    let revoked = Instant::now();
+    assert!(b.revoke("r", guard.token(), false).await.unwrap().is_some());
+    granted(call.await.unwrap());
+    assert_eq!(revoked.elapsed(), TTL);
+    assert!(!guard.is_held());
+    let seen: Vec<_> = events
+        .take(6)
+        .map(|event| event.unwrap().change())
+        .collect()
+        .await;
+    use Change::{Granted, Left, Queued, Revoked, Synced};
+    assert_eq!(seen, [Change::Held, Synced, Queued, Revoked, Granted, Left]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_call_leaves_the_queue_at_once_unless_it_may_be_repeated() {
+    let [a, _] = sidecars();
+    take(&a, "first").await;
+    let anonymous = v1::AcquireRequest {
+        request_id: String::new(),
+        ..request("anonymous", LONG)
+    };
+    queue(&a, anonymous).await.abort();
+    queue(&a, request("repeatable", LONG)).await.abort();
+    let client = a.client();
+    let sdk = client.acquire(Acquire::new("r").holder("sdk").wait(LONG));
+    assert!(
+        tokio::time::timeout(Duration::from_millis(10), sdk)
+            .await
+            .is_err()
+    );
+    client.flush().await;
+    assert_eq!(waiters(&a).await, ["repeatable"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guard_that_waited_long_is_renewed_before_it_is_handed_out() {
+    let [a, b] = sidecars();
+    take(&a, "dead").await;
+    let guard = b
+        .client()
+        .acquire(Acquire::new("r").ttl(TTL).wait(LONG))
+        .await
+        .unwrap();
+    assert!(guard.remaining() > TTL * 9 / 10);
+    sleep(TTL * 5).await;
+    assert!(guard.is_held());
+    let rival = a.client().acquire(Acquire::new("r")).await;
+    assert!(matches!(rival, Err(Error::Busy { .. })));
+}
+
+#[tokio::test(start_paused = true)]
+async fn draining_sends_waiters_away_and_keeps_leases_and_places() {
+    let [a, b] = sidecars();
+    let first = take(&a, "first").await;
+    let call = queue(&a, request("second", LONG)).await;
+    a.drain();
+    assert_eq!(call.await.unwrap(), Err(Failure::stopping()));
+    assert_eq!(b.check("r").await, Ok(Some(first)));
+    assert_eq!(waiters(&b).await, ["second"]);
+}
