@@ -4,6 +4,8 @@ mod claims;
 mod lane;
 mod queue;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;

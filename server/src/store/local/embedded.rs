@@ -44,7 +44,7 @@ struct Writer {
 impl Embedded {
     pub fn open(dir: &Path) -> Result<Self, OpenError> {
         Self::open_with(dir, |path| {
-            Database::builder().set_cache_size(CACHE_BYTES).create(path)
+            Database::builder().set_cache_size(CACHE_BYTES).open(path)
         })
     }
 
@@ -136,8 +136,6 @@ impl Inner {
     fn reopen(&self, writer: &mut Writer) -> Result<Arc<Snapshot>, DiskError> {
         *lock(&self.latest) = None;
         writer.db = None;
-        // An opener would make a new, empty store of a file that has vanished.
-        fs::metadata(&self.path)?;
         let db = (self.opener)(&self.path)?;
         let snapshot = Arc::new(Snapshot::take(&db)?);
         self.history.skip_to(snapshot.revision);

@@ -1,0 +1,366 @@
+//! The batching rules, against a plain statement of what a conflict is.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tokio::time::Instant;
+
+use super::lane::{Entry, Kind};
+use super::queue::{Batch, Caller, MAX_WAIT, Queue};
+use super::shape::measure;
+use crate::store::{Compare, KeyRange, Limits, Op, Priority, StoreError, Txn};
+
+const KEYS: u8 = 12;
+
+#[derive(Clone)]
+struct Ticket {
+    index: usize,
+    gone: Rc<Cell<bool>>,
+}
+
+impl Caller for Ticket {
+    fn is_gone(&self) -> bool {
+        self.gone.get()
+    }
+}
+
+struct Rig {
+    queue: Queue<Ticket>,
+    tickets: Vec<Ticket>,
+    start: Instant,
+}
+
+impl Rig {
+    fn new(limits: Limits) -> Self {
+        Self {
+            queue: Queue::new(limits),
+            tickets: Vec::new(),
+            start: Instant::now(),
+        }
+    }
+
+    fn push(&mut self, txn: Txn) -> Result<usize, StoreError> {
+        let (index, gone) = (self.tickets.len(), Rc::default());
+        let caller = Ticket { index, gone };
+        let entry = Entry {
+            cost: measure(&txn)?,
+            txn,
+            arrived: self.start,
+            caller: caller.clone(),
+        };
+        self.queue.push(entry).map_err(|(_, error)| error)?;
+        self.tickets.push(caller);
+        Ok(index)
+    }
+
+    /// Sends one batch at a time, and gives who was in each.
+    fn drain(&mut self) -> Vec<Vec<usize>> {
+        let next = || {
+            let batch = self.queue.pop()?;
+            self.queue.finish(batch.id);
+            Some(members(&batch))
+        };
+        std::iter::from_fn(next).collect()
+    }
+}
+
+fn members(batch: &Batch<Ticket>) -> Vec<usize> {
+    batch.callers.iter().map(|ticket| ticket.index).collect()
+}
+
+fn put(key: impl ToString) -> Txn {
+    Txn::of([Op::Put(key.to_string().into(), Bytes::new())])
+}
+
+fn renewal(key: impl ToString) -> Txn {
+    put(key).priority(Priority::Renewal)
+}
+
+#[test]
+fn unrelated_writes_fill_batches_to_etcds_limit_and_two_fly_at_once() {
+    let mut rig = Rig::new(Limits::ETCD);
+    (0..300).for_each(|key| drop(rig.push(put(key))));
+    let flying = std::iter::from_fn(|| rig.queue.pop());
+    assert_eq!(flying.map(|b| b.txns.len()).collect::<Vec<_>>(), [127, 127]);
+}
+
+#[test]
+fn a_long_line_for_one_resource_does_not_hold_up_another() {
+    let mut rig = Rig::new(Limits::ETCD);
+    for waiter in 0..10_000 {
+        let join = Txn::when([Compare::Empty(KeyRange::prefix("hot/"))]);
+        let join = join.otherwise(put(format!("hot/{waiter}")).then);
+        rig.push(join).unwrap();
+    }
+    let bystander = rig.push(put("other")).unwrap();
+    let batches = rig.drain();
+    assert_eq!(batches[0], [0, bystander]);
+    assert!((1..10_000).all(|waiter| batches[waiter] == [waiter]));
+}
+
+#[test]
+fn writers_that_only_compare_a_common_key_share_a_batch() {
+    let mut rig = Rig::new(Limits::ETCD);
+    for child in 0..50 {
+        let parent = Compare::ModRevision("parent".into(), 7);
+        rig.push(Txn::when([parent]).then(put(child).then)).unwrap();
+    }
+    assert_eq!(rig.drain().len(), 1);
+}
+
+#[test]
+fn a_renewal_passes_the_line_for_its_own_key() {
+    let mut rig = Rig::new(Limits::ETCD);
+    (0..3).for_each(|_| drop(rig.push(put("k"))));
+    rig.push(renewal("k")).unwrap();
+    assert_eq!(rig.drain(), [[3], [0], [1], [2]]);
+}
+
+#[test]
+fn endless_renewals_do_not_starve_a_release() {
+    let mut rig = Rig::new(Limits::ETCD);
+    (0..20).for_each(|_| drop(rig.push(renewal("k"))));
+    let release = rig.push(put("k")).unwrap();
+    assert_eq!(rig.drain()[4], [release]);
+}
+
+#[test]
+fn reads_go_while_both_write_slots_are_taken() {
+    let mut rig = Rig::new(Limits::ETCD);
+    for key in ["a", "b"] {
+        rig.push(put(key)).unwrap();
+        rig.queue.pop().unwrap();
+    }
+    rig.push(Txn::of([Op::Get("a".into())])).unwrap();
+    let unrelated = rig.push(Txn::of([Op::Get("c".into())])).unwrap();
+    assert_eq!(members(&rig.queue.pop().unwrap()), [unrelated]);
+    assert!(rig.queue.pop().is_none());
+}
+
+#[test]
+fn a_full_queue_sheds_other_work_and_still_takes_100_000_renewals() {
+    let mut rig = Rig::new(Limits::ETCD);
+    for key in 0..Kind::Normal.capacity() {
+        rig.push(put(key)).unwrap();
+    }
+    assert!(matches!(rig.push(put("x")), Err(StoreError::Overloaded(_))));
+    for key in 0..100_000 {
+        rig.push(renewal(key)).unwrap();
+    }
+}
+
+#[test]
+fn what_has_waited_too_long_is_never_sent() {
+    let mut rig = Rig::new(Limits::ETCD);
+    rig.push(put("k")).unwrap();
+    assert!(rig.queue.expire(rig.start + MAX_WAIT / 2).is_empty());
+    assert_eq!(rig.queue.expire(rig.start + MAX_WAIT).len(), 1);
+    assert!(rig.drain().is_empty() && rig.queue.is_empty());
+}
+
+#[test]
+fn forgetting_old_claims_keeps_the_live_ones() {
+    let mut rig = Rig::new(Limits::ETCD);
+    (0..2000).for_each(|key| drop(rig.push(put(key))));
+    let first = rig.queue.pop().unwrap();
+    rig.queue.finish(first.id);
+    let again = rig.push(put(1999)).unwrap();
+    assert_eq!(rig.drain().last().unwrap(), &[again]);
+}
+
+fn key() -> impl Strategy<Value = Bytes> {
+    (0..KEYS).prop_map(|key| vec![key].into())
+}
+
+fn range() -> impl Strategy<Value = KeyRange> {
+    (key(), key()).prop_map(|(start, end)| KeyRange { start, end })
+}
+
+fn txn() -> impl Strategy<Value = Txn> {
+    let compare = prop_oneof![
+        3 => key().prop_map(Compare::absent),
+        1 => range().prop_map(Compare::Empty),
+    ];
+    let op = || {
+        prop_oneof![
+            4 => key().prop_map(Op::Get),
+            1 => range().prop_map(|range| Op::GetRange(range, 1)),
+            4 => (key(), 0..900usize).prop_map(|(key, size)| Op::Put(key, vec![0; size].into())),
+            2 => key().prop_map(Op::Delete),
+            1 => range().prop_map(Op::DeleteRange),
+        ]
+    };
+    let ops = |most| prop::collection::vec(op(), 0..=most);
+    let priority = prop_oneof![Just(Priority::Normal), Just(Priority::Renewal)];
+    let parts = (
+        prop::collection::vec(compare, 0..2),
+        ops(2),
+        ops(1),
+        priority,
+    );
+    parts.prop_map(|(compares, then, otherwise, priority)| Txn {
+        compares,
+        then,
+        otherwise,
+        priority,
+    })
+}
+
+/// The keys that it touches and those that it writes, as bit sets.
+fn footprint(txn: &Txn) -> (u32, u32) {
+    let of_range = |range: &KeyRange| (range.start[0]..range.end[0]).map(|k| 1 << k).sum::<u32>();
+    let (mut touched, mut written) = (0, 0);
+    for compare in &txn.compares {
+        touched |= match compare {
+            Compare::ModRevision(key, _) | Compare::CreateRevision(key, _) => 1 << key[0],
+            Compare::Empty(range) => of_range(range),
+        };
+    }
+    for op in txn.then.iter().chain(&txn.otherwise) {
+        match op {
+            Op::Get(key) => touched |= 1 << key[0],
+            Op::GetRange(range, _) => touched |= of_range(range),
+            Op::Put(key, _) | Op::Delete(key) => written |= 1 << key[0],
+            Op::DeleteRange(range) => written |= of_range(range),
+        }
+    }
+    (touched | written, written)
+}
+
+fn conflict(a: &Txn, b: &Txn) -> bool {
+    let ((a_touches, a_writes), (b_touches, b_writes)) = (footprint(a), footprint(b));
+    a_writes & b_touches != 0 || b_writes & a_touches != 0
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Push(Txn),
+    Send,
+    Finish(usize),
+    GiveUp(usize),
+    Sweep,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Stage {
+    Queued,
+    Sent,
+    Ended,
+}
+
+const SMALL: Limits = Limits {
+    batch_ops: 6,
+    batch_bytes: 2500,
+    in_flight: 2,
+};
+
+struct Run {
+    rig: Rig,
+    txns: Vec<(Txn, Stage)>,
+    flying: Vec<Batch<Ticket>>,
+}
+
+impl Run {
+    fn step(&mut self, step: Step) {
+        match step {
+            Step::Push(txn) => {
+                if self.rig.push(txn.clone()).is_ok() {
+                    self.txns.push((txn, Stage::Queued));
+                }
+            }
+            Step::Send => {
+                while let Some(batch) = self.rig.queue.pop() {
+                    self.check_size(&batch);
+                    members(&batch)
+                        .into_iter()
+                        .for_each(|i| self.send(i, &batch));
+                    self.flying.push(batch);
+                }
+            }
+            Step::Finish(pick) if !self.flying.is_empty() => {
+                let batch = self.flying.remove(pick % self.flying.len());
+                self.rig.queue.finish(batch.id);
+                members(&batch)
+                    .into_iter()
+                    .for_each(|i| self.txns[i].1 = Stage::Ended);
+            }
+            Step::GiveUp(pick) if !self.txns.is_empty() => {
+                self.rig.tickets[pick % self.txns.len()].gone.set(true);
+            }
+            Step::Sweep => drop(self.rig.queue.expire(self.rig.start)),
+            Step::Finish(_) | Step::GiveUp(_) => {}
+        }
+    }
+
+    fn check_size(&self, batch: &Batch<Ticket>) {
+        let costs: Vec<_> = batch.txns.iter().map(|t| measure(t).unwrap()).collect();
+        let nested = costs.len() + costs.iter().map(|cost| cost.width).max().unwrap();
+        let flat = costs.iter().map(|cost| cost.steps).sum::<usize>();
+        let read_only = batch.txns.iter().all(Txn::is_read_only);
+        let ops = if read_only { nested.min(flat) } else { nested };
+        let bytes = costs.iter().map(|cost| cost.bytes).sum::<usize>();
+        assert!(costs.len() == 1 || (ops <= SMALL.batch_ops && bytes <= SMALL.batch_bytes));
+    }
+
+    fn send(&mut self, index: usize, batch: &Batch<Ticket>) {
+        let (txn, stage) = &self.txns[index];
+        assert_eq!(*stage, Stage::Queued, "sent twice");
+        assert!(!self.rig.tickets[index].is_gone(), "sent though given up");
+        for (other_index, (other, stage)) in self.txns.iter().enumerate() {
+            if other_index == index || !conflict(txn, other) {
+                continue;
+            }
+            assert!(
+                !members(batch).contains(&other_index),
+                "rivals in one batch"
+            );
+            // Only what writes has to be waited for, and a read only waits for what came first.
+            let earlier = other_index < index;
+            if !other.is_read_only() && (earlier || !txn.is_read_only()) {
+                assert_ne!(*stage, Stage::Sent, "rivals in flight together");
+                let waiting = *stage == Stage::Queued && !self.rig.tickets[other_index].is_gone();
+                let same_line = earlier && txn.priority == other.priority;
+                assert!(!(waiting && same_line), "{index} passed {other_index}");
+            }
+        }
+        self.txns[index].1 = Stage::Sent;
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 500,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn rivals_never_fly_together_and_keep_their_order_and_all_are_sent(
+        steps in prop::collection::vec(
+            prop_oneof![
+                8 => txn().prop_map(Step::Push),
+                3 => Just(Step::Send),
+                3 => any::<usize>().prop_map(Step::Finish),
+                1 => any::<usize>().prop_map(Step::GiveUp),
+                1 => Just(Step::Sweep),
+            ],
+            0..80,
+        )
+    ) {
+        let mut run = Run { rig: Rig::new(SMALL), txns: Vec::new(), flying: Vec::new() };
+        steps.into_iter().for_each(|step| run.step(step));
+        run.step(Step::Send);
+        while !run.flying.is_empty() {
+            run.step(Step::Finish(0));
+            run.step(Step::Send);
+        }
+        prop_assert!(run.rig.queue.is_empty());
+        for ((_, stage), ticket) in run.txns.iter().zip(&run.rig.tickets) {
+            prop_assert!(*stage == Stage::Ended || ticket.is_gone());
+        }
+    }
+}
