@@ -6,5 +6,6 @@
 pub mod cli;
 pub mod error;
 pub mod lease;
+pub mod metadata;
 pub mod paimon;
 pub mod store;

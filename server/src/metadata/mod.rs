@@ -1,0 +1,71 @@
+//! A tree of versioned entities with optimistic concurrency.
+//!
+//! A read notes the revision of every name on its path, and a write compares them all. So dropping
+//! or renaming one name fences every write below it at once, while siblings never collide.
+
+mod collector;
+mod entity;
+mod error;
+mod keys;
+mod listing;
+mod path;
+mod read;
+mod records;
+mod rules;
+mod service;
+mod transaction;
+mod write;
+
+use std::{
+    sync::{Arc, Mutex},
+    time::SystemTime,
+};
+
+pub use collector::{COLLECTOR_RESOURCE, Collector};
+pub use entity::{Entity, Place};
+pub use error::Error;
+pub use listing::{Listing, Query};
+pub use path::{Path, Segment};
+pub use read::{Lookup, View};
+pub use service::Service;
+pub use transaction::Transaction;
+
+use crate::store::SharedStore;
+
+/// The most bytes in an entity's body.
+pub const MAX_BODY: usize = 1 << 20;
+/// The most segments in a path.
+pub const MAX_DEPTH: usize = 32;
+
+/// Tells the time of day. It dates entities and starts their retention; no write depends on it.
+pub type WallClock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
+
+/// The entity tree in one store. Clones share their cache of path hints.
+#[derive(Clone)]
+pub struct Metadata {
+    store: SharedStore,
+    hints: Arc<Mutex<read::Hints>>,
+    wall_clock: WallClock,
+}
+
+impl Metadata {
+    pub fn new(store: SharedStore) -> Self {
+        Self {
+            store,
+            hints: Arc::default(),
+            wall_clock: Arc::new(SystemTime::now),
+        }
+    }
+
+    pub fn with_wall_clock(self, wall_clock: WallClock) -> Self {
+        Self { wall_clock, ..self }
+    }
+
+    pub fn store(&self) -> &SharedStore {
+        &self.store
+    }
+
+    pub fn now(&self) -> SystemTime {
+        (self.wall_clock)()
+    }
+}

@@ -1,0 +1,209 @@
+//! `MetadataService`: turns requests into reads and writes of the tree.
+
+use leasegate_proto::v1::{
+    self,
+    metadata_service_server::{MetadataService, MetadataServiceServer},
+};
+use prost::Message;
+use sha2::{Digest, Sha256};
+use tonic::{Request, Response, Status};
+
+use super::{
+    Entity, Error, Metadata, Path, Query, keys,
+    path::validate_text,
+    rules::{Target, Write},
+    write::Receipt,
+};
+use crate::error::Failure;
+
+const MAX_REQUEST_ID: usize = 1024;
+/// Far enough above the body limit that an oversized body is refused with a message that names it.
+const MAX_REQUEST_BYTES: usize = 16 << 20;
+
+type Answer<T> = Result<Response<T>, Status>;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        Failure::from(error).into()
+    }
+}
+
+/// The gRPC face of [`Metadata`].
+#[derive(Clone)]
+pub struct Service(Metadata);
+
+impl Service {
+    pub fn new(metadata: Metadata) -> Self {
+        Self(metadata)
+    }
+
+    pub fn into_server(self) -> MetadataServiceServer<Self> {
+        MetadataServiceServer::new(self).max_decoding_message_size(MAX_REQUEST_BYTES)
+    }
+
+    async fn write(
+        &self,
+        write: Write,
+        receipt: Option<Receipt>,
+    ) -> Result<Option<v1::Entity>, Error> {
+        let written = self.0.write(&write, receipt.as_ref()).await?;
+        Ok(written.map(v1::Entity::from))
+    }
+
+    async fn find(&self, path: Path, id: String) -> Result<Entity, Error> {
+        if path.is_empty() && !id.is_empty() {
+            validate_text("the entity's id", &id, 64)?;
+            let found = self.0.get_by_id(&id).await?;
+            return found.ok_or_else(|| Error::NoSuchId(id.escape_debug().to_string()));
+        }
+        let entity = self.0.get(&path).await?;
+        if !id.is_empty() && entity.id != id {
+            return Err(Error::Replaced(path));
+        }
+        Ok(entity)
+    }
+}
+
+fn receipt(call: &str, request: &impl Message, request_id: &str) -> Result<Option<Receipt>, Error> {
+    if request_id.is_empty() {
+        return Ok(None);
+    }
+    validate_text("the request id", request_id, MAX_REQUEST_ID)?;
+    let digest = Sha256::new().chain_update(call);
+    Ok(Some(Receipt {
+        request_id: request_id.into(),
+        fingerprint: digest.chain_update(request.encode_to_vec()).finalize()[..16].to_vec(),
+    }))
+}
+
+fn target(path: Vec<v1::Segment>, id: String, version: Option<i64>, token: i64) -> Target {
+    Target {
+        path: path.into(),
+        id,
+        version,
+        token,
+    }
+}
+
+fn page_size(asked: i32) -> Result<usize, Error> {
+    let negative = |_| Error::Invalid("the page size must not be negative".into());
+    asked.try_into().map_err(negative)
+}
+
+fn page_token<T>(token: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Error> {
+    if token.is_empty() {
+        return Ok(None);
+    }
+    let foreign = || Error::Invalid("the page token is not one that this call gave".into());
+    parse(token).map(Some).ok_or_else(foreign)
+}
+
+#[tonic::async_trait]
+impl MetadataService for Service {
+    async fn create(&self, request: Request<v1::CreateRequest>) -> Answer<v1::CreateResponse> {
+        let request = request.into_inner();
+        let receipt = receipt("create", &request, &request.request_id)?;
+        let write = Write::Create {
+            path: request.path.into(),
+            body: request.body,
+            parents: request.create_parents,
+        };
+        let entity = self.write(write, receipt).await?;
+        Ok(Response::new(v1::CreateResponse { entity }))
+    }
+
+    async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
+        let v1::GetRequest { path, id } = request.into_inner();
+        let entity = Some(self.find(path.into(), id).await?.into());
+        Ok(Response::new(v1::GetResponse { entity }))
+    }
+
+    async fn alter(&self, request: Request<v1::AlterRequest>) -> Answer<v1::AlterResponse> {
+        let request = request.into_inner();
+        let receipt = receipt("alter", &request, &request.request_id)?;
+        let target = target(
+            request.path,
+            request.id,
+            Some(request.version),
+            request.token,
+        );
+        let entity = self
+            .write(Write::Alter(target, request.body), receipt)
+            .await?;
+        Ok(Response::new(v1::AlterResponse { entity }))
+    }
+
+    async fn rename(&self, request: Request<v1::RenameRequest>) -> Answer<v1::RenameResponse> {
+        let request = request.into_inner();
+        let receipt = receipt("rename", &request, &request.request_id)?;
+        let target = target(
+            request.path,
+            request.id,
+            Some(request.version),
+            request.token,
+        );
+        let write = Write::Rename(target, request.to.into());
+        let entity = self.write(write, receipt).await?;
+        Ok(Response::new(v1::RenameResponse { entity }))
+    }
+
+    async fn drop(&self, request: Request<v1::DropRequest>) -> Answer<v1::DropResponse> {
+        let request = request.into_inner();
+        if request.any_version && request.version != 0 {
+            return Err(Error::Invalid("give a version or any_version, not both".into()).into());
+        }
+        let receipt = receipt("drop", &request, &request.request_id)?;
+        let version = (!request.any_version).then_some(request.version);
+        let write = Write::Drop {
+            target: target(request.path, request.id, version, request.token),
+            cascade: request.cascade,
+        };
+        self.write(write, receipt).await?;
+        Ok(Response::new(v1::DropResponse {}))
+    }
+
+    async fn import(&self, request: Request<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
+        let request = request.into_inner();
+        let receipt = receipt("import", &request, &request.request_id)?;
+        let write = Write::Import {
+            path: request.path.into(),
+            body: request.body,
+            parents: request.create_parents,
+            token: request.token,
+        };
+        let entity = self.write(write, receipt).await?;
+        Ok(Response::new(v1::ImportResponse { entity }))
+    }
+
+    async fn list_children(
+        &self,
+        request: Request<v1::ListChildrenRequest>,
+    ) -> Answer<v1::ListChildrenResponse> {
+        let request = request.into_inner();
+        let segment = |text: &str| keys::decode_segment(text).filter(|s| s.validate().is_ok());
+        let query = Query {
+            kind: Some(request.kind).filter(|kind| !kind.is_empty()),
+            name_prefix: request.name_prefix,
+            after: page_token(&request.page_token, segment)?,
+            limit: page_size(request.page_size)?,
+            bodies: !request.omit_bodies,
+        };
+        let listing = self.0.list(&request.path.into(), &query).await?;
+        let next = listing.next.as_ref().map(keys::encode_segment);
+        Ok(Response::new(v1::ListChildrenResponse {
+            entities: listing.entities.into_iter().map(Into::into).collect(),
+            next_page_token: next.unwrap_or_default(),
+        }))
+    }
+
+    async fn history(&self, request: Request<v1::HistoryRequest>) -> Answer<v1::HistoryResponse> {
+        let request = request.into_inner();
+        let before = page_token(&request.page_token, |text| text.parse().ok())?;
+        let limit = page_size(request.page_size)?;
+        let (versions, next) = self.0.history(&request.path.into(), before, limit).await?;
+        Ok(Response::new(v1::HistoryResponse {
+            versions: versions.into_iter().map(Into::into).collect(),
+            next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
+        }))
+    }
+}

@@ -1,0 +1,192 @@
+//! Drives a write: read, decide, commit, and start again if what was read has changed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{
+    Entity, Error, Lookup, MAX_DEPTH, Metadata, Path, keys,
+    records::{Answer, decode, id_in},
+    rules::{Facts, Write, create_below},
+};
+use crate::{
+    error::Failure,
+    store::{Op, StoreError},
+};
+
+/// A try fails only because a rival's succeeded, so this many failures mean a crowd.
+const MAX_TRIES: u64 = 64;
+/// How many descendants a move to a greater depth looks at.
+const MAX_DEPTH_PROBES: usize = 4096;
+
+/// Makes a write safe to repeat.
+pub struct Receipt {
+    pub request_id: String,
+    pub fingerprint: Vec<u8>,
+}
+
+impl Metadata {
+    /// Gets an entity, first creating it and its missing ancestors with empty bodies.
+    pub async fn ensure(&self, path: &Path) -> Result<Entity, Error> {
+        for _ in 0..MAX_TRIES {
+            let mut view = self.read(std::slice::from_ref(path), &[]).await?;
+            match view.lookups.remove(0) {
+                Lookup::Found(entity) => return Ok(entity),
+                Lookup::Missing(ancestor) => {
+                    let mut txn = self.begin();
+                    create_below(&ancestor, path, Bytes::new(), &mut txn)?;
+                    self.commit(txn).await?;
+                }
+            }
+        }
+        Err(Error::contended())
+    }
+
+    /// Gives the entity that was written, or `None` for a drop.
+    pub(super) async fn write(
+        &self,
+        write: &Write,
+        receipt: Option<&Receipt>,
+    ) -> Result<Option<Entity>, Error> {
+        write.validate()?;
+        let paths = write.paths();
+        let request_key = receipt.map(|receipt| keys::request(&receipt.request_id));
+        // An import names no id, so it learns one before it can read that entity's lease.
+        let mut id = write.target().map(|t| t.id.clone()).unwrap_or_default();
+
+        for tries in 0..MAX_TRIES {
+            if tries > 2 {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..=tries))).await;
+            }
+            let mut extra = write.probes(&id);
+            extra.extend(request_key.clone().map(Op::Get));
+            let mut view = self.resolve(&paths, &extra).await?;
+            if let Some(receipt) = receipt
+                && let Some(entry) = view.extra.pop().unwrap_or_default().first()
+            {
+                return self.repeat(write, receipt, decode(entry)?).await;
+            }
+            if let Lookup::Found(entity) = &mut view.lookups[0] {
+                if matches!(write, Write::Import { .. }) && entity.id != id {
+                    id.clone_from(&entity.id);
+                    continue;
+                }
+                // The answer to a rename carries the body.
+                if matches!(write, Write::Rename(..))
+                    && !self.load_bodies(std::slice::from_mut(entity)).await?
+                {
+                    continue;
+                }
+            }
+
+            let mut txn = self.begin();
+            let mut outcome = write.decide(&Facts::new(&view), &mut txn);
+            if let (Write::Rename(target, to), Ok(_)) = (write, &outcome)
+                && to.len() > target.path.len()
+                && self.reaches(&target.id, MAX_DEPTH - to.len() + 1).await?
+            {
+                outcome = Err(Error::Invalid(format!(
+                    "the move would put a descendant over the depth limit of {MAX_DEPTH}"
+                )));
+            }
+            if let Err(refusal) = &outcome {
+                if receipt.is_none() || is_final(refusal) {
+                    return outcome;
+                }
+                txn = self.begin();
+            }
+            if let Some((receipt, key)) = receipt.zip(request_key.clone()) {
+                txn.record(key, &answer(receipt, &outcome));
+            }
+            if self.commit(txn).await?.succeeded {
+                return outcome;
+            }
+        }
+        Err(Error::contended())
+    }
+
+    /// Answers as the first copy of the request was answered.
+    async fn repeat(
+        &self,
+        write: &Write,
+        receipt: &Receipt,
+        answer: Answer,
+    ) -> Result<Option<Entity>, Error> {
+        if answer.fingerprint != receipt.fingerprint {
+            return Err(Error::Invalid(
+                "this request id was already used for a different request".into(),
+            ));
+        }
+        if answer.code != 0 {
+            return Err(Error::Repeated {
+                code: answer.code,
+                reason: answer.reason,
+                message: answer.message,
+            });
+        }
+        let Some((node, path)) = answer.node.zip(write.paths().pop()) else {
+            return Ok(None);
+        };
+        let mut entity = Entity::recalled(answer.id, path, node);
+        entity.body = write.body().cloned().unwrap_or_default();
+        // The write was applied, so no failure from here on may say that nothing changed.
+        match self.load_bodies(std::slice::from_mut(&mut entity)).await {
+            Ok(true) => Ok(Some(entity)),
+            _ => Err(StoreError::Unknown("its recorded answer cannot be read".into()).into()),
+        }
+    }
+
+    /// Whether a descendant lies `levels` below the entity, as far as a bounded search can tell.
+    async fn reaches(&self, id: &str, levels: usize) -> Result<bool, Error> {
+        const WIDTH: usize = 64;
+        let mut level = vec![id.to_owned()];
+        let mut budget = MAX_DEPTH_PROBES;
+        for _ in 0..levels {
+            let share = (budget / level.len().max(1) / 2).max(1);
+            let mut below = Vec::new();
+            for parents in level.chunks(WIDTH) {
+                let children = |id: &String| Op::GetRange(keys::children(id), share);
+                let ops: Vec<_> = parents.iter().map(children).collect();
+                for entry in self.fetch(ops).await?.0.iter().flatten() {
+                    below.push(id_in(entry)?);
+                }
+            }
+            budget = budget.saturating_sub(below.len());
+            level = below;
+        }
+        Ok(!level.is_empty())
+    }
+}
+
+/// Whether a copy of the request that is still on its way would be refused too, whenever it comes.
+/// Any other refusal is recorded, or such a copy could succeed after the caller was told no.
+fn is_final(refusal: &Error) -> bool {
+    match refusal {
+        Error::Conflict {
+            expected, current, ..
+        } => expected < current,
+        Error::LeaseLost { .. } => true,
+        _ => false,
+    }
+}
+
+fn answer(receipt: &Receipt, outcome: &Result<Option<Entity>, Error>) -> Answer {
+    let mut answer = Answer {
+        fingerprint: receipt.fingerprint.clone(),
+        ..Answer::default()
+    };
+    match outcome {
+        Ok(None) => {}
+        Ok(Some(entity)) => {
+            answer.id.clone_from(&entity.id);
+            answer.node = Some(entity.node.clone());
+        }
+        Err(refusal) => {
+            let failure = Failure::from(refusal.clone());
+            answer.code = failure.code.into();
+            answer.reason = failure.reason.into();
+            answer.message = failure.message;
+        }
+    }
+    answer
+}
