@@ -4,6 +4,7 @@ pub mod bench;
 mod exit;
 mod lease;
 mod list;
+mod meta;
 mod output;
 mod pin;
 mod request;
@@ -50,6 +51,7 @@ enum Command {
     List(list::List),
     Watch(watch::Watch),
     Run(run::Run),
+    Meta(meta::Meta),
     Pin(pin::Pin),
     Bench(bench::Bench),
     #[command(hide = true, subcommand)]
@@ -68,6 +70,7 @@ impl Command {
             Self::Watch(command) => command.run(out).await,
             Self::Run(command) => command.run().await,
             Self::Pin(command) => command.run(out).await,
+            Self::Meta(command) => command.run(out).await,
             Self::Bench(command) => command.run(out).await,
             Self::RunHelper(command) => command.run(),
         }
