@@ -1,0 +1,94 @@
+//! Where Paimon's clients look for each file.
+
+use std::fmt::Display;
+
+use crate::paimon::MAIN;
+
+/// A file name may have 255 bytes, and a staged one gains a prefix and a suffix.
+const MAX_NAME_BYTES: usize = 200;
+
+/// A kind of file that has a folder of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Series {
+    Snapshot,
+    Schema,
+    Changelog,
+    Tag,
+}
+
+impl Series {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Snapshot => "snapshot",
+            Self::Schema => "schema",
+            Self::Changelog => "changelog",
+            Self::Tag => "tag",
+        }
+    }
+
+    /// The id or name in a file's name.
+    pub(super) fn suffix(self, file: &str) -> Option<&str> {
+        file.strip_prefix(self.word())?.strip_prefix('-')
+    }
+}
+
+/// The directory of one branch's metadata. Main's is the table's.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BranchDir(String);
+
+impl BranchDir {
+    pub fn new(table_dir: &str, branch: &str) -> Self {
+        Self(match branch {
+            MAIN => table_dir.to_owned(),
+            _ => format!("{table_dir}/branch/branch-{branch}"),
+        })
+    }
+
+    pub fn key(&self) -> &str {
+        &self.0
+    }
+
+    pub fn folder(&self, series: Series) -> String {
+        format!("{}/{}", self.0, series.word())
+    }
+
+    pub fn file(&self, series: Series, id: impl Display) -> String {
+        format!("{}/{}-{id}", self.folder(series), series.word())
+    }
+
+    /// A hint that saves readers a listing.
+    pub fn latest(&self, series: Series) -> String {
+        format!("{}/LATEST", self.folder(series))
+    }
+
+    pub fn earliest(&self, series: Series) -> String {
+        format!("{}/EARLIEST", self.folder(series))
+    }
+}
+
+pub fn database_dir(database: &str) -> String {
+    format!("{}.db", plain(database))
+}
+
+/// The names are only a help to people. `unique` keeps a table apart from one that had its name.
+pub fn table_dir(database: &str, table: &str, unique: u64) -> String {
+    format!("{}/{}-{unique:016x}", database_dir(database), plain(table))
+}
+
+fn plain(name: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+    name.chars().take(64).map(safe).collect()
+}
+
+/// Clients put the name of a branch or tag in a path as it is, so it cannot be escaped.
+pub fn check_file_name(name: &str) -> Result<(), &'static str> {
+    if name.trim().is_empty() {
+        Err("it is blank")
+    } else if name.len() > MAX_NAME_BYTES {
+        Err("it is longer than 200 bytes")
+    } else if name.contains(|c: char| c.is_control() || "/\\#?".contains(c)) {
+        Err("it names a file, so it cannot hold `/`, `\\`, `#`, `?` or a control character")
+    } else {
+        Ok(())
+    }
+}

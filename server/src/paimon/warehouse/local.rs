@@ -1,0 +1,69 @@
+//! A warehouse in a directory. Clients write there too, so no symbolic link in it is trusted.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use object_store::local::LocalFileSystem;
+
+use super::Warehouse;
+
+#[derive(Debug, Clone)]
+pub struct Disk {
+    /// Has no symbolic link in it.
+    root: PathBuf,
+}
+
+pub async fn open(uri: &str) -> Result<Warehouse, String> {
+    let path = match uri.strip_prefix("file:") {
+        Some(rest) => Some(rest.strip_prefix("//").unwrap_or(rest)).filter(|p| p.starts_with('/')),
+        None => Some(uri).filter(|path| !path.is_empty() && !path.contains("://")),
+    };
+    let path = path.ok_or("expected a directory, file:///directory or s3://bucket/prefix")?;
+    let resolve = async {
+        tokio::fs::create_dir_all(path).await?;
+        Ok((
+            std::path::absolute(path)?,
+            tokio::fs::canonicalize(path).await?,
+        ))
+    };
+    let (absolute, root) = resolve.await.map_err(|e: io::Error| e.to_string())?;
+    // Clients get the path as it was given: a link may lead elsewhere on their hosts.
+    let shown: PathBuf = if absolute.iter().any(|part| part == "..") {
+        root.clone()
+    } else {
+        absolute.components().collect()
+    };
+    let shown = shown.to_str().filter(|path| !path.contains(['#', '?']));
+    let shown = shown.ok_or("Paimon's clients need a path in UTF-8, without `#` or `?`")?;
+    let files = LocalFileSystem::new_with_prefix(&root).map_err(|error| error.to_string())?;
+    Ok(Warehouse {
+        disk: Some(Disk { root }),
+        ..Warehouse::over(Arc::new(files.with_fsync(true)), &format!("file://{shown}"))
+    })
+}
+
+impl Disk {
+    /// Fails if a link leads the key's directory out of the warehouse.
+    pub async fn confine(&self, key: &str) -> io::Result<()> {
+        for dir in self.root.join(key).ancestors().skip(1) {
+            match tokio::fs::canonicalize(dir).await {
+                Ok(real) if real.starts_with(&self.root) => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+                Ok(_) => break,
+            }
+        }
+        Err(io::Error::other(
+            "the warehouse is gone, or a symbolic link leads out of it",
+        ))
+    }
+
+    /// Unlike the object store's listing, this follows no link and leaves no empty directory.
+    pub async fn remove_tree(&self, dir: &str) -> io::Result<()> {
+        match tokio::fs::remove_dir_all(self.root.join(dir)).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+}

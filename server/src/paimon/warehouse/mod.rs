@@ -1,0 +1,191 @@
+//! The files that Paimon's clients read, on a local disk or in S3.
+//!
+//! Every key is relative to the warehouse, and none can name a file outside it.
+
+mod layout;
+mod local;
+mod s3;
+mod tag;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, memory::InMemory};
+
+pub use layout::{BranchDir, Series, check_file_name, database_dir, table_dir};
+pub use tag::Tag;
+
+/// Clients write some of the files that the catalog reads.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("warehouse {place}: {cause}")]
+pub struct WarehouseError {
+    place: String,
+    cause: String,
+}
+
+impl WarehouseError {
+    pub fn new(place: impl Into<String>, cause: impl ToString) -> Self {
+        Self {
+            place: place.into(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Warehouse {
+    objects: Arc<dyn ObjectStore>,
+    uri: String,
+    disk: Option<local::Disk>,
+}
+
+impl Warehouse {
+    /// Opens a directory, which is created if need be, a `file:` URI or `s3://bucket/prefix`.
+    pub async fn open(uri: &str) -> Result<Self, WarehouseError> {
+        let opened = match uri.strip_prefix("s3://") {
+            Some(place) => s3::open(place),
+            None => local::open(uri).await,
+        };
+        opened.map_err(|cause| WarehouseError::new(uri, cause))
+    }
+
+    /// A warehouse that does no I/O, for tests and simulations. Its clones share their files.
+    pub fn in_memory() -> Self {
+        Self::over(Arc::new(InMemory::new()), "memory://warehouse")
+    }
+
+    /// Any object store, which clients know by `uri`.
+    pub fn over(objects: Arc<dyn ObjectStore>, uri: &str) -> Self {
+        Self {
+            objects,
+            uri: uri.trim_end_matches('/').to_owned(),
+            disk: None,
+        }
+    }
+
+    pub fn uri(&self) -> &str {
+        &self.uri
+    }
+
+    /// Where clients find a key.
+    pub fn locate(&self, key: &str) -> String {
+        format!("{}/{key}", self.uri)
+    }
+
+    pub async fn read(&self, key: &str) -> Result<Option<Bytes>, WarehouseError> {
+        let found = match self.objects.get(&self.path(key)?).await {
+            Ok(found) => found,
+            Err(object_store::Error::NotFound { .. }) => return Ok(None),
+            Err(error) => return Err(self.error(key, error)),
+        };
+        if found.meta.size > MAX_FILE_BYTES {
+            return Err(self.error(key, "the file is larger than 16 MiB"));
+        }
+        let bytes = found.bytes().await;
+        bytes.map(Some).map_err(|error| self.error(key, error))
+    }
+
+    /// Writes a file, whole and durably, unless it exists. Says whether it did.
+    pub async fn create(&self, key: &str, bytes: Bytes) -> Result<bool, WarehouseError> {
+        let path = self.writable(key).await?;
+        let put = self
+            .objects
+            .put_opts(&path, bytes.into(), PutMode::Create.into());
+        match put.await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(self.error(key, error)),
+        }
+    }
+
+    /// Writes a file, whole and durably, over whatever is there.
+    pub async fn replace(&self, key: &str, bytes: Bytes) -> Result<(), WarehouseError> {
+        let path = self.writable(key).await?;
+        let put = self.objects.put(&path, bytes.into()).await;
+        put.map(drop).map_err(|error| self.error(key, error))
+    }
+
+    /// Deletes a file, if it exists.
+    pub async fn delete(&self, key: &str) -> Result<(), WarehouseError> {
+        match self.objects.delete(&self.writable(key).await?).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(self.error(key, error)),
+        }
+    }
+
+    /// Deletes a directory and all that is in it.
+    pub async fn purge(&self, dir: &str) -> Result<(), WarehouseError> {
+        let path = self.writable(dir).await?;
+        if let Some(disk) = &self.disk {
+            let removed = disk.remove_tree(dir).await;
+            return removed.map_err(|error| self.error(dir, error));
+        }
+        let files = self.objects.list(Some(&path)).map_ok(|file| file.location);
+        let mut deletions = self.objects.delete_stream(files.boxed());
+        while let Some(deleted) = deletions.next().await {
+            match deleted {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(self.error(dir, error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The ids of a branch's snapshot, schema or changelog files, rising.
+    pub async fn ids(&self, dir: &BranchDir, series: Series) -> Result<Vec<i64>, WarehouseError> {
+        let names = self.suffixes(dir, series).await?;
+        let id = |name: &String| name.parse().ok().filter(|id: &i64| id.to_string() == *name);
+        let mut ids: Vec<_> = names.iter().filter_map(id).collect();
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    /// The names of a branch's tags, in order.
+    pub async fn tags(&self, dir: &BranchDir) -> Result<Vec<String>, WarehouseError> {
+        let mut names = self.suffixes(dir, Series::Tag).await?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    async fn suffixes(
+        &self,
+        dir: &BranchDir,
+        series: Series,
+    ) -> Result<Vec<String>, WarehouseError> {
+        let folder = dir.folder(series);
+        let path = self.path(&folder)?;
+        let listing = self.objects.list_with_delimiter(Some(&path)).await;
+        let files = listing.map_err(|error| self.error(&folder, error))?.objects;
+        let names = files.iter().filter_map(|file| file.location.filename());
+        let suffixes = names.filter_map(|name| series.suffix(name));
+        Ok(suffixes.map(str::to_owned).collect())
+    }
+
+    /// Refuses `..`, empty segments and the warehouse itself.
+    fn path(&self, key: &str) -> Result<Path, WarehouseError> {
+        match Path::parse(key) {
+            Ok(path) if !path.is_root() && path.as_ref() == key => Ok(path),
+            Ok(_) => Err(self.error(key, "not a path within the warehouse")),
+            Err(error) => Err(self.error(key, error)),
+        }
+    }
+
+    async fn writable(&self, key: &str) -> Result<Path, WarehouseError> {
+        let path = self.path(key)?;
+        if let Some(disk) = &self.disk {
+            let confined = disk.confine(key).await;
+            confined.map_err(|error| self.error(key, error))?;
+        }
+        Ok(path)
+    }
+
+    fn error(&self, key: &str, cause: impl ToString) -> WarehouseError {
+        WarehouseError::new(self.locate(key), cause)
+    }
+}

@@ -1,0 +1,94 @@
+use std::os::unix::fs::symlink;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::*;
+use crate::paimon::Snapshot;
+
+async fn on_disk() -> (tempfile::TempDir, Warehouse) {
+    let dir = tempfile::tempdir().unwrap();
+    let uri = format!("file:{}/w h%20/", dir.path().display());
+    let warehouse = Warehouse::open(&uri).await.unwrap();
+    (dir, warehouse)
+}
+
+#[tokio::test]
+async fn a_disk_and_memory_behave_alike() {
+    let (_dir, disk) = on_disk().await;
+    for warehouse in [disk, Warehouse::in_memory()] {
+        let dir = BranchDir::new("d.db/t", "a b%2Fé");
+        let key = dir.file(Series::Snapshot, 10);
+        assert_eq!(warehouse.ids(&dir, Series::Snapshot).await, Ok(vec![]));
+        assert_eq!(warehouse.create(&key, "one".into()).await, Ok(true));
+        assert_eq!(warehouse.create(&key, "two".into()).await, Ok(false));
+        assert_eq!(warehouse.read(&key).await, Ok(Some("one".into())));
+        for name in ["9", "09", "9.tmp", "x"] {
+            let key = dir.file(Series::Snapshot, name);
+            warehouse.replace(&key, "".into()).await.unwrap();
+        }
+        assert_eq!(warehouse.ids(&dir, Series::Snapshot).await, Ok(vec![9, 10]));
+
+        let neighbour = format!("{}2/kept", dir.key());
+        warehouse.replace(&neighbour, "kept".into()).await.unwrap();
+        warehouse.purge(dir.key()).await.unwrap();
+        assert_eq!(warehouse.read(&key).await, Ok(None));
+        assert_eq!(warehouse.delete(&key).await, Ok(()));
+        assert_eq!(warehouse.read(&neighbour).await, Ok(Some("kept".into())));
+    }
+}
+
+#[tokio::test]
+async fn no_key_or_link_leads_out_of_the_warehouse() {
+    let (dir, warehouse) = on_disk().await;
+    let (root, outside) = (dir.path().join("w h%20"), dir.path().join("outside"));
+    assert_eq!(warehouse.uri(), format!("file://{}", root.display()));
+    std::fs::create_dir_all(root.join("t")).unwrap();
+    std::fs::create_dir(&outside).unwrap();
+    std::fs::write(outside.join("file"), "kept").unwrap();
+    symlink(&outside, root.join("t/link")).unwrap();
+
+    let absolute = outside.join("file").display().to_string();
+    for key in [
+        "",
+        ".",
+        "../outside/file",
+        "t/link/file",
+        "t/link/a/b",
+        &absolute,
+    ] {
+        assert!(warehouse.replace(key, "x".into()).await.is_err(), "{key}");
+        assert!(warehouse.create(key, "x".into()).await.is_err(), "{key}");
+        assert!(warehouse.delete(key).await.is_err(), "{key}");
+        assert!(warehouse.purge(key).await.is_err(), "{key}");
+    }
+    warehouse.purge("t").await.unwrap();
+    assert!(!root.join("t").exists());
+    assert_eq!(std::fs::read_dir(&outside).unwrap().count(), 1);
+    assert_eq!(std::fs::read(outside.join("file")).unwrap(), b"kept");
+}
+
+#[tokio::test]
+async fn an_address_that_is_not_understood_is_refused() {
+    for uri in ["", "hdfs://host/w", "file://host/w", "s3://", "s3://b/../w"] {
+        assert!(Warehouse::open(uri).await.is_err(), "{uri}");
+    }
+}
+
+#[test]
+fn a_tag_keeps_its_times_and_its_snapshot() {
+    let json = br#"{"id":2,"commitUser":"w","commitIdentifier":9223372036854775807}"#;
+    let tag = Tag {
+        snapshot: Snapshot::parse(json).unwrap(),
+        created: Some(UNIX_EPOCH + Duration::new(1_709_210_096, 7)),
+        retained: Some(Duration::from_millis(1500)),
+    };
+    let file = tag.to_file().unwrap();
+    let text = std::str::from_utf8(&file).unwrap();
+    assert!(text.contains("[2024,2,29,12,34,56,7]"), "{text}");
+    let read = Tag::parse(&file).unwrap();
+    assert!(read.snapshot.same_as(&tag.snapshot));
+    assert_eq!((read.created, read.retained), (tag.created, tag.retained));
+
+    let java = br#"{"id":2,"commitUser":"w","tagCreateTime":[1970,1,1,0,1]}"#;
+    let minute = UNIX_EPOCH + Duration::from_secs(60);
+    assert_eq!(Tag::parse(java).unwrap().created, Some(minute));
+}
