@@ -1,5 +1,6 @@
 //! The Paimon REST adapter: one set of routes and one commit flow, over two kinds of catalog.
 
+pub mod builtin;
 mod call;
 mod catalog;
 mod error;
@@ -7,6 +8,7 @@ mod identifier;
 pub mod route;
 pub mod rules;
 mod snapshot;
+pub mod warehouse;
 
 pub use call::{Call, Reply};
 pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};

@@ -1,0 +1,147 @@
+//! The built-in catalog's side of the commit flow.
+
+use async_trait::async_trait;
+use prost::Message;
+use serde_json::Value;
+
+use super::error::log_unfinished;
+use super::records::{BranchRecord, Published, Totals};
+use super::state::{Attempts, Branch, no_table};
+use super::{Builtin, Result};
+use crate::lease::LeaseKeys;
+use crate::metadata::Transaction;
+use crate::paimon::{
+    Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
+};
+use crate::store::Op;
+
+/// One transaction holds a snapshot and its predecessor.
+pub const MAX_SNAPSHOT_BYTES: usize = 512 << 10;
+
+#[async_trait]
+impl Catalog for Builtin {
+    fn fences(&self) -> bool {
+        true
+    }
+
+    async fn table(&self, _: &Caller, name: &Identifier) -> Result<Table> {
+        let (branch, current) = self.load_with_schema(name).await?;
+        Ok(Table {
+            name: name.clone(),
+            // Java commits to a branch with the id that it loaded for main.
+            id: branch.table.id.clone(),
+            resource: branch.entity.lease_resource(),
+            options: current.schema.definition.options,
+        })
+    }
+
+    async fn head(&self, _: &Caller, table: &Table) -> Result<Option<Snapshot>> {
+        Ok(same_branch(self.settled(&table.name).await?, table)?.head)
+    }
+
+    async fn history(&self, _: &Caller, table: &Table, id: i64) -> Result<History> {
+        let branch = same_branch(self.settled(&table.name).await?, table)?;
+        let found = self.once_published(&branch, id).await?;
+        Ok(found.map_or(History::Absent, History::Published))
+    }
+
+    async fn publish(
+        &self,
+        _: &Caller,
+        table: &Table,
+        commit: &Commit,
+        token: i64,
+    ) -> Result<Outcome> {
+        let snapshot = &commit.snapshot;
+        if snapshot.json().len() > MAX_SNAPSHOT_BYTES {
+            return Err(RestError::invalid("a snapshot may have at most 512 KiB"));
+        }
+        let keys = LeaseKeys::new(&table.resource);
+        let mut attempts = Attempts::default();
+        loop {
+            attempts.next().await?;
+            let branch = same_branch(self.load(&table.name).await?, table)?;
+            if !self.settle(&branch).await? {
+                continue;
+            }
+            if !commit.follows(branch.head.as_ref()) {
+                return Ok(match self.once_published(&branch, snapshot.id).await? {
+                    Some(published) if published.same_as(snapshot) => Outcome::Replayed,
+                    _ => Outcome::Stale,
+                });
+            }
+            let mut txn = self.advance(&branch, commit)?;
+            if token == 0 {
+                txn.when([keys.vacant()]);
+            } else {
+                txn.when([keys.fence(token)]);
+                txn.then(keys.release_ops());
+            }
+            txn.otherwise([Op::Get(keys.lease())]);
+            let result = self.metadata.commit(txn).await?;
+            if result.succeeded {
+                let written = self.create_snapshot_file(&branch, snapshot).await;
+                log_unfinished(&table.name, written);
+                return Ok(Outcome::Published);
+            }
+            if result.got(0).map_or(0, |lease| lease.mod_revision) != token {
+                // A twin of this request may have published it, and so ended the lease.
+                let branch = same_branch(self.settled(&table.name).await?, table)?;
+                return Ok(match self.once_published(&branch, snapshot.id).await? {
+                    Some(published) if published.same_as(snapshot) => Outcome::Replayed,
+                    _ => Outcome::Fenced,
+                });
+            }
+        }
+    }
+}
+
+impl Builtin {
+    fn advance(&self, branch: &Branch, commit: &Commit) -> Result<Transaction> {
+        let mut txn = self.metadata.begin();
+        let mut totals = Some(Totals::default());
+        if let Some(previous) = &branch.record.head {
+            totals = previous.totals;
+            let slot = branch.recent_key(branch.head_id());
+            txn.then([Op::Put(slot, previous.encode_to_vec().into())]);
+        }
+        let statistics = commit.statistics.as_deref().unwrap_or_default();
+        let record = BranchRecord {
+            head: Some(Published {
+                snapshot: commit.snapshot.json().to_owned().into(),
+                totals: totals.map(|totals| statistics.iter().fold(totals, add)),
+            }),
+            ..branch.record.clone()
+        };
+        txn.alter(&branch.entity, record.encode_to_vec())?;
+        Ok(txn)
+    }
+
+    /// The snapshot that has this id in the branch's history, even if a client has just expired it.
+    async fn once_published(&self, branch: &Branch, id: i64) -> Result<Option<Snapshot>> {
+        match self.snapshot(branch, id).await? {
+            None if id < branch.head_id() => {
+                let mut recent = self.recent(branch).await?.into_iter();
+                Ok(recent.find(|(it, _)| it.id == id).map(|(it, _)| it))
+            }
+            found => Ok(found),
+        }
+    }
+}
+
+fn same_branch(branch: Branch, table: &Table) -> Result<Branch> {
+    if branch.entity.lease_resource() == table.resource {
+        Ok(branch)
+    } else {
+        Err(no_table(&table.name))
+    }
+}
+
+fn add(totals: Totals, partition: &Value) -> Totals {
+    let count = |name| partition[name].as_i64().unwrap_or(0);
+    Totals {
+        bytes: totals.bytes.saturating_add(count("fileSizeInBytes")),
+        files: totals.files.saturating_add(count("fileCount")),
+        last_file_millis: totals.last_file_millis.max(count("lastFileCreationTime")),
+    }
+}

@@ -1,0 +1,192 @@
+//! Keeps a branch's newest snapshot and schema files equal to the store.
+
+use bytes::Bytes;
+
+use super::lock::Lock;
+use super::records::{BranchRecord, TableRecord, Work};
+use super::state::{Attempts, Branch, CurrentSchema, decode, sibling, table_name};
+use super::{Builtin, Result};
+use crate::paimon::warehouse::{BranchDir, Series};
+use crate::paimon::{Identifier, Snapshot};
+
+impl Builtin {
+    /// A branch whose head may be revealed, or built upon: its files agree with the store.
+    pub(super) async fn settled(&self, name: &Identifier) -> Result<Branch> {
+        let mut attempts = Attempts::default();
+        loop {
+            attempts.next().await?;
+            let branch = self.load(name).await?;
+            if self.settle(&branch).await? {
+                return Ok(branch);
+            }
+        }
+    }
+
+    /// False means that the branch may have changed meanwhile, and must be read again.
+    pub(super) async fn settle(&self, branch: &Branch) -> Result<bool> {
+        if branch.awaits_job() {
+            return self.lock(branch).await.map(|_| false);
+        }
+        let Some(head) = &branch.head else {
+            return Ok(true);
+        };
+        let key = branch.dir().file(Series::Snapshot, head.id);
+        match self.warehouse.read(&key).await? {
+            Some(file) if file == head.json() => Ok(true),
+            Some(_) => self.mend(branch).await.map(|()| false),
+            None => self.create_snapshot_file(branch, head).await,
+        }
+    }
+
+    /// Writes the file of a snapshot that was published on `branch`, without the table's lock.
+    ///
+    /// Create-only, so it harms no other snapshot. But a rollback or drop may have overtaken it, so
+    /// it asks the store afterwards, and has the file taken away if so. Then it returns false.
+    pub(super) async fn create_snapshot_file(
+        &self,
+        branch: &Branch,
+        snapshot: &Snapshot,
+    ) -> Result<bool> {
+        let dir = branch.dir();
+        let key = dir.file(Series::Snapshot, snapshot.id);
+        let json = Bytes::from(snapshot.json().to_owned());
+        let is_right = if self.warehouse.create(&key, json.clone()).await? {
+            let hint = dir.latest(Series::Snapshot);
+            let id = snapshot.id.to_string();
+            if let Err(error) = self.warehouse.replace(&hint, id.into()).await {
+                tracing::warn!(%error, "cannot write a hint; readers will list the snapshots");
+            }
+            self.has_same_history(branch).await?
+        } else {
+            self.warehouse.read(&key).await? == Some(json)
+        };
+        if !is_right {
+            self.mend(branch).await?;
+        }
+        Ok(is_right)
+    }
+
+    async fn has_same_history(&self, branch: &Branch) -> Result<bool> {
+        match self.find(branch.entity.path.clone()).await? {
+            Some(now) if now.id == branch.entity.id => {
+                Ok(decode::<BranchRecord>(&now)?.epoch == branch.record.epoch)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// A branch whose schema may be revealed: its file agrees with the store.
+    pub(super) async fn settled_schema(
+        &self,
+        name: &Identifier,
+    ) -> Result<(Branch, CurrentSchema)> {
+        let (branch, current) = self.load_with_schema(name).await?;
+        // Whichever branch the job is on: Java reads the others' schemas as it loads this one.
+        if branch.table_record.job.is_none() {
+            let key = branch.dir().file(Series::Schema, current.schema.id);
+            if self.warehouse.read(&key).await?.as_ref() == Some(&current.entity.body) {
+                return Ok((branch, current));
+            }
+        }
+        let lock = self.lock(&branch).await?;
+        let (branch, current) = lock.branch(name).await?;
+        lock.write_schema(&branch, &current).await?;
+        Ok((branch, current))
+    }
+
+    /// Puts right the directory that `branch` had, whatever has become of the branch since.
+    async fn mend(&self, branch: &Branch) -> Result<()> {
+        let (dir, name) = (&branch.table_record.dir, branch.name.branch_or_main());
+        self.lock(branch).await?.mend(dir, name).await
+    }
+}
+
+impl Lock<'_> {
+    /// Makes a file hold these bytes.
+    pub async fn write(&self, key: &str, bytes: Bytes) -> Result<()> {
+        let is_right = match self.warehouse.read(key).await? {
+            Some(file) => file == bytes,
+            None => {
+                self.check()?;
+                self.warehouse.create(key, bytes.clone()).await?
+            }
+        };
+        if !is_right {
+            self.check()?;
+            self.warehouse.replace(key, bytes).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn write_schema(&self, branch: &Branch, current: &CurrentSchema) -> Result<()> {
+        let key = branch.dir().file(Series::Schema, current.schema.id);
+        self.write(&key, current.entity.body.clone()).await
+    }
+
+    pub async fn write_head(&self, branch: &Branch) -> Result<()> {
+        let Some(head) = &branch.record.head else {
+            return Ok(());
+        };
+        let (dir, id) = (branch.dir(), branch.head_id());
+        let key = dir.file(Series::Snapshot, id);
+        self.write(&key, head.snapshot.clone()).await?;
+        let hint = dir.latest(Series::Snapshot);
+        self.write(&hint, id.to_string().into()).await
+    }
+
+    pub async fn purge(&self, dir: &str) -> Result<()> {
+        self.check()?;
+        Ok(self.warehouse.purge(dir).await?)
+    }
+
+    /// Undoes what a late write or delete may have done to a branch's directory.
+    pub async fn mend(&self, table_dir: &str, branch: &str) -> Result<()> {
+        let dir = BranchDir::new(table_dir, branch);
+        let mut attempts = Attempts::default();
+        loop {
+            attempts.next().await?;
+            // Listed first: a file that is past a head read later was never published.
+            let ids = self.warehouse.ids(&dir, Series::Snapshot).await?;
+            let table = self.metadata.get_by_id(&self.table_id).await?;
+            let Some((name, table)) = table.and_then(|it| Some((table_name(&it.path)?, it))) else {
+                return self.purge(table_dir).await;
+            };
+            if !decode::<TableRecord>(&table)?.branches.contains_key(branch) {
+                return self.purge(dir.key()).await;
+            }
+            let Some((branch, current)) = self.branch_if_still(&sibling(&name, branch)).await?
+            else {
+                continue;
+            };
+            if ids.last().is_some_and(|last| *last > branch.head_id()) {
+                // Touching the head stops the commits that are under way.
+                let mut txn = self.metadata.begin();
+                txn.alter(&branch.entity, branch.entity.body.clone())?;
+                if self.start_job(txn, &branch, Work::Trim(())).await? {
+                    self.run_job().await?;
+                }
+                continue;
+            }
+            for (snapshot, published) in self.recent(&branch).await? {
+                // Clients expire the oldest files. Those must stay away.
+                if ids.first().is_some_and(|first| *first <= snapshot.id) {
+                    let key = dir.file(Series::Snapshot, snapshot.id);
+                    self.write(&key, published.snapshot).await?;
+                }
+            }
+            self.write_schema(&branch, &current).await?;
+            return self.write_head(&branch).await;
+        }
+    }
+
+    /// `None` if the table has just been renamed or dropped.
+    pub async fn branch_if_still(
+        &self,
+        name: &Identifier,
+    ) -> Result<Option<(Branch, CurrentSchema)>> {
+        match self.branch(name).await {
+            Err(error) if error.status == http::StatusCode::NOT_FOUND => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The built-in Paimon catalog. The store is the truth, and the warehouse's files follow it.
+//!
+//! ```text
+//! leasegate.paimon:default                     which warehouse this is
+//!   database:D / table:T                       directory, branches, unfinished file work
+//!                  branch:B                    the head; its lease is the commit lease
+//!                    schema:current            the newest schema file
+//!   trash:all / database:ID, table:ID          dropped, until their files are gone
+//! ```
+//!
+//! A commit moves the head and then creates the snapshot file; nothing reveals a head, or accepts
+//! its successor, until that file is right. All that deletes or overwrites files, or changes a
+//! table's schemas or branches, holds the table's [`lock`].
+
+mod binding;
+mod branches;
+mod commit;
+mod databases;
+mod error;
+mod files;
+mod history;
+mod job;
+mod links;
+mod lock;
+mod paging;
+mod records;
+mod rollback;
+mod schema;
+mod state;
+mod tables;
+mod tags;
+#[cfg(test)]
+mod tests;
+mod trash;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use leasegate_client::Client;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use binding::OpenError;
+
+use super::warehouse::Warehouse;
+use super::{Call, LocalCatalog, Reply, RestError, Route};
+use crate::metadata::Metadata;
+
+type Result<T, E = RestError> = std::result::Result<T, E>;
+
+#[derive(Clone)]
+pub struct Builtin {
+    metadata: Metadata,
+    leases: Client,
+    warehouse: Warehouse,
+    /// Wakes the sweeper.
+    dropped: Arc<Notify>,
+    /// `None` in the sweeper's own copy, so that it ends with the last of the others.
+    _sweeper: Option<Arc<AbortOnDropHandle<()>>>,
+}
+
+impl Builtin {
+    /// Fails unless the warehouse is the one that this store's catalog has always used.
+    /// `moved` accepts that warehouse at a new address.
+    pub async fn open(
+        metadata: Metadata,
+        leases: Client,
+        warehouse: Warehouse,
+        moved: bool,
+    ) -> Result<Self, OpenError> {
+        binding::check(&metadata, &warehouse, moved).await?;
+        let catalog = Self {
+            metadata,
+            leases,
+            warehouse,
+            dropped: Arc::default(),
+            _sweeper: None,
+        };
+        let sweeper = tokio::spawn(catalog.clone().keep_sweeping());
+        Ok(Self {
+            _sweeper: Some(Arc::new(AbortOnDropHandle::new(sweeper))),
+            ..catalog
+        })
+    }
+
+    fn now_millis(&self) -> i64 {
+        state::millis(self.metadata.now())
+    }
+}
+
+#[async_trait]
+impl LocalCatalog for Builtin {
+    async fn call(&self, call: Call) -> Result<Reply> {
+        let call = &call;
+        let done = |()| Reply::empty();
+        match &call.route {
+            Route::Config => {
+                Reply::json(&json!({"defaults": {"prefix": "leasegate"}, "overrides": {}}))
+            }
+            Route::ListDatabases => self.list_databases(call).await,
+            Route::CreateDatabase => self.create_database(call.json()?).await.map(done),
+            Route::GetDatabase(name) => self.get_database(name).await,
+            Route::AlterDatabase(name) => self.alter_database(name, call.json()?).await,
+            Route::DropDatabase(name) => self.drop_database(name).await.map(done),
+            Route::ListTables(database) => self.list_tables(database, call).await,
+            Route::ListTableDetails(database) => self.list_table_details(database, call).await,
+            Route::ListAllTables => self.list_all_tables(call).await,
+            Route::CreateTable(database) => {
+                self.create_table(database, call.json()?).await.map(done)
+            }
+            Route::GetTable(name) => Reply::json(&self.describe(name).await?),
+            Route::GetTableById(id) => self.get_table_by_id(id).await,
+            Route::AlterTable(name) => self.alter_table(name, call.json()?).await.map(done),
+            Route::RenameTable => self.rename_table(call.json()?).await.map(done),
+            Route::DropTable(name) => self.drop_table(name).await.map(done),
+            Route::GetHead(name) => self.get_head(name).await,
+            Route::ListSnapshots(name) => self.list_snapshots(name, call).await,
+            Route::GetSnapshot(name, version) => self.get_snapshot(name, version).await,
+            Route::ListSchemas(name) => self.list_schemas(name, call).await,
+            Route::GetSchema(name, version) => self.get_schema(name, version).await,
+            Route::Rollback(name) => self.rollback(name, call.json()?).await.map(done),
+            Route::ListTags(name) => self.list_tags(name, call).await,
+            Route::CreateTag(name) => self.create_tag(name, call.json()?).await.map(done),
+            Route::GetTag(name, tag) => self.get_tag(name, tag).await,
+            Route::DropTag(name, tag) => self.drop_tag(name, tag).await.map(done),
+            Route::ListBranches(name) => self.list_branches(name).await,
+            Route::CreateBranch(name) => self.create_branch(name, call.json()?).await.map(done),
+            Route::DropBranch(name, branch) => self.drop_branch(name, branch).await.map(done),
+            Route::ForwardBranch(name, branch) => self.fast_forward(name, branch).await.map(done),
+            Route::ListPartitions(_) => Err(RestError::unsupported(
+                "the built-in catalog does not list partitions: read them from the manifests",
+            )),
+            _ => Err(RestError::unsupported(
+                "the built-in catalog does not serve this call",
+            )),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What the catalog keeps in the store. A field's tag and meaning never change.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use prost::{Message, Oneof};
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CatalogRecord {
+    #[prost(string, tag = "1")]
+    pub warehouse_uri: String,
+    /// Also in a file in the warehouse: one URI can be two disks.
+    #[prost(string, tag = "2")]
+    pub warehouse_id: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DatabaseRecord {
+    #[prost(btree_map = "string, string", tag = "1")]
+    pub options: BTreeMap<String, String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TableRecord {
+    /// Relative to the warehouse. A rename leaves it alone.
+    #[prost(string, tag = "1")]
+    pub dir: String,
+    /// Every branch, main included.
+    #[prost(btree_map = "string, message", tag = "2")]
+    pub branches: BTreeMap<String, Links>,
+    #[prost(message, optional, tag = "3")]
+    pub job: Option<Job>,
+}
+
+/// The options by which a branch reads other branches, and their values.
+#[derive(Clone, PartialEq, Message)]
+pub struct Links {
+    #[prost(btree_map = "string, string", tag = "1")]
+    pub options: BTreeMap<String, String>,
+}
+
+/// File work that the store is ahead of. The branch is neither read nor written until it is done.
+#[derive(Clone, PartialEq, Message)]
+pub struct Job {
+    #[prost(string, tag = "1")]
+    pub branch: String,
+    /// `None` if a later version wrote a kind that this one does not know.
+    #[prost(oneof = "Work", tags = "2, 3, 4, 5")]
+    pub work: Option<Work>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub enum Work {
+    /// Delete what lies past the head.
+    #[prost(message, tag = "2")]
+    Trim(()),
+    /// Fill the directory of a new branch.
+    #[prost(message, tag = "3")]
+    Fork(Fork),
+    /// Take over another branch's history.
+    #[prost(message, tag = "4")]
+    Forward(Forward),
+    /// Delete the directory of a dropped branch.
+    #[prost(message, tag = "5")]
+    Purge(()),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Fork {
+    #[prost(string, tag = "1")]
+    pub source: String,
+    #[prost(string, optional, tag = "2")]
+    pub tag: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Forward {
+    #[prost(string, tag = "1")]
+    pub source: String,
+    #[prost(int64, tag = "2")]
+    pub first_snapshot: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct BranchRecord {
+    #[prost(message, optional, tag = "1")]
+    pub head: Option<Published>,
+    /// Rises when the head moves other than by a commit.
+    #[prost(uint64, tag = "2")]
+    pub epoch: u64,
+    /// An id up to this one may have named another snapshot before.
+    #[prost(int64, tag = "3")]
+    pub reused_up_to: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Published {
+    /// The writer's JSON, byte for byte.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub snapshot: Bytes,
+    /// `None` once the branch has gone back to a snapshot whose totals were not kept.
+    #[prost(message, optional, tag = "2")]
+    pub totals: Option<Totals>,
+}
+
+/// The sum of the statistics that writers sent.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Totals {
+    #[prost(int64, tag = "1")]
+    pub bytes: i64,
+    #[prost(int64, tag = "2")]
+    pub files: i64,
+    #[prost(int64, tag = "3")]
+    pub last_file_millis: i64,
+}

@@ -1,0 +1,143 @@
+//! An object store whose writes can fail, stall or dawdle.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+};
+use tokio::sync::oneshot;
+
+#[derive(Debug, Default)]
+struct Plan {
+    writes_left: Option<usize>,
+    stall: Option<(String, oneshot::Sender<oneshot::Sender<()>>)>,
+    dawdle: bool,
+}
+
+/// One sidecar's way to the shared files.
+#[derive(Debug, Clone)]
+pub struct Faulty {
+    files: Arc<InMemory>,
+    plan: Arc<Mutex<Plan>>,
+}
+
+impl Faulty {
+    pub fn new(files: Arc<InMemory>) -> Self {
+        Self {
+            files,
+            plan: Arc::default(),
+        }
+    }
+
+    /// Every write or delete after the next `count` fails.
+    pub fn fail_after(&self, count: usize) {
+        self.plan.lock().unwrap().writes_left = Some(count);
+    }
+
+    /// Stalls the next write or delete of a file with this name. The receiver then gets a value,
+    /// and dropping that lets it go on.
+    pub fn stall(&self, file: &str) -> oneshot::Receiver<oneshot::Sender<()>> {
+        let (stalled, receiver) = oneshot::channel();
+        self.plan.lock().unwrap().stall = Some((file.to_owned(), stalled));
+        receiver
+    }
+
+    /// Every call takes a random time.
+    pub fn dawdle(&self) {
+        self.plan.lock().unwrap().dawdle = true;
+    }
+
+    async fn delay(&self) {
+        if self.plan.lock().unwrap().dawdle {
+            tokio::time::sleep(Duration::from_millis(1 << fastrand::u32(..7))).await;
+        }
+    }
+
+    async fn admit(&self, path: &Path) -> Result<()> {
+        self.delay().await;
+        let stall = {
+            let mut plan = self.plan.lock().unwrap();
+            match &mut plan.writes_left {
+                Some(0) => {
+                    return Err(object_store::Error::Generic {
+                        store: "faulty",
+                        source: "injected".into(),
+                    });
+                }
+                Some(left) => *left -= 1,
+                None => {}
+            }
+            plan.stall
+                .take_if(|(file, _)| path.filename() == Some(file))
+        };
+        if let Some((_, stalled)) = stall {
+            let (resume, resumed) = oneshot::channel();
+            stalled.send(resume).unwrap();
+            resumed.await.ok();
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Faulty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("faulty")
+    }
+}
+
+#[async_trait]
+impl ObjectStore for Faulty {
+    async fn put_opts(&self, path: &Path, data: PutPayload, how: PutOptions) -> Result<PutResult> {
+        self.admit(path).await?;
+        self.files.put_opts(path, data, how).await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        how: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.files.put_multipart_opts(path, how).await
+    }
+
+    async fn get_opts(&self, path: &Path, how: GetOptions) -> Result<GetResult> {
+        self.delay().await;
+        self.files.get_opts(path, how).await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        let this = self.clone();
+        let delete = move |path| {
+            let this = this.clone();
+            async move {
+                this.admit(&path).await?;
+                this.files.delete(&path).await.map(|()| path)
+            }
+        };
+        paths.and_then(delete).boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.files.list(prefix)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.delay().await;
+        self.files.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, how: CopyOptions) -> Result<()> {
+        self.files.copy_opts(from, to, how).await
+    }
+}

@@ -1,0 +1,223 @@
+use std::time::Duration;
+
+use futures::future::join_all;
+use leasegate_client::Acquire;
+use serde_json::{Value, json};
+
+use super::{Node, World, name};
+use crate::paimon::{Caller, Catalog, Outcome, Route};
+
+/// Main has a1..a4. Branch `b` has a2, b3 and a schema of its own. Both have tags.
+async fn diverged() -> World {
+    let world = World::new().await;
+    let node = &world.b;
+    node.append("t", &["a1", "a2", "a3", "a4"]).await;
+    node.tag("t", "two", 2).await;
+    node.tag("t", "four", 4).await;
+    let branch = json!({"branch": "b", "fromTag": "two"});
+    node.ok(Route::CreateBranch(name("t")), branch).await;
+    node.ok(Route::AlterTable(name("t$branch_b")), set_option())
+        .await;
+    node.append("t$branch_b", &["b3"]).await;
+    node.tag("t$branch_b", "three", 3).await;
+    world
+}
+
+fn set_option() -> Value {
+    json!({"changes": [{"action": "setOption", "key": "x", "value": "y"}]})
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_stops_after_any_step_is_finished_by_another_sidecar() {
+    let rollback = json!({"instant": {"type": "tag", "tagName": "two"}});
+    let branch = json!({"branch": "c", "fromTag": "four"});
+    for (route, body) in [
+        (Route::Rollback(name("t")), rollback),
+        (Route::CreateBranch(name("t")), branch),
+        (Route::ForwardBranch(name("t"), "b".into()), json!({})),
+        (Route::DropBranch(name("t"), "b".into()), json!({})),
+        (Route::AlterTable(name("t")), set_option()),
+    ] {
+        let whole = diverged().await;
+        whole.a.ok(route.clone(), body.clone()).await;
+        let wanted = whole.files().await;
+        for steps in 0.. {
+            let world = diverged().await;
+            world.a.disk.fail_after(steps);
+            world.a.ok(route.clone(), body.clone()).await;
+            if world.files().await == wanted {
+                assert!(steps > 0, "{route:?} wrote nothing");
+                break;
+            }
+            for object in ["t", "t$branch_b", "t$branch_c"] {
+                let loaded = world.b.call(Route::GetTable(name(object)), json!({})).await;
+                assert!(loaded.is_ok() || loaded.is_err_and(|error| error.status == 404));
+            }
+            assert_eq!(world.files().await, wanted, "{route:?} after {steps} steps");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fast_forward_replaces_history_from_the_branchs_first_snapshot() {
+    let world = diverged().await;
+    let forward = Route::ForwardBranch(name("t"), "b".into());
+    world.a.ok(forward, json!({})).await;
+    let mut files = world.files().await;
+    files.retain(|path, _| !path.starts_with("branch/"));
+    let wanted = json!({
+        "schema/schema-0": "{}", "schema/schema-1": "{x:y}",
+        "snapshot/EARLIEST": "1", "snapshot/LATEST": "3",
+        "snapshot/snapshot-1": "a1", "snapshot/snapshot-2": "a2", "snapshot/snapshot-3": "b3",
+        "tag/tag-three": "b3", "tag/tag-two": "a2",
+    });
+    assert_eq!(json!(files), wanted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_head_without_its_file_is_neither_shown_nor_built_on() {
+    let world = World::new().await;
+    world.a.disk.fail_after(0);
+    world.a.append("t", &["a1"]).await;
+    let shown = world.a.call(Route::GetHead(name("t")), json!({})).await;
+    assert_eq!(shown.unwrap_err().status, 503);
+    let base = json!({"id": 1, "uuid": "a1"});
+    let next = world.a.publish("t", &base, "a2", 0).await;
+    assert_eq!(next.unwrap_err().status, 503);
+
+    let next = world.b.publish("t", &base, "a2", 0).await;
+    assert_eq!(next, Ok(Outcome::Published));
+    assert_eq!(world.snapshot_files().await, ["a1", "a2"]);
+}
+
+/// Commits `late` on sidecar A, and holds its file back while `meanwhile` runs.
+async fn with_late_file(world: &World, meanwhile: impl Future<Output = ()>) {
+    world.a.append("t", &["a1"]).await;
+    let stalled = world.a.disk.stall("snapshot-2");
+    tokio::join!(world.a.append("t", &["late"]), async {
+        let _resume = stalled.await.unwrap();
+        meanwhile.await;
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_lands_after_its_rollback_is_taken_away() {
+    let world = World::new().await;
+    with_late_file(&world, async { drop(world.b.roll_back(1).await.unwrap()) }).await;
+    assert_eq!(world.snapshot_files().await, ["a1"]);
+    assert_eq!(world.files().await["snapshot/LATEST"], "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_file_does_not_replace_the_snapshot_that_reused_its_id() {
+    let world = World::new().await;
+    with_late_file(&world, async {
+        world.b.roll_back(1).await.unwrap();
+        world.b.append("t", &["b2", "b3"]).await;
+    })
+    .await;
+    assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_lands_after_its_table_was_dropped_is_taken_away() {
+    let world = World::new().await;
+    with_late_file(&world, async {
+        world.b.ok(Route::DropTable(name("t")), json!({})).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert!(world.files().await.is_empty());
+    })
+    .await;
+    assert!(world.files().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drop_that_could_not_delete_the_files_is_swept_up_later() {
+    let world = diverged().await;
+    world.a.disk.fail_after(2);
+    world.a.ok(Route::DropDatabase("d".into()), json!({})).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(!world.files().await.is_empty());
+    tokio::time::sleep(Duration::from_secs(120)).await;
+    assert!(world.files().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sidecar_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
+    let world = World::new().await;
+    world.a.append("t", &["a1", "a2"]).await;
+    let stalled = world.a.disk.stall("snapshot-2");
+    let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
+        let _resume = stalled.await.unwrap();
+        let leases = &world.b.catalog.leases;
+        let table = world.b.catalog.load(&name("t")).await.unwrap().table;
+        let resource = format!("paimon-files/{}", table.id);
+        let holder = leases.check(&resource, 0).await.unwrap().current.unwrap();
+        leases.revoke(&resource, holder.token).await.unwrap();
+        world.b.append("t", &["b2", "b3"]).await;
+    });
+    rolled_back.unwrap();
+    assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_leases_own_token_publishes_and_that_ends_the_lease() {
+    let world = World::new().await;
+    let node = &world.a;
+    let table = node.catalog.table(&Caller::default(), &name("t")).await;
+    let resource = table.unwrap().resource;
+    let acquire = async || node.catalog.leases.acquire(Acquire::new(&resource)).await;
+    let earlier = acquire().await.unwrap();
+    let stale = earlier.token();
+    earlier.release().await.unwrap();
+    let held = acquire().await.unwrap();
+
+    for token in [0, stale] {
+        let outcome = node.publish("t", &Value::Null, "x", token).await;
+        assert_eq!(outcome, Ok(Outcome::Fenced));
+    }
+    let outcome = node.publish("t", &Value::Null, "a1", held.token()).await;
+    assert_eq!(outcome, Ok(Outcome::Published));
+    let _next = acquire().await.unwrap();
+    let outcome = node.publish("t", &Value::Null, "a1", held.token()).await;
+    assert_eq!(outcome, Ok(Outcome::Replayed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn commits_that_race_rollbacks_leave_one_unbroken_history() {
+    let write = async |node: &Node, writer: usize| {
+        for n in 0..12 {
+            let uuid = format!("{writer}-{n}");
+            let base = node.head("t").await;
+            node.publish("t", &base, &uuid, 0).await.unwrap();
+        }
+    };
+    let roll_back = async |node: &Node| {
+        for _ in 0..4 {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..300))).await;
+            let head = node.head("t").await["id"].as_i64().unwrap();
+            let result = node.roll_back((head - fastrand::i64(1..3)).max(1)).await;
+            assert!(result.is_ok() || result.is_err_and(|error| error.status == 404));
+        }
+    };
+    for seed in 0..40 {
+        fastrand::seed(seed);
+        let world = World::new().await;
+        world.a.append("t", &["first"]).await;
+        let nodes = [&world.a, &world.b];
+        nodes.iter().for_each(|node| node.disk.dawdle());
+        tokio::join!(
+            join_all((0..4).map(|writer| write(nodes[writer % 2], writer))),
+            join_all(nodes.map(roll_back)),
+        );
+
+        let files = world.snapshot_files().await;
+        let listed = world.a.ok(Route::ListSnapshots(name("t")), json!({})).await;
+        let listed = listed["snapshots"].as_array().unwrap();
+        assert_eq!(json!(files.len()), listed[0]["id"], "seed {seed}");
+        assert_eq!(files.len(), listed.len(), "seed {seed}");
+        for pair in listed.windows(2) {
+            assert_eq!(pair[0]["base"], pair[1]["uuid"], "seed {seed}");
+        }
+    }
+}
