@@ -6,3 +6,4 @@ pub mod paimon_clients;
 pub mod process;
 pub mod proxy;
 pub mod sidecar;
+pub mod tripwire;

@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use http::HeaderMap;
+use tokio_util::sync::CancellationToken;
 
 use super::{Call, Commit, Identifier, Reply, RestError, Snapshot};
 
 /// Who asks, as far as an upstream needs to know. The built-in catalog ignores it.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
-    /// The request's end-to-end headers, credentials included.
+    /// The request's headers, credentials included.
     pub headers: HeaderMap,
     /// The table's path as the caller spelt it: `/v1/{prefix}/databases/{d}/tables/{t}`.
     pub table_path: String,
     /// The request's query string, undecoded.
     pub query: Option<String>,
+    /// Cancelled once nobody waits for the reply.
+    pub gone: CancellationToken,
 }
 
 /// One branch of one incarnation of a table.

@@ -4,6 +4,8 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
 
+use crate::error::Failure;
+
 /// The kind of thing that an error is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -91,6 +93,11 @@ impl RestError {
         )
     }
 
+    /// Whether a write that failed so may have taken effect.
+    pub fn is_in_doubt(&self) -> bool {
+        self.status == StatusCode::INTERNAL_SERVER_ERROR
+    }
+
     pub fn about(mut self, kind: ResourceType, name: impl ToString) -> Self {
         self.resource = Some((kind, name.to_string()));
         self
@@ -99,6 +106,16 @@ impl RestError {
     pub fn with_message(mut self, message: impl Into<String>) -> Self {
         self.message = message.into();
         self
+    }
+}
+
+impl From<Failure> for RestError {
+    fn from(failure: Failure) -> Self {
+        match failure.code {
+            _ if failure.is_unknown() => Self::unknown(failure),
+            tonic::Code::InvalidArgument => Self::invalid(failure.message),
+            _ => Self::unavailable(failure),
+        }
     }
 }
 

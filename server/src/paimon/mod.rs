@@ -1,19 +1,29 @@
 //! The Paimon REST adapter: one set of routes and one commit flow, over two kinds of catalog.
 
+mod adapter;
+mod args;
+mod body;
 pub mod builtin;
 mod call;
 mod catalog;
 mod error;
 mod identifier;
+mod lapses;
 pub mod route;
+mod router;
 pub mod rules;
 mod snapshot;
+mod upstream;
 pub mod warehouse;
 
+pub use adapter::{Adapter, LockAnswer, LockRequest};
+pub use args::PaimonArgs;
 pub use call::{Call, Reply};
 pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};
 pub use error::{ResourceType, RestError};
 pub use identifier::{Identifier, MAIN};
 pub use route::Route;
+pub use router::{Backend, router};
 pub use rules::{Settings, check_options};
 pub use snapshot::{Base, Commit, Snapshot};
+pub use upstream::Upstream;

@@ -1,0 +1,122 @@
+//! Sends a commit to a catalog that no lease can fence, and holds the lease while that takes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use async_trait::async_trait;
+use leasegate_client::{Error, Grant, Guard, Lease, Renewer, Verdict};
+use tracing::Instrument;
+
+use super::commit::Attempt;
+use super::{Adapter, log_unreleased, unpublished};
+use crate::lease::Held;
+use crate::paimon::{Caller, Outcome, RestError};
+
+/// The in-process transport of a forwarded commit's guard.
+#[derive(Clone)]
+struct Keeper {
+    adapter: Adapter,
+    caller: Caller,
+    resource: String,
+    lease: Held,
+    /// The last beat that this request knows of.
+    beat: Arc<AtomicI64>,
+}
+
+#[async_trait]
+impl Renewer for Keeper {
+    async fn renew(&self, _: u32) -> Result<Verdict, Error> {
+        if !self.adapter.may_extend(&self.lease) {
+            return Ok(Verdict::Refused);
+        }
+        let renewed = self
+            .adapter
+            .leases
+            .renew(&self.resource, self.lease.token)
+            .await;
+        let renewed = renewed.map_err(|failure| Error::Unknown(failure.message))?;
+        Ok(renewed.map_or(Verdict::Refused, |renewed| {
+            self.beat.fetch_max(renewed.beat, Ordering::Relaxed);
+            Verdict::Renewed(renewed.ttl)
+        }))
+    }
+
+    async fn release(&self) -> Result<(), Error> {
+        let lease = Held {
+            beat: self.beat.load(Ordering::Relaxed),
+            ..self.lease.clone()
+        };
+        let ended = self
+            .adapter
+            .end_lease(&self.caller, &self.resource, lease)
+            .await;
+        ended
+            .map(drop)
+            .map_err(|failure| Error::Unknown(failure.message))
+    }
+}
+
+impl Attempt<'_> {
+    /// Publishes, and ends the lease before it returns if the commit was accepted. Otherwise the
+    /// lease stays, and `lease` gets its latest beat.
+    pub(super) async fn forward(&self, lease: &mut Held) -> Result<Outcome, RestError> {
+        let (leases, resource) = (&self.adapter.leases, &self.table.resource);
+        let (clock, extends) = (leases.clock(), self.adapter.may_extend(lease));
+        let sent = clock.now();
+        // Either shows that the lease has been held ever since the head was read.
+        let held = if extends {
+            let renewed = leases
+                .renew(resource, lease.token)
+                .await
+                .map_err(unpublished)?;
+            renewed.map(|renewed| lease.beat = renewed.beat).is_some()
+        } else {
+            let current = leases.check(resource).await.map_err(unpublished)?;
+            current.is_some_and(|current| current.token == lease.token)
+        };
+        if !held {
+            return Ok(Outcome::Fenced);
+        }
+
+        let keeper = Keeper {
+            adapter: self.adapter.clone(),
+            caller: self.caller.clone(),
+            resource: resource.clone(),
+            lease: lease.clone(),
+            beat: Arc::new(lease.beat.into()),
+        };
+        let shown = Lease::new(
+            resource,
+            &lease.record.holder,
+            lease.token,
+            lease.record.ttl(),
+        );
+        let guard = Guard::start(Grant::new(shown, sent), keeper.clone(), clock);
+        if !guard.is_held() {
+            guard.abandon();
+            return Ok(Outcome::Fenced);
+        }
+        // Not `protect`: a commit that was sent cannot be called back, and its answer is the truth.
+        let outcome = self
+            .publish(lease.token)
+            .instrument(guard.span().clone())
+            .await;
+
+        let lost = guard.check().err();
+        if let Some(error) = &lost {
+            let table = self.table.name.to_string();
+            tracing::warn!(table, %error, "a commit outlasted its lease; only the upstream's own check guarded it");
+        }
+        if outcome != Ok(Outcome::Published) {
+            guard.abandon();
+        } else if lost.is_none() {
+            log_unreleased(self.table, guard.release().await);
+        } else {
+            // A guard sends no release after a refusal, yet the maximum hold refuses a live lease.
+            guard.abandon();
+            log_unreleased(self.table, keeper.release().await);
+        }
+        lease.beat = keeper.beat.load(Ordering::Relaxed);
+        outcome
+    }
+}

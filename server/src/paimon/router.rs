@@ -1,0 +1,139 @@
+//! The adapter's HTTP face: everything under `/v1/`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::body::Budget;
+use super::call::parse_json;
+use super::route::{Action, Matched};
+use super::{
+    Adapter, Call, Caller, Commit, LocalCatalog, Reply, RestError, Route, Settings, Upstream,
+};
+use crate::lease::Leases;
+
+/// The catalog behind the adapter.
+#[derive(Clone)]
+pub enum Backend {
+    Local(Arc<dyn LocalCatalog>),
+    Upstream(Arc<Upstream>),
+}
+
+struct Service {
+    adapter: Adapter,
+    backend: Backend,
+    bodies: Budget,
+}
+
+/// Serves Paimon's REST protocol, and logs the turns that this sidecar sees lapse.
+pub fn router(leases: Leases, backend: Backend, settings: Settings) -> Router {
+    tokio::spawn(super::lapses::log(&leases));
+    let adapter = match backend.clone() {
+        Backend::Local(catalog) => Adapter::new(leases, catalog, settings),
+        Backend::Upstream(catalog) => Adapter::new(leases, catalog, settings),
+    };
+    let service = Arc::new(Service {
+        adapter,
+        backend,
+        bodies: Budget::new(),
+    });
+    Router::new()
+        .route("/v1/{*path}", axum::routing::any(serve))
+        .with_state(service)
+}
+
+async fn serve(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+    service.dispatch(request).await.unwrap_or_else(|error| {
+        if error.status.is_server_error() && error.status != http::StatusCode::NOT_IMPLEMENTED {
+            tracing::warn!(%method, path, error = error.message, "a Paimon call failed");
+        }
+        error.into_response()
+    })
+}
+
+impl Service {
+    async fn dispatch(self: Arc<Self>, request: Request) -> Result<Response, RestError> {
+        let matched = Matched::find(request.method().as_str(), request.uri().path())?;
+        let guarded = matched.as_ref().is_some_and(|Matched { spec, .. }| {
+            spec.action == Action::Lease || spec.pattern.ends_with("/commit")
+        });
+        if let (Backend::Upstream(upstream), false) = (&self.backend, guarded) {
+            return upstream.pass(request, matched.is_some()).await;
+        }
+
+        let (parts, body) = request.into_parts();
+        let (body, share) = self.bodies.read(body).await?;
+        let path = parts.uri.path();
+        let route = matched.map_or(Ok(Route::Other), |matched| matched.route())?;
+        if route == Route::Other {
+            let message = format!(
+                "the built-in catalog does not serve {} {path}",
+                parts.method
+            );
+            return Err(RestError::unsupported(message));
+        }
+        let query = parts.uri.query();
+        let pairs = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+        let call = Call {
+            route,
+            query: pairs.into_owned().collect(),
+            body,
+        };
+        let caller = Caller {
+            // The empty segment before the first slash, and six more.
+            table_path: path.split('/').take(7).collect::<Vec<_>>().join("/"),
+            query: query.map(str::to_owned),
+            headers: parts.headers,
+            gone: CancellationToken::new(),
+        };
+
+        // A disconnect drops this future. The call goes on in its own task, and is only told.
+        let _tell = caller.gone.clone().drop_guard();
+        let work = async move {
+            let _share = share;
+            self.answer(&caller, call).await
+        };
+        let reply = tokio::spawn(work.in_current_span())
+            .await
+            .map_err(RestError::unknown)??;
+        Ok(reply.into_response())
+    }
+
+    async fn answer(&self, caller: &Caller, call: Call) -> Result<Reply, RestError> {
+        let adapter = &self.adapter;
+        match (&call.route, &self.backend) {
+            (Route::Commit(name), _) => {
+                let success = adapter
+                    .commit(caller, name, &Commit::parse(call.body)?)
+                    .await?;
+                Reply::json(&json!({ "success": success }))
+            }
+            (Route::AcquireLock(name), _) => Reply::json(
+                &adapter
+                    .acquire(caller, name, &parse_json(&call.body)?)
+                    .await?,
+            ),
+            (Route::RenewLock(name), _) => Reply::json(
+                &adapter
+                    .renew(caller, name, &parse_json(&call.body)?)
+                    .await?,
+            ),
+            (Route::ReleaseLock(name), _) => {
+                let released = adapter
+                    .release(caller, name, &parse_json(&call.body)?)
+                    .await?;
+                Reply::json(&json!({ "released": released }))
+            }
+            (_, Backend::Local(catalog)) => catalog.call(call).await,
+            (route, Backend::Upstream(_)) => {
+                Err(RestError::internal(format!("{route:?} was not passed on")))
+            }
+        }
+    }
+}

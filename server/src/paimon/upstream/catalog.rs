@@ -1,0 +1,208 @@
+//! The calls that the commit flow makes to an upstream, each with the caller's own credentials.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Upstream, failure};
+use crate::paimon::body::LARGEST_BODY;
+use crate::paimon::{
+    Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
+};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The upstream's whole answer.
+struct Answer {
+    status: StatusCode,
+    body: Bytes,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ErrorBody {
+    code: Option<u16>,
+    message: Option<String>,
+    resource_type: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct WithSnapshot<T> {
+    snapshot: Option<T>,
+}
+
+impl Answer {
+    async fn to(request: reqwest::RequestBuilder, harmless: bool) -> Result<Self, RestError> {
+        let mut response = request
+            .send()
+            .await
+            .map_err(|error| failure(&error, harmless))?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| failure(&error, harmless))?
+        {
+            if body.len() + chunk.len() > LARGEST_BODY {
+                let cause = "the upstream catalog's answer is over 16 MiB";
+                return Err(if harmless {
+                    RestError::unavailable(cause)
+                } else {
+                    RestError::unknown(cause)
+                });
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Self {
+            status: response.status(),
+            body: body.into(),
+        })
+    }
+
+    fn error(&self) -> ErrorBody {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    fn is_missing_snapshot(&self) -> bool {
+        let about = || {
+            self.error()
+                .resource_type
+                .is_some_and(|kind| kind.eq_ignore_ascii_case("SNAPSHOT"))
+        };
+        self.status == StatusCode::NOT_FOUND && about()
+    }
+
+    /// The result, or the upstream's refusal as it came. Any other answer is given to `unclear`.
+    fn read<T: DeserializeOwned>(self, unclear: fn(String) -> RestError) -> Result<T, RestError> {
+        if self.status.is_success() {
+            return serde_json::from_slice(&self.body).map_err(|error| {
+                unclear(format!(
+                    "cannot read the upstream catalog's answer: {error}"
+                ))
+            });
+        }
+        let error = self.error();
+        let mut message = format!("the upstream catalog answered {}", self.status.as_u16());
+        message.extend(error.message.iter().map(|said| format!(": {said}")));
+        // Paimon's clients believe the body's code over the status, so both must be refusals.
+        let refusal = |code: u16| (400..500).contains(&code) || code == 501;
+        if !refusal(self.status.as_u16()) || !error.code.is_none_or(refusal) {
+            return Err(unclear(message));
+        }
+        let verbatim = error.code.map(|_| self.body);
+        Err(RestError {
+            verbatim,
+            ..RestError::new(self.status, message)
+        })
+    }
+}
+
+impl Upstream {
+    async fn get(&self, caller: &Caller, tail: &str) -> Result<Answer, RestError> {
+        let mut headers = caller.headers.clone();
+        // These are about the caller's own body, or would change the form of the answer.
+        for name in caller.headers.keys() {
+            if ["content-", "if-", "range", "accept-encoding"]
+                .iter()
+                .any(|start| name.as_str().starts_with(start))
+            {
+                headers.remove(name);
+            }
+        }
+        let path = format!("{}{tail}", caller.table_path);
+        let request = self.request(Method::GET, &path, caller.query.as_deref(), headers)?;
+        let request = request
+            .header(header::CACHE_CONTROL, "no-cache")
+            .timeout(READ_TIMEOUT);
+        Answer::to(request, true).await
+    }
+}
+
+#[async_trait]
+impl Catalog for Upstream {
+    fn fences(&self) -> bool {
+        false
+    }
+
+    async fn table(&self, caller: &Caller, name: &Identifier) -> Result<Table, RestError> {
+        #[derive(Deserialize)]
+        struct Loaded {
+            id: String,
+            name: Option<String>,
+            schema: Schema,
+        }
+        #[derive(Deserialize)]
+        struct Schema {
+            options: Option<BTreeMap<String, Option<String>>>,
+        }
+
+        let loaded: Loaded = self.get(caller, "").await?.read(RestError::unavailable)?;
+        // The upstream's spelling of the branch, so that two spellings cannot get a lease each.
+        let own = loaded
+            .name
+            .and_then(|own| Identifier::parse(&name.database, &own).ok()?.branch);
+        let branch = own.as_deref().unwrap_or(name.branch_or_main());
+        let id: String = form_urlencoded::byte_serialize(loaded.id.as_bytes()).collect();
+        let options = loaded.schema.options.into_iter().flatten();
+        Ok(Table {
+            name: name.clone(),
+            resource: format!("paimon/{id}/{branch}"),
+            id: loaded.id,
+            options: options
+                .filter_map(|(key, value)| Some((key, value?)))
+                .collect(),
+        })
+    }
+
+    async fn head(&self, caller: &Caller, _: &Table) -> Result<Option<Snapshot>, RestError> {
+        let answer = self.get(caller, "/snapshot").await?;
+        if answer.is_missing_snapshot() {
+            return Ok(None);
+        }
+        let head: WithSnapshot<WithSnapshot<Snapshot>> = answer.read(RestError::unavailable)?;
+        Ok(head.snapshot.and_then(|head| head.snapshot))
+    }
+
+    async fn history(&self, caller: &Caller, _: &Table, id: i64) -> Result<History, RestError> {
+        let answer = self.get(caller, &format!("/snapshots/{id}")).await?;
+        if answer.is_missing_snapshot() {
+            return Ok(History::Absent);
+        }
+        Ok(
+            match answer.read::<WithSnapshot<Snapshot>>(RestError::unavailable) {
+                Ok(found) => found.snapshot.map_or(History::Absent, History::Published),
+                Err(_) => History::Unavailable,
+            },
+        )
+    }
+
+    async fn publish(
+        &self,
+        caller: &Caller,
+        _: &Table,
+        commit: &Commit,
+        _: i64,
+    ) -> Result<Outcome, RestError> {
+        #[derive(Deserialize)]
+        struct Committed {
+            success: bool,
+        }
+
+        let mut headers = caller.headers.clone();
+        headers.remove(header::ACCEPT_ENCODING);
+        let path = format!("{}/commit", caller.table_path);
+        let request = self.request(Method::POST, &path, caller.query.as_deref(), headers)?;
+        let answer = Answer::to(request.body(commit.body.clone()), false).await?;
+        let Committed { success } = answer.read(RestError::unknown)?;
+        Ok(if success {
+            Outcome::Published
+        } else {
+            Outcome::Stale
+        })
+    }
+}
