@@ -8,4 +8,5 @@ pub mod error;
 pub mod lease;
 pub mod metadata;
 pub mod paimon;
+pub mod sidecar;
 pub mod store;

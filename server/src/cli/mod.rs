@@ -9,7 +9,9 @@ mod output;
 mod pin;
 mod request;
 mod run;
+mod serve;
 mod signals;
+mod store;
 mod target;
 mod watch;
 
@@ -43,6 +45,7 @@ struct Cli {
 #[allow(clippy::large_enum_variant)]
 #[derive(clap::Subcommand)]
 enum Command {
+    Serve(serve::Serve),
     Acquire(lease::Acquire),
     Renew(lease::Renew),
     Check(lease::Check),
@@ -61,6 +64,10 @@ enum Command {
 impl Command {
     async fn run(self, out: Output) -> Outcome {
         match self {
+            Self::Serve(command) => match command.run().await {
+                Ok(()) => Ok(exit::Exit::YES),
+                Err(cause) => Err(Failure::unavailable(cause)),
+            },
             Self::Acquire(command) => command.run(out).await,
             Self::Renew(command) => command.run(out).await,
             Self::Check(command) => command.run(out).await,
@@ -78,7 +85,7 @@ impl Command {
 
     fn runtime(&self) -> Builder {
         match self {
-            Self::Bench(_) => Builder::new_multi_thread(),
+            Self::Serve(_) | Self::Bench(_) => Builder::new_multi_thread(),
             _ => Builder::new_current_thread(),
         }
     }

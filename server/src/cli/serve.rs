@@ -1,0 +1,111 @@
+//! `leasegate serve`: from flags to a running sidecar.
+
+use std::io::{IsTerminal, Write};
+
+use axum::Router;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tonic::service::Routes;
+use tracing_subscriber::EnvFilter;
+
+use super::signals::Signals;
+use super::store::StoreFlags;
+use crate::lease::Leases;
+use crate::sidecar::{Listener, Sidecar, bind_tcp};
+
+const EXAMPLES: &str = "\
+Examples:
+  leasegate serve
+  leasegate serve --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379
+  leasegate serve --listen unix:/run/leasegate.sock";
+
+/// Run a sidecar
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Serve {
+    /// Where to serve gRPC: host:port or unix:PATH, or several with commas
+    #[arg(
+        long,
+        env = "LEASEGATE_LISTEN",
+        value_name = "ADDRESS",
+        value_delimiter = ',',
+        default_value = "127.0.0.1:7420"
+    )]
+    listen: Vec<String>,
+    /// Where to serve HTTP
+    #[arg(
+        long,
+        env = "LEASEGATE_HTTP",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:7421"
+    )]
+    http: String,
+    /// What to log: a level such as debug, or a tracing filter
+    #[arg(
+        long,
+        env = "LEASEGATE_LOG",
+        value_name = "FILTER",
+        default_value = "info"
+    )]
+    log: String,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<(), String> {
+        let filter = EnvFilter::try_new(&self.log).map_err(|error| format!("--log: {error}"))?;
+        (tracing_subscriber::fmt().with_env_filter(filter))
+            .with_writer(std::io::stderr)
+            .with_ansi(std::io::stderr().is_terminal())
+            .init();
+        let mut signals = Signals::interrupts().map_err(|failure| failure.message)?;
+        allow_many_connections();
+
+        let store = self.store.open().await?;
+        let mut grpc_listeners = Vec::new();
+        for address in &self.listen {
+            grpc_listeners.push(Listener::bind(address).await?);
+        }
+        let http_listener = bind_tcp(&self.http).await?;
+        let banner = format!(
+            "leasegate is serving gRPC on {} and HTTP on {}",
+            grpc_listeners
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(","),
+            http_listener
+                .local_addr()
+                .map_err(|error| error.to_string())?,
+        );
+
+        let leases = match self.store.data_dir() {
+            Some(_) => Leases::start(store.clone()),
+            None => Leases::start_shared(store.clone()),
+        };
+        let sidecar = Sidecar {
+            leases,
+            grpc: Routes::default(),
+            http: Router::new(),
+            grpc_listeners,
+            http_listener,
+        };
+        // A closed stdout is no reason not to serve.
+        let announce = || _ = writeln!(std::io::stdout(), "{banner}");
+        sidecar
+            .serve(announce, async { _ = signals.next().await })
+            .await
+    }
+}
+
+/// The usual soft limit of 1,024 open files is fewer than one resource's waiters.
+fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
+}
