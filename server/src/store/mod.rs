@@ -17,7 +17,7 @@ pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, StoreS
 pub use batch::Batcher;
 #[cfg(feature = "etcd")]
 pub use etcd::{DEFAULT_PREFIX, EtcdConfig, EtcdTls, FORMAT_KEY};
-pub use local::{Embedded, Memory};
+pub use local::{Embedded, Memory, apply};
 pub use types::{
     Compare, Event, KeyRange, KeyValue, Op, OpResult, Page, Priority, Revision, StoreError, Txn,
     TxnResult,

@@ -6,5 +6,6 @@ mod embedded;
 mod history;
 mod memory;
 
+pub use apply::apply;
 pub use embedded::Embedded;
 pub use memory::Memory;
