@@ -1,6 +1,6 @@
 # Real Paimon clients against the REST adapter.
 
-.PHONY: paimon-clients paimon-jars lint-python lint-java
+.PHONY: interop-paimon paimon-clients paimon-jars lint-python lint-java
 
 PYTHON_LINT := $(LEASEGATE_TOOLS)/venvs/python-lint/bin
 
@@ -12,6 +12,12 @@ paimon-clients: paimon-jars ## Install pypaimon and Paimon for Java, for the tes
 	@$(NEED) python3
 	@scripts/venv pypaimon-2.1.0 tests/paimon/python/pypaimon-2.1.0.txt
 	@scripts/venv pypaimon-1.4.2 tests/paimon/python/pypaimon-1.4.2.txt
+
+interop: interop-paimon
+
+interop-paimon: build paimon-clients
+	@$(NEED) etcd
+	$(CARGO) test --workspace --locked --test paimon
 
 lint: lint-python lint-java
 

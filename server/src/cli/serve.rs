@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, Write};
 
-use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tonic::service::Routes;
 use tracing_subscriber::EnvFilter;
@@ -10,12 +9,15 @@ use tracing_subscriber::EnvFilter;
 use super::signals::Signals;
 use super::store::StoreFlags;
 use crate::lease::Leases;
+use crate::metadata::Metadata;
+use crate::paimon::PaimonArgs;
 use crate::sidecar::{Listener, Sidecar, bind_tcp};
 
 const EXAMPLES: &str = "\
 Examples:
   leasegate serve
   leasegate serve --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379
+  leasegate serve --upstream http://127.0.0.1:8080 --turns
   leasegate serve --listen unix:/run/leasegate.sock";
 
 /// Run a sidecar
@@ -49,6 +51,8 @@ pub struct Serve {
     log: String,
     #[command(flatten)]
     store: StoreFlags,
+    #[command(flatten)]
+    paimon: PaimonArgs,
 }
 
 impl Serve {
@@ -83,10 +87,18 @@ impl Serve {
             Some(_) => Leases::start(store.clone()),
             None => Leases::start_shared(store.clone()),
         };
+        let http = self
+            .paimon
+            .open(
+                &leases,
+                &Metadata::new(store.clone()),
+                self.store.data_dir(),
+            )
+            .await?;
         let sidecar = Sidecar {
             leases,
             grpc: Routes::default(),
-            http: Router::new(),
+            http,
             grpc_listeners,
             http_listener,
         };

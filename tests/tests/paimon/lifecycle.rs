@@ -1,0 +1,54 @@
+//! Each client creates, writes, alters, reads and time-travels, on append and primary-key tables.
+
+use std::process::Command;
+
+use leasegate_tests::paimon_clients::{java, output, pypaimon};
+use leasegate_tests::sidecar::Sidecar;
+
+use crate::rig::Catalog;
+
+const PYTHON: &str = "tests/paimon/python/lifecycle.py";
+
+async fn lives(mut client: Command, catalog: Catalog) {
+    let sidecar = catalog.sidecar.clone().start().await;
+    client.arg(sidecar.http());
+    assert_eq!(output(client).await, "ok\n");
+}
+
+#[tokio::test]
+async fn pypaimon_2_on_the_built_in_catalog() {
+    lives(pypaimon("2.1.0", PYTHON), Catalog::built_in()).await;
+}
+
+#[tokio::test]
+async fn pypaimon_1_on_the_built_in_catalog() {
+    lives(pypaimon("1.4.2", PYTHON), Catalog::built_in()).await;
+}
+
+#[tokio::test]
+async fn java_on_the_built_in_catalog() {
+    lives(java("client", "Lifecycle.java"), Catalog::built_in()).await;
+}
+
+#[tokio::test]
+async fn pypaimon_2_through_a_sidecar_to_an_upstream() {
+    lives(pypaimon("2.1.0", PYTHON), Catalog::upstream().await).await;
+}
+
+#[tokio::test]
+async fn java_through_a_sidecar_to_an_upstream() {
+    lives(java("client", "Lifecycle.java"), Catalog::upstream().await).await;
+}
+
+#[tokio::test]
+async fn the_example_writer_runs_on_a_sidecar_with_no_flags() {
+    let sidecar = Sidecar::embedded().await;
+    for rows in [2, 4] {
+        let mut writer = pypaimon("2.1.0", "examples/writer.py");
+        writer.arg(sidecar.http());
+        assert_eq!(
+            output(writer).await,
+            format!("demo.visits has {rows} rows\n")
+        );
+    }
+}
