@@ -1,0 +1,15 @@
+.PHONY: bench lint-curator
+
+LEASEGATE_BENCH_CLASSPATH ?= /usr/share/java/curator-recipes.jar
+
+bench: paimon-clients ## Measure Leasegate beside its peers; ARGS="--help" lists the workloads
+	@$(NEED) cargo cc protoc etcd redis curator
+	$(CARGO) build --workspace --locked --release --bins
+	$(CARGO) bench --workspace --locked --bench compare -- $(ARGS)
+
+lint: lint-curator
+
+lint-curator:
+	@$(NEED) curator
+	javac -Xlint:all,-path,-classfile -Werror -proc:none -d target/lint-java \
+	  -cp '$(LEASEGATE_BENCH_CLASSPATH)' tests/benches/compare/peers/*.java

@@ -1,0 +1,7 @@
+.PHONY: interop-grpcurl
+
+interop: interop-grpcurl
+
+interop-grpcurl: build
+	@$(NEED) grpcurl
+	$(CARGO) test --workspace --locked --test grpcurl

@@ -1,0 +1,157 @@
+//! Rates and times of the lease calls, beside the peers'. Within a repeat the subjects take turns.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use leasegate::cli::bench::load::Tally;
+use leasegate::cli::bench::workers::Probe;
+use leasegate_client::{Acquire, Client};
+use leasegate_tests::etcd::Etcd;
+
+use crate::peers::etcd::Use;
+use crate::peers::redis::{self, Redis};
+use crate::peers::zookeeper::{self, ZooKeeper};
+use crate::rig::{LEASEGATE, Rig, contenders, cyclers};
+
+pub const CYCLES: &str = "cycles a second";
+pub const HANDOFFS: &str = "hand-offs a second";
+
+const LOCKS: [Use; 3] = [Use::OwnTtl, Use::OwnTtlNoUnlock, Use::LongLived];
+
+pub async fn cycles(rig: &Rig) {
+    let (deployment, options) = (rig.deploy().await, &rig.options);
+    let mut others = None;
+    if rig.peers() {
+        others = Some(tokio::join!(Redis::start(), ZooKeeper::start()));
+    }
+    for _ in 0..options.repeats {
+        rig.rate(
+            CYCLES,
+            LEASEGATE,
+            cyclers(&[deployment.client()], options.clients),
+        )
+        .await;
+        for lock in LOCKS {
+            lock.rate(rig, CYCLES, deployment.etcd()).await;
+        }
+        if let Some((redis, zookeeper)) = &others {
+            rig.rate(CYCLES, redis::NAME, redis.workers(options.clients).await)
+                .await;
+            let rate = zookeeper
+                .rate(options.clients, 10 * options.warm_up, options.duration)
+                .await;
+            rig.record(CYCLES, zookeeper::NAME, rate);
+        }
+    }
+}
+
+pub async fn latency(rig: &Rig) {
+    let (deployment, warm_up) = (rig.deploy().await, rig.options.warm_up);
+    let record = |subject, tally: Tally| {
+        rig.record("median ms", subject, tally.millis_at(0.5));
+        rig.record("p99 ms", subject, tally.millis_at(0.99));
+    };
+    for _ in 0..rig.options.repeats {
+        record(
+            LEASEGATE,
+            rig.load(LEASEGATE, cyclers(&[deployment.client()], 1), warm_up)
+                .await,
+        );
+        for lock in LOCKS.into_iter().filter(|_| rig.peers()) {
+            let worker = lock.workers(rig, deployment.etcd(), 1).await;
+            record(lock.name(), rig.load(lock.name(), worker, warm_up).await);
+        }
+    }
+}
+
+/// Hand-offs a second, counted once the queue has had time to form.
+pub async fn handoff_rate(rig: &Rig, client: &Client, waiters: usize) -> f64 {
+    let warm_up = rig.options.warm_up + Duration::from_micros(250) * waiters as u32;
+    rig.load(LEASEGATE, contenders(client, waiters), warm_up)
+        .await
+        .rate()
+}
+
+pub async fn handoffs(rig: &Rig) {
+    let (deployment, options) = (rig.deploy().await, &rig.options);
+    for _ in 0..options.repeats {
+        rig.record(
+            HANDOFFS,
+            LEASEGATE,
+            handoff_rate(rig, &deployment.client(), options.clients).await,
+        );
+        let crowded = format!("{LEASEGATE}, {} queued", options.waiters);
+        rig.record(
+            HANDOFFS,
+            &crowded,
+            handoff_rate(rig, &deployment.client(), options.waiters).await,
+        );
+        Use::Contend.rate(rig, HANDOFFS, deployment.etcd()).await;
+    }
+}
+
+/// Workers that each check or renew a lease of their own, which outlasts the run.
+pub async fn probes(client: &Client, count: usize, renew: bool) -> Vec<Probe> {
+    let prefix = client.fresh_id();
+    let grant = |index| {
+        client
+            .grant(Acquire::new(format!("{}/{index}", &prefix[..8])).ttl(Duration::from_secs(3600)))
+    };
+    let grants = try_join_all((0..count).map(grant))
+        .await
+        .unwrap()
+        .into_iter();
+    grants
+        .map(|grant| Probe {
+            client: client.clone(),
+            token: grant.lease.token,
+            resource: grant.lease.resource,
+            renew,
+        })
+        .collect()
+}
+
+pub async fn check(rig: &Rig) {
+    let (deployment, metric) = (rig.deploy().await, "reads a second");
+    for _ in 0..rig.options.repeats {
+        rig.rate(
+            metric,
+            LEASEGATE,
+            probes(&deployment.client(), rig.options.clients, false).await,
+        )
+        .await;
+        Use::Get.rate(rig, metric, deployment.etcd()).await;
+    }
+}
+
+pub async fn embedded(rig: &Rig) {
+    let (sidecar, clients) = (rig.sidecar().start().await, rig.options.clients);
+    for _ in 0..rig.options.repeats {
+        rig.rate(CYCLES, LEASEGATE, cyclers(&[sidecar.client()], clients))
+            .await;
+        if rig.peers() {
+            let redis = Redis::start().await;
+            rig.rate(CYCLES, redis::NAME, redis.workers(clients).await)
+                .await;
+        }
+    }
+}
+
+pub async fn three_members(rig: &Rig) {
+    let etcd = Etcd::start(3).await;
+    // Like the peers, the sidecar is given the leader first.
+    let mut urls = etcd.urls();
+    urls.rotate_left(etcd.leader().await);
+    let sidecar = rig.sidecar().etcd(urls.join(",")).start().await;
+    for _ in 0..rig.options.repeats {
+        rig.rate(
+            CYCLES,
+            LEASEGATE,
+            cyclers(&[sidecar.client()], rig.options.clients),
+        )
+        .await;
+        for lock in [Use::OwnTtl, Use::LongLived] {
+            lock.rate(rig, CYCLES, &etcd).await;
+        }
+    }
+}
