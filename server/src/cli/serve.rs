@@ -1,15 +1,17 @@
 //! `leasegate serve`: from flags to a running sidecar.
 
 use std::io::{IsTerminal, Write};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tracing_subscriber::EnvFilter;
 
 use super::signals::Signals;
 use super::store::StoreFlags;
 use crate::lease::Leases;
-use crate::metadata::Metadata;
+use crate::metadata::{self, Collector, Metadata};
 use crate::paimon::PaimonArgs;
 use crate::sidecar::{Listener, Sidecar, bind_tcp};
 
@@ -49,6 +51,9 @@ pub struct Serve {
         default_value = "info"
     )]
     log: String,
+    /// How long dropped entities, replaced versions and request ids are kept
+    #[arg(long, env = "LEASEGATE_METADATA_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = retention)]
+    metadata_retention: Duration,
     #[command(flatten)]
     store: StoreFlags,
     #[command(flatten)]
@@ -87,17 +92,16 @@ impl Serve {
             Some(_) => Leases::start(store.clone()),
             None => Leases::start_shared(store.clone()),
         };
+        let metadata = Metadata::new(store.clone());
+        let collector = Collector::new(metadata.clone(), leases.client(), self.metadata_retention);
+        let _collector = AbortOnDropHandle::new(tokio::spawn(collector.run()));
         let http = self
             .paimon
-            .open(
-                &leases,
-                &Metadata::new(store.clone()),
-                self.store.data_dir(),
-            )
+            .open(&leases, &metadata, self.store.data_dir())
             .await?;
         let sidecar = Sidecar {
             leases,
-            grpc: Routes::default(),
+            grpc: Routes::new(metadata::Service::new(metadata).into_server()),
             http,
             grpc_listeners,
             http_listener,
@@ -107,6 +111,14 @@ impl Serve {
         sidecar
             .serve(announce, async { _ = signals.next().await })
             .await
+    }
+}
+
+/// A repeated write is applied once only while its request id is kept.
+fn retention(text: &str) -> Result<Duration, String> {
+    match super::target::duration(text)? {
+        retention if retention >= Duration::from_secs(1) => Ok(retention),
+        _ => Err("the retention must be at least 1s".into()),
     }
 }
 
