@@ -43,7 +43,7 @@ impl Etcd {
         Self::new(members, flags).run().await
     }
 
-    /// As [`Etcd::start`], with a [`Etcd::peer_proxy`] before each member.
+    /// As [`Etcd::start`], for a cluster that [`Etcd::isolate`] can partition.
     pub async fn start_behind_proxies(members: usize) -> Self {
         let mut etcd = Self::new(members, &[]);
         for member in &mut etcd.members {
@@ -99,8 +99,21 @@ impl Etcd {
         member.peer_proxy.as_ref().map_or_else(direct, Proxy::url)
     }
 
-    /// It carries the connections that other members open to this one.
-    pub fn peer_proxy(&self, member: usize) -> &Proxy {
+    /// Cuts a member off from its peers, both ways. Its clients still reach it.
+    pub fn isolate(&self, member: usize) {
+        // Each request between peers names its sender.
+        let sender = format!("x-peerurls: {}\r\n", self.peer_url(member));
+        for other in 0..self.size() {
+            self.peer_proxy(other).stall_those_saying(&sender);
+        }
+        self.peer_proxy(member).stall();
+    }
+
+    pub fn end_isolation(&self) {
+        (0..self.size()).for_each(|member| self.peer_proxy(member).heal());
+    }
+
+    fn peer_proxy(&self, member: usize) -> &Proxy {
         let proxy = self.members[member].peer_proxy.as_ref();
         proxy.expect("a cluster started behind proxies")
     }

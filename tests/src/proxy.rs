@@ -1,6 +1,7 @@
 //! A TCP proxy on loopback that can be made to misbehave.
 
 use std::net::SocketAddr;
+use std::sync::OnceLock;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -18,9 +19,11 @@ enum Mode {
     Refuse,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 struct Setting {
     mode: Mode,
+    /// The mode is for connections whose first bytes hold this text, in lower case.
+    only: String,
     /// How often the open connections have been cut.
     cuts: u64,
 }
@@ -39,6 +42,7 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let (setting, settings) = watch::channel(Setting {
             mode: Mode::Forward,
+            only: String::new(),
             cuts: 0,
         });
         Self {
@@ -71,6 +75,13 @@ impl Proxy {
         self.set(Mode::Stall);
     }
 
+    /// As [`Proxy::stall`], for the connections whose first request holds `text`, in any case.
+    pub fn stall_those_saying(&self, text: &str) {
+        self.setting.send_modify(|setting| {
+            (setting.mode, setting.only) = (Mode::Stall, text.to_lowercase());
+        });
+    }
+
     /// Closes every connection, and each new one until [`Proxy::heal`].
     pub fn cut(&self) {
         self.setting.send_modify(|setting| {
@@ -84,7 +95,8 @@ impl Proxy {
     }
 
     fn set(&self, mode: Mode) {
-        self.setting.send_modify(|setting| setting.mode = mode);
+        self.setting
+            .send_modify(|setting| (setting.mode, setting.only) = (mode, String::new()));
     }
 }
 
@@ -93,7 +105,7 @@ async fn accept(listener: TcpListener, target: SocketAddr, settings: watch::Rece
     loop {
         let (near, _) = listener.accept().await.expect("a connection");
         while connections.try_join_next().is_some() {}
-        let now = *settings.borrow();
+        let now = settings.borrow().clone();
         if now.mode != Mode::Refuse {
             connections.spawn(relay(near, target, settings.clone(), now.cuts));
         }
@@ -110,8 +122,9 @@ async fn relay(
     near.set_nodelay(true)?;
     far.set_nodelay(true)?;
     let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
-    let requests = pump(from_near, to_far, settings.clone(), false);
-    let replies = pump(from_far, to_near, settings.clone(), true);
+    let greeting = OnceLock::new();
+    let requests = pump(from_near, to_far, settings.clone(), &greeting, false);
+    let replies = pump(from_far, to_near, settings.clone(), &greeting, true);
     tokio::select! {
         biased;
         _ = settings.wait_for(|now| now.cuts != cuts) => Ok(()),
@@ -123,6 +136,7 @@ async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut settings: watch::Receiver<Setting>,
+    greeting: &OnceLock<String>,
     replies: bool,
 ) -> std::io::Result<()> {
     let mut buffer = vec![0; 16 << 10];
@@ -130,7 +144,12 @@ async fn pump(
     loop {
         // A reset is passed on like any other end, or swallowed like one.
         let count = from.read(&mut buffer).await.unwrap_or(0);
-        let flowing = settings.wait_for(|now| now.mode != Mode::Stall).await;
+        if !replies {
+            greeting.get_or_init(|| String::from_utf8_lossy(&buffer[..count]).to_lowercase());
+        }
+        let greeting = greeting.get().map_or("", String::as_str);
+        let flowing = |now: &Setting| now.mode != Mode::Stall || !greeting.contains(&now.only);
+        let flowing = settings.wait_for(flowing).await;
         let mode = flowing.map_err(std::io::Error::other)?.mode;
         broken |= mode == Mode::DropAll || (replies && mode == Mode::DropReplies);
         match (count, broken) {

@@ -55,6 +55,18 @@ async fn a_frozen_leader_is_outlived_from_a_follower() {
 }
 
 #[tokio::test]
+async fn a_leader_that_is_cut_off_from_its_peers_is_left() {
+    let etcd = Etcd::start_behind_proxies(3).await;
+    let leader = etcd.leader().await;
+    rides_out(&etcd, leader, |_| etcd.isolate(leader)).await;
+    assert_ne!(etcd.leader().await, leader);
+    let own_copy = etcd_client::GetOptions::new().with_serializable();
+    let mut isolated = etcd.client(leader).await;
+    let stale = isolated.get("/leasegate/w/last", Some(own_copy)).await;
+    assert_eq!(stale.unwrap().count(), 0, "the partition leaks");
+}
+
+#[tokio::test]
 async fn a_frozen_or_silent_member_is_left() {
     let etcd = Etcd::start(3).await;
     let follower = (etcd.leader().await + 1) % 3;

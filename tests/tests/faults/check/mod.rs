@@ -1,0 +1,95 @@
+//! The checkers. Each is a function of the history, tested on histories that it must refuse.
+
+pub mod commits;
+pub mod entity;
+pub mod holds;
+pub mod lease;
+mod linearizable;
+
+use std::fmt::{Debug, Write};
+use std::path::Path;
+
+use crate::history::{Call, History};
+
+/// Panics on any violation, after saving the history under `name`.
+pub fn all(history: &History, name: &str) {
+    println!("{}", summary(history));
+    let leases = history
+        .leases
+        .iter()
+        .map(|(name, calls)| (name, lease::check(calls)));
+    let entities = history
+        .entities
+        .iter()
+        .map(|(name, calls)| (name, entity::check(calls)));
+    let holds = history
+        .holds
+        .iter()
+        .map(|(name, holds)| (name, holds::check(holds)));
+    let tables = history
+        .tables
+        .iter()
+        .map(|(name, ledger)| (name, commits::check(ledger)));
+    let verdicts = leases.chain(entities).chain(holds).chain(tables);
+    let violations =
+        verdicts.filter_map(|(name, verdict)| Some(format!("{name}: {}", verdict.err()?)));
+    let violations = violations.collect::<Vec<_>>().join("\n");
+    if !violations.is_empty() {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{name}.txt"));
+        std::fs::write(&path, render(history)).expect("saving the history");
+        panic!("{violations}\nThe history is in {}", path.display());
+    }
+}
+
+fn summary(history: &History) -> String {
+    fn count<'a, Op: 'a>(calls: impl Iterator<Item = &'a Call<Op>>) -> String {
+        let (known, unknown): (Vec<_>, Vec<_>) = calls.partition(|call| call.answered.is_some());
+        format!("{} answered and {} unknown", known.len(), unknown.len())
+    }
+    let holds = || history.holds.values();
+    format!(
+        "faults: {}\nlease calls: {}\nentity calls: {}\ncommits: {}, making {} snapshots\n\
+         holds: {}, with {} writes let in and {} fenced off",
+        history.faults.len(),
+        count(history.leases.values().flatten()),
+        count(history.entities.values().flatten()),
+        count(history.tables.values().flat_map(|table| &table.attempts)),
+        history
+            .tables
+            .values()
+            .map(|table| table.published.len())
+            .sum::<usize>(),
+        holds().map(|holds| holds.beliefs.len()).sum::<usize>(),
+        holds().map(|holds| holds.writes.len()).sum::<usize>(),
+        holds().map(|holds| holds.fenced_off).sum::<usize>(),
+    )
+}
+
+fn render(history: &History) -> String {
+    let mut text = String::new();
+    let mut list = |title: &str, lines: &mut dyn Iterator<Item = &dyn Debug>| {
+        lines.for_each(|line| _ = writeln!(text, "{title}: {line:?}"));
+    };
+    fn each<T: Debug>(items: &[T]) -> impl Iterator<Item = &dyn Debug> {
+        items.iter().map(|item| item as &dyn Debug)
+    }
+    list("fault", &mut each(&history.faults));
+    for (name, calls) in &history.leases {
+        list(name, &mut each(calls));
+    }
+    for (name, calls) in &history.entities {
+        list(name, &mut each(calls));
+    }
+    for (name, holds) in &history.holds {
+        list(name, &mut each(&holds.beliefs).chain(each(&holds.writes)));
+    }
+    for (name, table) in &history.tables {
+        list(
+            name,
+            &mut each(&table.attempts)
+                .chain(each(&table.heads))
+                .chain(each(&table.published)),
+        );
+    }
+    text
+}

@@ -1,0 +1,73 @@
+//! Three etcd members and three sidecars, with a proxy on every link.
+
+use futures::future::join_all;
+use leasegate_tests::etcd::Etcd;
+use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sidecar::Sidecar;
+use tempfile::TempDir;
+
+use crate::traffic::Routes;
+
+pub const SIZE: usize = 3;
+
+pub struct Cluster {
+    pub sidecars: Vec<Sidecar>,
+    pub etcd: Etcd,
+    /// For each sidecar, its link to each member.
+    pub to_etcd: Vec<Vec<Proxy>>,
+    /// Clients live in two zones, so that some can be cut off while their rivals are not.
+    pub zones: Vec<Zone>,
+    _warehouse: TempDir,
+}
+
+/// A zone's links to each sidecar.
+pub struct Zone {
+    grpc: Vec<Proxy>,
+    http: Vec<Proxy>,
+}
+
+impl Zone {
+    pub fn links(&self) -> impl Iterator<Item = &Proxy> {
+        self.grpc.iter().chain(&self.http)
+    }
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let etcd = Etcd::start_behind_proxies(SIZE).await;
+        let warehouse = tempfile::tempdir().unwrap();
+        let links = |_| join_all((0..SIZE).map(|member| Proxy::to(etcd.address(member))));
+        let to_etcd = join_all((0..SIZE).map(links)).await;
+        let sidecars = join_all(to_etcd.iter().map(|links| {
+            let sidecar = Sidecar::builder().etcd(urls(links).join(","));
+            sidecar
+                .args(["--warehouse"])
+                .args([warehouse.path()])
+                .start()
+        }))
+        .await;
+        let zone = async |_| Zone {
+            grpc: join_all(sidecars.iter().map(|s| Proxy::to(s.address()))).await,
+            http: join_all(sidecars.iter().map(|s| Proxy::to(s.http_address()))).await,
+        };
+        Self {
+            zones: join_all((0..2).map(zone)).await,
+            sidecars,
+            etcd,
+            to_etcd,
+            _warehouse: warehouse,
+        }
+    }
+
+    pub fn routes(&self) -> Vec<Routes> {
+        let routes = |zone: &Zone| Routes {
+            grpc: urls(&zone.grpc),
+            http: urls(&zone.http),
+        };
+        self.zones.iter().map(routes).collect()
+    }
+}
+
+fn urls(links: &[Proxy]) -> Vec<String> {
+    links.iter().map(Proxy::url).collect()
+}

@@ -1,0 +1,168 @@
+//! Deals out faults. etcd has one deck and the sidecars another, so their faults overlap.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use leasegate_tests::proxy::Proxy;
+
+use crate::cluster::{Cluster, SIZE};
+use crate::history::Recorder;
+use crate::pause;
+
+#[derive(Debug, Clone, Copy)]
+enum Fault {
+    KillLeader,
+    FreezeLeader,
+    IsolateLeader,
+    FreezeFollower,
+    IsolateFollower,
+    MoveLeader,
+    KillEtcd,
+    KillSidecar,
+    FreezeSidecar,
+    /// Between a sidecar and all of etcd, which is compacted meanwhile.
+    SidecarToEtcd(Link),
+    /// Between a zone's clients and every sidecar.
+    ZoneToSidecars(Link),
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Link {
+    DropSilently,
+    LoseReplies,
+    Delay,
+    Cut,
+}
+
+const ETCD_DECK: &[Fault] = &[
+    Fault::KillLeader,
+    Fault::FreezeLeader,
+    Fault::IsolateLeader,
+    Fault::FreezeFollower,
+    Fault::IsolateFollower,
+    Fault::MoveLeader,
+    Fault::KillEtcd,
+];
+
+const SIDECAR_DECK: &[Fault] = &[
+    Fault::KillSidecar,
+    Fault::FreezeSidecar,
+    Fault::SidecarToEtcd(Link::DropSilently),
+    Fault::SidecarToEtcd(Link::LoseReplies),
+    Fault::SidecarToEtcd(Link::Delay),
+    Fault::SidecarToEtcd(Link::Cut),
+    Fault::ZoneToSidecars(Link::DropSilently),
+    Fault::ZoneToSidecars(Link::LoseReplies),
+    Fault::ZoneToSidecars(Link::Delay),
+];
+
+/// Goes on for `length`, and at least until every fault has been dealt once. All is healed after.
+pub async fn run(cluster: &Cluster, recorder: &Recorder, length: Duration, rng: &mut Rng) {
+    let play = async |deck: &[Fault], mut rng: Rng| {
+        let mut deck = deck.to_vec();
+        for dealt in 0.. {
+            if dealt >= deck.len() && recorder.now() >= length {
+                break;
+            }
+            if dealt % deck.len() == 0 {
+                rng.shuffle(&mut deck);
+            }
+            pause(&mut rng, 500..2000).await;
+            inflict(cluster, recorder, deck[dealt % deck.len()], &mut rng).await;
+        }
+    };
+    tokio::join!(play(ETCD_DECK, rng.fork()), play(SIDECAR_DECK, rng.fork()));
+}
+
+async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut Rng) {
+    let etcd = &cluster.etcd;
+    let (any, other) = (rng.usize(..SIZE), rng.usize(1..SIZE));
+    let target = match fault {
+        Fault::KillLeader | Fault::FreezeLeader | Fault::IsolateLeader | Fault::MoveLeader => {
+            etcd.leader().await
+        }
+        Fault::FreezeFollower | Fault::IsolateFollower => (etcd.leader().await + other) % SIZE,
+        Fault::ZoneToSidecars(_) => any % cluster.zones.len(),
+        _ => any,
+    };
+    // Mostly longer than the traffic's TTLs and etcd's election timeout.
+    let length = Duration::from_millis(rng.u64(800..3500));
+    recorder.fault(format!("{fault:?} on {target} for {length:?}"));
+    let lasts = tokio::time::sleep(length);
+    match fault {
+        Fault::KillLeader => {
+            etcd.kill(target);
+            lasts.await;
+            etcd.restart(target).await;
+        }
+        Fault::FreezeLeader | Fault::FreezeFollower => {
+            etcd.freeze(target);
+            lasts.await;
+            etcd.thaw(target);
+        }
+        Fault::IsolateLeader | Fault::IsolateFollower => {
+            etcd.isolate(target);
+            lasts.await;
+            etcd.end_isolation();
+        }
+        Fault::MoveLeader => {
+            let transfer = async {
+                let mut heir = etcd.client((target + other) % SIZE).await;
+                let heir = heir.status().await.ok()?.header()?.member_id();
+                etcd.client(target).await.move_leader(heir).await.ok()
+            };
+            // It fails if an election gets in first, which is a leader change too.
+            let _ = tokio::time::timeout(length, transfer).await;
+        }
+        Fault::KillEtcd => {
+            etcd.kill_all();
+            lasts.await;
+            etcd.restart_all().await;
+        }
+        Fault::KillSidecar => {
+            let sidecar = &cluster.sidecars[target];
+            assert_eq!(sidecar.process().status(), None, "it had ended by itself");
+            sidecar.kill();
+            lasts.await;
+            sidecar.restart().await;
+        }
+        Fault::FreezeSidecar => {
+            cluster.sidecars[target].freeze();
+            lasts.await;
+            cluster.sidecars[target].thaw();
+        }
+        Fault::SidecarToEtcd(link) => {
+            cluster.to_etcd[target]
+                .iter()
+                .for_each(|proxy| link.spoil(proxy));
+            lasts.await;
+            // The other deck may have etcd down just now.
+            let _ = tokio::time::timeout(Duration::from_millis(300), compact(cluster, any)).await;
+            cluster.to_etcd[target].iter().for_each(Proxy::heal);
+        }
+        Fault::ZoneToSidecars(link) => {
+            cluster.zones[target]
+                .links()
+                .for_each(|proxy| link.spoil(proxy));
+            lasts.await;
+            cluster.zones[target].links().for_each(Proxy::heal);
+        }
+    }
+}
+
+async fn compact(cluster: &Cluster, member: usize) -> Option<()> {
+    let mut client = cluster.etcd.client(member).await;
+    let revision = client.get("any", None).await.ok()?.header()?.revision();
+    client.compact(revision, None).await.ok().map(drop)
+}
+
+impl Link {
+    fn spoil(self, proxy: &Proxy) {
+        match self {
+            Self::DropSilently => proxy.drop_silently(),
+            Self::LoseReplies => proxy.lose_replies(),
+            Self::Delay => proxy.stall(),
+            Self::Cut => proxy.cut(),
+        }
+    }
+}

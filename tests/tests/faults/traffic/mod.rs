@@ -1,0 +1,155 @@
+//! Clients of every kind, which write down what they see.
+
+mod commits;
+mod entities;
+mod leases;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use fastrand::Rng;
+use leasegate_client::Client;
+use leasegate_tests::process::eventually;
+use tokio::task::JoinSet;
+
+use crate::history::{History, Recorder};
+
+/// The URLs by which some clients reach each sidecar.
+#[derive(Clone)]
+pub struct Routes {
+    pub grpc: Vec<String>,
+    pub http: Vec<String>,
+}
+
+/// One client.
+struct Actor {
+    routes: Routes,
+    rng: Rng,
+    recorder: Recorder,
+    shared: Arc<Shared>,
+    successes: Arc<AtomicU64>,
+}
+
+#[derive(Default)]
+struct Shared {
+    stop: AtomicBool,
+    last_id: AtomicU64,
+}
+
+impl Actor {
+    /// Pauses, which keeps the traffic light, and says whether to go on.
+    async fn goes_on(&mut self) -> bool {
+        crate::pause(&mut self.rng, 10..120).await;
+        !self.shared.stop.load(Ordering::Relaxed)
+    }
+
+    fn unique(&self) -> u64 {
+        self.shared.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    fn succeeded(&self) {
+        self.successes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// An SDK client that knows every sidecar, in an order of its own.
+    fn client(&mut self) -> Client {
+        let mut endpoints = self.routes.grpc.clone();
+        self.rng.shuffle(&mut endpoints);
+        Client::builder(&endpoints.join(",")).lazy().unwrap()
+    }
+}
+
+pub struct Traffic {
+    zones: Vec<Routes>,
+    recorder: Recorder,
+    shared: Arc<Shared>,
+    tasks: JoinSet<()>,
+    successes: Vec<(&'static str, Arc<AtomicU64>)>,
+    tables: Vec<commits::Table>,
+}
+
+impl Traffic {
+    /// Returns once every client has had a success.
+    pub async fn start(zones: Vec<Routes>, rng: &mut Rng) -> Self {
+        let mut traffic = Self {
+            tables: commits::create_tables(&zones[0].http[0]).await,
+            zones,
+            recorder: Recorder::new(),
+            shared: Arc::default(),
+            tasks: JoinSet::new(),
+            successes: Vec::new(),
+        };
+        let client = Client::connect(&traffic.zones[0].grpc[0]).await.unwrap();
+        for group in 0..2 {
+            let open = entities::create(&client, &format!("open-{group}")).await;
+            let guarded = entities::create(&client, &format!("guarded-{group}")).await;
+            let (table, known) = (traffic.tables[group].clone(), leases::Known::default());
+            for _ in 0..3 {
+                let resource = format!("resource-{group}");
+                traffic.spawn("lease caller", rng, |actor| {
+                    leases::call(actor, resource, known.clone())
+                });
+                traffic.spawn("optimistic writer", rng, |actor| {
+                    entities::alter_freely(actor, open.clone())
+                });
+                traffic.spawn("holder", rng, |actor| {
+                    entities::hold_and_alter(actor, guarded.clone())
+                });
+                traffic.spawn("committer", rng, |actor| {
+                    commits::commit(actor, table.clone())
+                });
+                // Rivals live in different zones.
+                traffic.zones.rotate_left(1);
+            }
+        }
+        traffic.await_progress().await;
+        traffic
+    }
+
+    fn spawn<F>(&mut self, kind: &'static str, rng: &mut Rng, act: impl FnOnce(Actor) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let successes = Arc::<AtomicU64>::default();
+        self.successes.push((kind, successes.clone()));
+        self.tasks.spawn(act(Actor {
+            routes: self.zones[0].clone(),
+            rng: rng.fork(),
+            recorder: self.recorder.clone(),
+            shared: self.shared.clone(),
+            successes,
+        }));
+    }
+
+    pub fn recorder(&self) -> Recorder {
+        self.recorder.clone()
+    }
+
+    /// Waits until every client has had one more success.
+    async fn await_progress(&mut self) {
+        let counts = self
+            .successes
+            .iter()
+            .map(|(_, count)| count.load(Ordering::Relaxed));
+        for (before, (kind, count)) in Vec::from_iter(counts).into_iter().zip(&self.successes) {
+            eventually(&format!("every {kind} to get through"), async || {
+                if let Some(ended) = self.tasks.try_join_next() {
+                    panic!("a client ended: {ended:?}");
+                }
+                (count.load(Ordering::Relaxed) > before).then_some(())
+            })
+            .await;
+        }
+    }
+
+    /// Call it once the faults are over: it requires progress of every client.
+    pub async fn finish(mut self) -> History {
+        self.await_progress().await;
+        self.shared.stop.store(true, Ordering::Relaxed);
+        self.tasks.join_all().await;
+        for table in &self.tables {
+            commits::audit(table, &self.zones[0].http, &self.recorder).await;
+        }
+        self.recorder.with(std::mem::take)
+    }
+}
