@@ -10,3 +10,5 @@ pub mod metadata;
 pub mod paimon;
 pub mod sidecar;
 pub mod store;
+pub mod telemetry;
+pub mod ui;

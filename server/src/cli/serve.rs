@@ -1,12 +1,11 @@
 //! `leasegate serve`: from flags to a running sidecar.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
-use tracing_subscriber::EnvFilter;
 
 use super::signals::Signals;
 use super::store::StoreFlags;
@@ -14,6 +13,8 @@ use crate::lease::Leases;
 use crate::metadata::{self, Collector, Metadata};
 use crate::paimon::PaimonArgs;
 use crate::sidecar::{Listener, Sidecar, bind_tcp};
+use crate::telemetry::{TelemetryArgs, requests};
+use crate::ui;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,14 +44,6 @@ pub struct Serve {
         default_value = "127.0.0.1:7421"
     )]
     http: String,
-    /// What to log: a level such as debug, or a tracing filter
-    #[arg(
-        long,
-        env = "LEASEGATE_LOG",
-        value_name = "FILTER",
-        default_value = "info"
-    )]
-    log: String,
     /// How long dropped entities, replaced versions and request ids are kept
     #[arg(long, env = "LEASEGATE_METADATA_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = retention)]
     metadata_retention: Duration,
@@ -58,19 +51,17 @@ pub struct Serve {
     store: StoreFlags,
     #[command(flatten)]
     paimon: PaimonArgs,
+    #[command(flatten)]
+    telemetry: TelemetryArgs,
 }
 
 impl Serve {
     pub async fn run(self) -> Result<(), String> {
-        let filter = EnvFilter::try_new(&self.log).map_err(|error| format!("--log: {error}"))?;
-        (tracing_subscriber::fmt().with_env_filter(filter))
-            .with_writer(std::io::stderr)
-            .with_ansi(std::io::stderr().is_terminal())
-            .init();
+        let telemetry = self.telemetry.start()?;
         let mut signals = Signals::interrupts().map_err(|failure| failure.message)?;
         allow_many_connections();
 
-        let store = self.store.open().await?;
+        let store = telemetry.watch(self.store.open().await?, self.store.data_dir().is_none());
         let mut grpc_listeners = Vec::new();
         for address in &self.listen {
             grpc_listeners.push(Listener::bind(address).await?);
@@ -99,18 +90,22 @@ impl Serve {
             .paimon
             .open(&leases, &metadata, self.store.data_dir())
             .await?;
+        let http =
+            requests::paimon(http).merge(ui::router(leases.clone(), self.telemetry.jaeger_ui));
         let sidecar = Sidecar {
             leases,
-            grpc: Routes::new(metadata::Service::new(metadata).into_server()),
+            grpc: requests::metadata(Routes::new(metadata::Service::new(metadata).into_server())),
             http,
             grpc_listeners,
             http_listener,
         };
         // A closed stdout is no reason not to serve.
         let announce = || _ = writeln!(std::io::stdout(), "{banner}");
-        sidecar
+        let served = sidecar
             .serve(announce, async { _ = signals.next().await })
-            .await
+            .await;
+        telemetry.flush().await;
+        served
     }
 }
 

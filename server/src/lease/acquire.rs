@@ -11,6 +11,7 @@ use super::record::{Held, Record};
 use super::{LeaseKeys, Leases, limits, rules};
 use crate::error::Failure;
 use crate::store::Revision;
+use crate::telemetry::trace;
 
 /// A repeat finds its own lease, which then ends before it can be adopted: it starts over.
 const MAX_ROUNDS: usize = 4;
@@ -45,7 +46,9 @@ impl Leases {
         if !repeatable {
             record.request_id = uuid::Uuid::new_v4().simple().to_string();
         }
-        record.traceparent = traceparent(&tracing::Span::current());
+        if trace::is_on() {
+            record.traceparent = traceparent(&tracing::Span::current());
+        }
         let record = record.stamped(SystemTime::now());
         let keys = LeaseKeys::new(&resource);
         let queues = wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace;
@@ -102,6 +105,7 @@ impl Leases {
         for _ in 0..MAX_ROUNDS {
             let tried = self.0.store.txn(rules::try_grant(keys, request)).await?;
             if tried.succeeded {
+                self.0.lag.wrote(tried.revision, self.0.clock);
                 return Ok(Acquired::Granted(granted(request.clone(), tried.revision)));
             }
             match rules::held(&tried) {

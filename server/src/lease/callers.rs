@@ -1,7 +1,8 @@
-//! The calls that wait on this sidecar, and the streams that watch it.
+//! Who follows this sidecar's mirror: waiting calls, watch streams and the status page's timeline.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use leasegate_proto::v1::WatchResponse;
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -10,6 +11,9 @@ use super::keys::WaiterId;
 use super::mirror::Observer;
 use super::record::{Held, Record};
 use super::rules::Place;
+use super::timeline::{Ending, Hold, Timeline};
+use crate::store::Revision;
+use crate::telemetry::metrics::METRICS;
 
 /// A release that is passing the lease to a call. `None` means that it did not, and a dropped
 /// sender that the outcome is unknown.
@@ -32,6 +36,7 @@ pub(super) struct Callers {
     count: usize,
     last_call: u64,
     watchers: Vec<(String, mpsc::Sender<Arc<WatchResponse>>)>,
+    pub timeline: Timeline,
 }
 
 impl Callers {
@@ -101,6 +106,27 @@ impl Observer for Callers {
     fn wake(&mut self, resource: &str, waiter: WaiterId) {
         self.of(resource, waiter)
             .for_each(|call| call.wake.notify_one());
+    }
+
+    fn ended(&mut self, resource: &Arc<str>, value: Box<[u8]>, token: Revision, ending: Ending) {
+        let ended = SystemTime::now();
+        if let Some(since) = Record::read_since(&value) {
+            METRICS.hold.observe(
+                ended
+                    .duration_since(since)
+                    .unwrap_or_default()
+                    .as_secs_f64(),
+            );
+        }
+        self.timeline.add(
+            resource,
+            Hold {
+                value,
+                token,
+                ended,
+                ending,
+            },
+        );
     }
 
     /// A watcher whose queue is full is dropped, which its stream reports.

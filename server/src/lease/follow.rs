@@ -8,8 +8,9 @@ use futures::stream::FuturesUnordered;
 use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::rules::{self, Overdue};
-use super::{Inner, LeaseKeys, State, keys};
+use super::{Inner, LeaseKeys, State, keys, observe};
 use crate::store::{KeyValue, Revision, StoreError};
+use crate::telemetry::metrics::METRICS;
 
 const LIST_PAGE: usize = 2000;
 const RETRY: Duration = Duration::from_millis(200);
@@ -69,6 +70,7 @@ impl Inner {
         let mut state = self.state();
         let before = state.mirror.next_timer();
         change(&mut state);
+        self.lag.mirrored(state.mirror.revision(), self.clock);
         let after = state.mirror.next_timer();
         if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
             self.timer_moved.notify_one();
@@ -111,10 +113,13 @@ impl Inner {
             .store
             .txn(rules::expire(&LeaseKeys::new(resource), &overdue))
             .await;
-        if let (Ok(true), Overdue::Lease(lease)) = (result.map(|result| result.succeeded), overdue)
-        {
-            tracing::debug!(?resource, holder = ?lease.record.holder, token = lease.token, "lease expired");
-            let _ = self.expired.send(lease.into_lease(resource));
+        match (result.is_ok_and(|result| result.succeeded), overdue) {
+            (true, Overdue::Lease(lease)) => {
+                observe::lost(resource, &lease, "expired");
+                let _ = self.expired.send(lease.into_lease(resource));
+            }
+            (true, Overdue::Waiter { .. }) => _ = METRICS.lapsed_waiters.inc(),
+            _ => {}
         }
     }
 }

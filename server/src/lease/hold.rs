@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::acquire::granted;
 use super::record::{Held, Record};
 use super::rules::{self, Place};
-use super::{LeaseKeys, Leases, State, limits};
+use super::{LeaseKeys, Leases, State, limits, observe};
 use crate::error::Failure;
 use crate::store::{Revision, StoreError};
 
@@ -56,6 +56,7 @@ impl Leases {
         if !result.succeeded {
             return Ok(None);
         }
+        self.0.lag.wrote(result.revision, self.0.clock);
         let ttl = known.or_else(|| rules::held(&result).map(|held| held.record.ttl()));
         let ttl = ttl.ok_or_else(|| Failure::unknown("the store did not return the lease"))?;
         Ok(Some(Renewed {
@@ -175,6 +176,13 @@ impl Leases {
             .store
             .txn(rules::revoke(&LeaseKeys::new(resource), &lease, now))
             .await?;
+        if revoked.succeeded {
+            observe::lost(
+                resource,
+                &lease,
+                if now { "revoked_now" } else { "revoked" },
+            );
+        }
         Ok(revoked.succeeded.then_some(lease))
     }
 }

@@ -5,15 +5,19 @@ mod callers;
 mod follow;
 mod hold;
 pub mod keys;
+mod lag;
 pub mod limits;
 mod list;
 pub mod mirror;
+mod observe;
 mod queue;
 mod record;
 pub mod rules;
 mod service;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -31,6 +35,7 @@ pub use self::keys::{LeaseKeys, escape, unescape};
 use self::mirror::Mirror;
 pub use self::record::{Held, Record};
 pub use self::service::LeaseServer;
+pub use self::timeline::{Ending, Hold};
 use crate::error::Failure;
 use crate::store::{Op, Priority, SharedStore, Txn};
 
@@ -43,6 +48,7 @@ struct Inner {
     clock: Clock,
     stagger: Duration,
     state: Mutex<State>,
+    lag: lag::Lag,
     timer_moved: Notify,
     /// Whether the mirror has been filled.
     synced: watch::Sender<bool>,
@@ -84,6 +90,7 @@ impl Leases {
             clock,
             stagger,
             state: Mutex::default(),
+            lag: lag::Lag::default(),
             timer_moved: Notify::new(),
             synced: watch::Sender::new(false),
             expired: broadcast::Sender::new(1024),

@@ -12,11 +12,13 @@ use super::acquire::{Acquired, OnTimeout, granted};
 use super::callers::{CallId, Caller, Offer};
 use super::limits::{MAX_WAITERS, WAITER_LIFE};
 use super::mirror::Step;
+use super::observe::Wait;
 use super::record::{Held, Record};
 use super::rules::{self, Place};
 use super::{LeaseKeys, Leases, State};
 use crate::error::Failure;
 use crate::store::{Revision, Txn, TxnResult};
+use crate::telemetry::trace;
 
 /// Waiting calls on one sidecar, over all resources.
 const MAX_CALLS: usize = 200_000;
@@ -41,6 +43,7 @@ pub(super) struct Queued<'a> {
     /// Whether a write that would grant this request went unanswered.
     in_doubt: bool,
     leaves_on_drop: bool,
+    observed: Wait,
 }
 
 enum Next {
@@ -54,15 +57,16 @@ impl<'a> Queued<'a> {
         leases: &'a Leases,
         resource: &'a str,
         keys: &'a LeaseKeys,
-        request: Record,
+        mut request: Record,
         repeatable: bool,
     ) -> Result<Self, Failure> {
-        let (id, request, wake) = (
-            request.waiter_id(),
-            Arc::new(request),
-            Arc::<Notify>::default(),
-        );
+        let (id, wake) = (request.waiter_id(), Arc::<Notify>::default());
         let State { mirror, callers } = &mut *leases.0.state();
+        // A repeat has been waiting since its place was taken.
+        if let Some(earlier) = mirror.waiter(resource, id) {
+            request.since_ms = earlier.since_ms;
+        }
+        let request = Arc::new(request);
         let waiting = mirror
             .waiter_count(resource)
             .max(callers.waiting_for(resource));
@@ -97,6 +101,7 @@ impl<'a> Queued<'a> {
             beaten: leases.0.clock.now(),
             in_doubt: false,
             leaves_on_drop: !repeatable,
+            observed: Wait::begin(),
         })
     }
 
@@ -132,6 +137,7 @@ impl<'a> Queued<'a> {
             Ok(None) => self.give_up(on_timeout).await,
             Err(failure) => Err(failure),
         };
+        self.observed.end(&self.request, &outcome, on_timeout);
         self.leaves_on_drop &= outcome.is_err();
         outcome.map_err(|failure| match self.in_doubt {
             true => Failure::unknown(failure.message),
@@ -142,6 +148,8 @@ impl<'a> Queued<'a> {
     async fn wait_for_turn(&mut self, deadline: Moment) -> Result<Option<Held>, Failure> {
         let last_chance = deadline.max(self.now()) + CATCH_UP;
         loop {
+            self.observed
+                .note_holder(self.leases, self.resource, &self.request);
             let now = self.now();
             let stopping = self.leases.0.draining.is_cancelled();
             let stays = !stopping && now < deadline;
@@ -247,8 +255,8 @@ impl<'a> Queued<'a> {
     async fn beat(&mut self) -> Result<(), Failure> {
         let sent = self.now();
         if let Some(place) = self.place {
-            self.txn(rules::beat_place(self.keys, place, &self.request))
-                .await?;
+            let beat = rules::beat_place(self.keys, place, &self.request);
+            trace::quietly(self.txn(beat)).await?;
         }
         self.beaten = sent;
         Ok(())

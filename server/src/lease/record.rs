@@ -69,6 +69,23 @@ impl Record {
         since.unwrap_or(SystemTime::UNIX_EPOCH)
     }
 
+    /// [`since`](Self::since) of an encoded record, without copying its texts.
+    pub fn read_since(value: &[u8]) -> Option<SystemTime> {
+        #[derive(Message)]
+        struct Stamp {
+            #[prost(uint64, tag = "4")]
+            since_ms: u64,
+        }
+        let since_ms = Stamp::decode(value).ok()?.since_ms;
+        Some(
+            Self {
+                since_ms,
+                ..Self::default()
+            }
+            .since(),
+        )
+    }
+
     pub fn waiter_id(&self) -> WaiterId {
         WaiterId::of(&self.holder, &self.request_id)
     }

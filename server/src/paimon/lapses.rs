@@ -7,6 +7,7 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::rules::{self, LEASE_OPTION};
 use crate::lease::Leases;
+use crate::telemetry::metrics::METRICS;
 
 /// Logs each commit lease that this sidecar expires, until its lease service ends.
 pub fn log(leases: &Leases) -> impl Future<Output = ()> + use<> {
@@ -21,6 +22,7 @@ pub fn log(leases: &Leases) -> impl Future<Output = ()> + use<> {
             let Some(table) = rules::labelled_table(&lease.label) else {
                 continue;
             };
+            METRICS.lapsed_turns.inc();
             let millis = rules::lease_millis(from_wire(lease.ttl).unwrap_or_default());
             tracing::warn!(
                 table,

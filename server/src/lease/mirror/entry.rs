@@ -17,10 +17,14 @@ const RETRY: Duration = Duration::from_millis(500);
 /// A key that expires. The value stays encoded, which is a third of the memory.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Aging {
-    value: Box<[u8]>,
+    pub value: Box<[u8]>,
     pub written: Revision,
     pub life: Duration,
     due: Moment,
+    /// Whether `due` is the time to repeat an expiry.
+    expiring: bool,
+    /// Counted only while tracing.
+    pub renewals: u8,
 }
 
 impl Aging {
@@ -30,6 +34,8 @@ impl Aging {
             written: entry.mod_revision,
             life,
             due: now + life,
+            expiring: false,
+            renewals: 0,
         }
     }
 
@@ -41,11 +47,24 @@ impl Aging {
         self.due <= now
     }
 
+    pub fn due(&self) -> Moment {
+        if self.expiring {
+            Moment::default()
+        } else {
+            self.due
+        }
+    }
+
+    /// Whether it has gone unchanged for its whole life.
+    pub fn ran_out(&self, now: Moment) -> bool {
+        self.due() <= now
+    }
+
     /// Whether to expire it now; if so, it is not due again for a while.
     fn take_if_due(&mut self, now: Moment, delay: Duration) -> bool {
         let due = self.due + delay <= now;
         if due {
-            self.due = now + RETRY;
+            (self.due, self.expiring) = (now + RETRY, true);
         }
         due
     }
@@ -104,6 +123,10 @@ impl Entry {
         Some(Place { created, id })
     }
 
+    pub fn waiter(&self, id: WaiterId) -> Option<&Aging> {
+        self.queue.as_ref()?.waiters.get(&self.place_of(id)?)
+    }
+
     pub fn waiters(&self) -> impl Iterator<Item = (&Place, &Aging)> {
         self.queue.iter().flat_map(|queue| &queue.waiters)
     }
@@ -147,7 +170,7 @@ impl Entry {
             Part::Beat => {
                 self.beat = entry.mod_revision;
                 if let Some(lease) = &mut self.lease {
-                    lease.due = now + lease.life;
+                    (lease.due, lease.expiring) = (now + lease.life, false);
                     change.due = Some(lease.due);
                 }
             }

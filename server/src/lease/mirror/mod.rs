@@ -1,6 +1,7 @@
 //! A sidecar's copy of the lease keys, and what it concludes from them. No I/O happens here.
 
 mod entry;
+mod glance;
 #[cfg(test)]
 mod tests;
 
@@ -13,9 +14,11 @@ use leasegate_client::Moment;
 use leasegate_proto::v1::{Change, WatchResponse};
 
 use self::entry::{Aging, Entry};
+pub use self::glance::Glance;
 use super::keys::{self, Part, WaiterId};
 use super::record::{Held, Record};
 use super::rules::{Overdue, Place};
+use super::timeline::Ending;
 use crate::store::{Event, KeyValue, Revision};
 
 /// Told what a change to the mirror means.
@@ -25,6 +28,10 @@ pub trait Observer {
 
     /// `describe` gives the event for watchers. It is not free, so it is left to the observer.
     fn changed(&mut self, _resource: &str, _describe: &dyn Fn() -> WatchResponse) {}
+
+    /// A lease is gone. `value` is its encoded record, handed over so that it need not be copied.
+    #[allow(clippy::boxed_local)]
+    fn ended(&mut self, _resource: &Arc<str>, _value: Box<[u8]>, _token: Revision, _how: Ending) {}
 }
 
 impl Observer for () {}
@@ -130,6 +137,14 @@ impl Mirror {
             observer.changed(resource, &|| {
                 describe(ended, resource, old.record(), old.written)
             });
+            if part == Part::Lease {
+                let how = match ended {
+                    Change::Revoked => Ending::Revoked,
+                    _ if old.ran_out(now) => Ending::Expired,
+                    _ => Ending::Released,
+                };
+                observer.ended(&name, old.value, old.written, how);
+            }
         }
         if let Some(new) = new {
             let record = || Record::read(&new.value);

@@ -8,6 +8,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::session;
 use crate::lease::Leases;
+use crate::telemetry::trace;
 
 pub type LeaseServer = LeaseServiceServer<Leases>;
 
@@ -15,12 +16,17 @@ type Answer<T> = Result<Response<T>, Status>;
 
 /// Dispatches a unary request as the `Call` of this name, and unwraps the `Reply` of the same name.
 macro_rules! unary {
-    ($leases:expr, $kind:ident, $request:expr) => {
-        match $leases.dispatch(Call::$kind($request.into_inner())).await? {
+    ($leases:expr, $kind:ident, $request:expr) => {{
+        let (headers, _, request) = $request.into_parts();
+        let sent = headers
+            .get(trace::HEADER)
+            .and_then(|value| value.to_str().ok());
+        let call = $leases.dispatch_from(Call::$kind(request), sent.or(Some("")));
+        match call.await? {
             Reply::$kind(reply) => Ok(Response::new(reply)),
             _ => Err(Status::internal("the reply does not match the call")),
         }
-    };
+    }};
 }
 
 #[tonic::async_trait]

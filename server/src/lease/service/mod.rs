@@ -1,5 +1,5 @@
 //! `LeaseService`. Unary calls, the Session stream and the in-process client all go through
-//! [`Leases::dispatch`].
+//! [`Leases::dispatch_from`].
 
 mod grpc;
 mod session;
@@ -8,11 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use leasegate_client::Client;
 use leasegate_client::transport::{Call, Reply, Transport};
 use leasegate_proto::{to_wire, v1};
+use tracing::Instrument;
 
 pub use self::grpc::LeaseServer;
+use super::observe::Observed;
 use super::{Acquired, Leases, OnTimeout};
 use crate::error::Failure;
 
@@ -22,8 +25,24 @@ impl Leases {
         Client::over(vec![Arc::new(self.clone())], self.0.clock)
     }
 
-    /// Answers one call.
+    /// Answers a call from inside this process.
     pub async fn dispatch(&self, call: Call) -> Result<Reply, Failure> {
+        self.dispatch_from(call, None).await
+    }
+
+    /// Answers a call. `traceparent` is what a remote caller sent, which may be empty.
+    pub fn dispatch_from(
+        &self,
+        call: Call,
+        traceparent: Option<&str>,
+    ) -> impl Future<Output = Result<Reply, Failure>> + use<'_> {
+        let observed = Observed::begin(self, &call, traceparent);
+        self.answer(call)
+            .instrument(observed.span.clone())
+            .inspect(|reply| observed.end(reply))
+    }
+
+    async fn answer(&self, call: Call) -> Result<Reply, Failure> {
         Ok(match call {
             // Boxed, or every renewal's future would be as large as an Acquire's.
             Call::Acquire(request) => Reply::Acquire(Box::pin(self.answer_acquire(request)).await?),

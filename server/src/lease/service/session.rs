@@ -101,13 +101,14 @@ impl Session {
                 biased;
                 Some((id, kind, reply)) = unconstrained(calls.next()) => self.finished(id, kind, reply),
                 request = requests.message(), if reads => match request {
-                    Ok(Some(SessionRequest { id, call, .. })) => {
+                    Ok(Some(SessionRequest { id, call, traceparent })) => {
                         if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
                             let leases = &leases;
                             calls.push(async move {
+                                let sent = Some(traceparent.as_str());
                                 let reply = match stop {
-                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch(call)), stop).await.ok(),
-                                    None => Some(leases.dispatch(call).await),
+                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch_from(call, sent)), stop).await.ok(),
+                                    None => Some(leases.dispatch_from(call, sent).await),
                                 };
                                 (id, kind, reply)
                             });

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
-use super::{Adapter, is_new, log_unreleased, unpublished};
+use tracing::Instrument;
+
+use super::{Adapter, is_new, log_unreleased, observe, unpublished};
 use crate::lease::Held;
 use crate::paimon::{
     Caller, Commit, History, Identifier, Outcome, RestError, Snapshot, Table, rules,
@@ -34,10 +36,11 @@ impl Adapter {
             commit,
         };
         let outcome = match self.settings.turn(&table.options)? {
-            Some(length) => attempt.in_turn(length).await?,
-            None => attempt.without_turns().await?,
+            Some(length) => attempt.in_turn(length).await,
+            None => attempt.without_turns().await,
         };
-        Ok(matches!(outcome, Outcome::Published | Outcome::Replayed))
+        observe::committed(&outcome);
+        Ok(matches!(outcome?, Outcome::Published | Outcome::Replayed))
     }
 }
 
@@ -133,6 +136,13 @@ impl Attempt<'_> {
     }
 
     async fn send_on(&self, lease: &mut Held) -> Result<Outcome, RestError> {
+        let span = observe::of_lease("publish", lease);
+        let outcome = self.publish_under(lease).instrument(span.clone()).await;
+        observe::published(&span, self.commit, &outcome);
+        outcome
+    }
+
+    async fn publish_under(&self, lease: &mut Held) -> Result<Outcome, RestError> {
         if self.adapter.catalog.fences() {
             return self.publish(lease.token).await;
         }

@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tracing::{Instrument, Span};
 
-use super::{Adapter, is_new};
+use super::{Adapter, is_new, observe};
 use crate::paimon::rules::{self, LOCK_OPTION};
 use crate::paimon::{Caller, Identifier, RestError, Snapshot, Table};
 
@@ -100,7 +101,12 @@ impl Adapter {
             );
             return Ok(LockAnswer::default());
         }
-        let renewed = self.leases.renew(&table.resource, lease.token).await?;
+        let span = match self.leases.traces_renewal(&table.resource, lease.token) {
+            true => observe::of_lease("renew", &lease),
+            false => Span::none(),
+        };
+        let renew = self.leases.renew(&table.resource, lease.token);
+        let renewed = renew.instrument(span).await?;
         Ok(renewed.map_or_else(LockAnswer::default, |renewed| {
             LockAnswer::granted(user, renewed.ttl, None)
         }))
@@ -120,7 +126,13 @@ impl Adapter {
         match self.own_lease(&table, user).await? {
             // By now the lease may be that of the writer's next commit.
             Some(_) if caller.gone.is_cancelled() => Ok(false),
-            Some(lease) => Ok(self.end_lease(caller, &table.resource, lease).await?),
+            Some(lease) => {
+                let span = observe::of_lease("release", &lease);
+                Ok(self
+                    .end_lease(caller, &table.resource, lease)
+                    .instrument(span)
+                    .await?)
+            }
             None => {
                 self.leases.leave_queue(&table.resource, user, user).await?;
                 Ok(false)

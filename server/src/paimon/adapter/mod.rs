@@ -6,6 +6,7 @@
 mod commit;
 mod forward;
 mod locks;
+mod observe;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use leasegate_proto::{to_wire, v1};
+use tracing::Instrument;
 
 pub use self::locks::{LockAnswer, LockRequest};
 use super::{Caller, Catalog, Identifier, ResourceType, RestError, Settings, Table, rules};
@@ -75,12 +77,14 @@ impl Adapter {
             wait: Some(to_wire(wait)),
             label: rules::label(&table.name),
         };
-        Ok(
-            match self.leases.acquire(request, OnTimeout::KeepPlace).await? {
-                Acquired::Granted(held) => Some(held),
-                Acquired::Busy(_) => None,
-            },
-        )
+        let span = observe::acquiring(table, user);
+        let acquire = self.leases.acquire(request, OnTimeout::KeepPlace);
+        let acquired = acquire.instrument(span.clone()).await;
+        observe::acquired(&span, &acquired);
+        Ok(match acquired? {
+            Acquired::Granted(held) => Some(held),
+            Acquired::Busy(_) => None,
+        })
     }
 
     /// Whether the lease is within the maximum hold. Only wall clocks can say, since any sidecar may

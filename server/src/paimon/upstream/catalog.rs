@@ -14,6 +14,7 @@ use crate::paimon::body::LARGEST_BODY;
 use crate::paimon::{
     Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
 };
+use crate::telemetry::requests::send_upstream;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -38,8 +39,7 @@ struct WithSnapshot<T> {
 
 impl Answer {
     async fn to(request: reqwest::RequestBuilder, harmless: bool) -> Result<Self, RestError> {
-        let mut response = request
-            .send()
+        let mut response = send_upstream(request)
             .await
             .map_err(|error| failure(&error, harmless))?;
         let mut body = Vec::new();

@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::Url;
 
 use super::{RestError, body};
+use crate::telemetry::requests::send_upstream;
 
 /// Paimon's Java client gives up after three minutes, so no answer is of use later.
 const LONGEST_SILENCE: Duration = Duration::from_secs(170);
@@ -89,8 +90,7 @@ impl Upstream {
             let body = Limited::new(body, body::LARGEST_BODY);
             request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
         }
-        let answer = request
-            .send()
+        let answer = send_upstream(request)
             .await
             .map_err(|error| failure(&error, harmless))?;
         let (mut parts, body) = http::Response::from(answer).into_parts();

@@ -1,0 +1,80 @@
+//! What this sidecar's mirror shows, for the status page and the gauges. The store is not asked.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::mirror::Glance;
+use super::timeline::Hold;
+use super::{Leases, State};
+use crate::telemetry::metrics::METRICS;
+
+/// Resources looked at in one hold of the lock, which every call needs.
+const CHUNK: usize = 256;
+
+impl Leases {
+    /// Visits each resource that is held, awaited or closed. They are not all seen at one moment.
+    pub async fn survey(&self, mut visit: impl FnMut(Glance<'_>)) {
+        let mut after: Option<Arc<str>> = None;
+        loop {
+            after = {
+                let (mirror, mut last) = (&self.0.state().mirror, None);
+                for glance in mirror.glances(after.as_deref()).take(CHUNK) {
+                    last = Some(glance.name);
+                    visit(glance);
+                }
+                last.cloned()
+            };
+            if after.is_none() {
+                return;
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Shows one resource to `look`, with the holds of it that ended lately, oldest first.
+    pub fn look_at<T>(
+        &self,
+        resource: &str,
+        look: impl FnOnce(Option<Glance<'_>>, Vec<&Hold>) -> T,
+    ) -> T {
+        let State { mirror, callers } = &*self.0.state();
+        look(
+            mirror.glance(resource),
+            callers.timeline.of(resource).collect(),
+        )
+    }
+
+    /// The resources that nobody holds or awaits, but that were held lately. In no order.
+    pub fn lately_held(&self) -> Vec<Arc<str>> {
+        let State { mirror, callers } = &*self.0.state();
+        callers
+            .timeline
+            .resources()
+            .filter(|name| !mirror.knows(name))
+            .cloned()
+            .collect()
+    }
+
+    /// Brings the gauges up to date.
+    pub async fn measure(&self) {
+        super::observe::start();
+        let now = SystemTime::now();
+        let (mut leases, mut waiters, mut deepest, mut longest) = (0, 0, 0, Duration::ZERO);
+        self.survey(|glance| {
+            leases += i64::from(glance.is_held());
+            waiters += glance.waiter_count() as i64;
+            deepest = deepest.max(glance.waiter_count() as i64);
+            if let Some(first) = glance.waiters().next() {
+                longest = longest.max(now.duration_since(first.since()).unwrap_or_default());
+            }
+        })
+        .await;
+        METRICS.leases.set(leases);
+        METRICS.waiters.set(waiters);
+        METRICS.deepest_queue.set(deepest);
+        METRICS.longest_wait.set(longest.as_secs_f64());
+        METRICS
+            .mirror_behind
+            .set(self.0.lag.behind(self.0.clock).as_secs_f64());
+    }
+}

@@ -1,0 +1,67 @@
+//! The commit flow's spans and counts.
+
+use tracing::Span;
+use tracing::field::Empty;
+
+use crate::error::Failure;
+use crate::lease::{Acquired, Held};
+use crate::paimon::{Commit, Outcome, RestError, Table};
+use crate::telemetry::metrics::METRICS;
+use crate::telemetry::trace;
+
+/// The lease stores this span's context, so the rest of its life can be put under it.
+pub fn acquiring(table: &Table, holder: &str) -> Span {
+    tracing::info_span!(
+        "acquire",
+        table = trace::clip(&table.name.to_string()),
+        resource = table.resource,
+        holder,
+        token = Empty
+    )
+}
+
+pub fn acquired(span: &Span, acquired: &Result<Acquired, Failure>) {
+    match acquired {
+        Ok(Acquired::Granted(held)) => trace::outcome(span.record("token", held.token), "granted"),
+        Ok(Acquired::Busy(_)) => trace::outcome(span, "queued"),
+        Err(failure) => trace::fail(span, failure),
+    }
+}
+
+/// A step in a lease's life, which may come in a later request than its grant.
+pub fn of_lease(step: &'static str, lease: &Held) -> Span {
+    let span = tracing::info_span!(
+        "step",
+        otel.name = step,
+        token = lease.token,
+        snapshot = Empty
+    );
+    trace::join_lease(&span, &lease.record.traceparent);
+    span
+}
+
+pub fn published(span: &Span, commit: &Commit, outcome: &Result<Outcome, RestError>) {
+    trace::outcome(span.record("snapshot", commit.snapshot.id), word(outcome));
+    if let Err(error) = outcome {
+        trace::fail(span, error.status);
+    }
+}
+
+pub fn committed(outcome: &Result<Outcome, RestError>) {
+    trace::outcome(&Span::current(), word(outcome));
+    METRICS
+        .commits
+        .get_or_create(&[("outcome", word(outcome))])
+        .inc();
+}
+
+fn word(outcome: &Result<Outcome, RestError>) -> &'static str {
+    match outcome {
+        Ok(Outcome::Published) => "published",
+        Ok(Outcome::Replayed) => "replayed",
+        Ok(Outcome::Stale) => "stale",
+        Ok(Outcome::Fenced) => "fenced",
+        Err(error) if error.is_in_doubt() => "unknown",
+        Err(_) => "failed",
+    }
+}
