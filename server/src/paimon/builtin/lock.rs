@@ -13,7 +13,7 @@ use crate::metadata::Transaction;
 use crate::paimon::{Identifier, RestError};
 
 /// How long a table's file work waits for a sidecar that died doing it.
-pub const TTL: Duration = Duration::from_secs(5);
+const TTL: Duration = Duration::from_secs(5);
 const WAIT: Duration = Duration::from_secs(60);
 
 /// Dropping it releases the lease.

@@ -18,7 +18,7 @@ use crate::paimon::warehouse::{Series, table_dir};
 use crate::paimon::{Identifier, MAIN, Reply, ResourceType, RestError, check_options};
 
 /// Each change may walk the whole schema.
-const MAX_CHANGES: usize = 10_000;
+const MAX_CHANGES: usize = 2000;
 const MAX_COLUMNS: usize = 20_000;
 
 #[derive(Deserialize)]
@@ -165,7 +165,7 @@ impl Builtin {
     pub(super) async fn alter_table(&self, name: &Identifier, request: AlterTable) -> Result<()> {
         if request.changes.len() > MAX_CHANGES {
             return Err(RestError::invalid(
-                "one call may make at most 10,000 changes",
+                "one call may make at most 2,000 changes",
             ));
         }
         let lock = self.lock(&self.load(name).await?).await?;

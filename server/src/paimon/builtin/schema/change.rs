@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::types::{DataType, Field, Shape};
+use super::types::{DataType, Field, MAX_DEPTH, Shape};
 use super::{Definition, Options, Schema, SchemaError, cast, directive, options, require};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -191,6 +191,11 @@ fn add(
     comment: &Option<String>,
     place: Option<&Move>,
 ) -> Result<(), SchemaError> {
+    // Or one request could nest column in column until the stack overflows.
+    require!(
+        path.len() <= MAX_DEPTH,
+        "a column cannot be nested more than {MAX_DEPTH} levels deep"
+    );
     let table = &mut schema.definition;
     let (row, name) = find_row(&mut table.fields, path)?;
     if row.iter().any(|field| field.name == name) {

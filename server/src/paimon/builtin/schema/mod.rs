@@ -126,8 +126,11 @@ impl Schema {
 }
 
 impl Definition {
-    fn field(&self, name: &str) -> Option<&Field> {
-        self.fields.iter().find(|field| field.name == name)
+    fn by_name(&self) -> BTreeMap<&str, &Field> {
+        self.fields
+            .iter()
+            .map(|it| (it.name.as_str(), it))
+            .collect()
     }
 
     /// The columns, then each nested row.

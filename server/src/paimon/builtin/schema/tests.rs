@@ -115,6 +115,15 @@ fn a_change_that_would_break_the_table_is_refused_with_its_cause() {
 }
 
 #[test]
+fn one_request_cannot_nest_columns_without_end() {
+    let row = json!({"type": "ROW", "fields": []});
+    let add =
+        |depth| json!({"action": "addColumn", "fieldNames": vec!["n"; depth], "dataType": row});
+    let error = alter(&table(), (1..100).map(add).collect(), true).unwrap_err();
+    assert!(error.to_string().starts_with("a column cannot be nested"));
+}
+
+#[test]
 fn an_empty_table_may_lose_its_primary_key() {
     let next = alter(&table(), json!([{"action": "dropPrimaryKey"}]), false).unwrap();
     assert!(next.definition.primary_keys.is_empty());
@@ -208,7 +217,7 @@ fn ids(schema: &Schema) -> Vec<i32> {
 fn key_columns(schema: &Schema) -> Vec<(i32, String)> {
     let table = &schema.definition;
     let keys = table.primary_keys.iter().chain(&table.partition_keys);
-    let fields = keys.map(|key| table.field(key).unwrap());
+    let fields = keys.map(|key| table.by_name()[key.as_str()]);
     fields.map(|it| (it.id, it.ty.to_string())).collect()
 }
 

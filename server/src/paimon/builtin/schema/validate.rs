@@ -73,10 +73,10 @@ fn row(fields: &[Field]) -> Checked {
 }
 
 fn keys(table: &Definition, role: &str, names: &[impl AsRef<str>]) -> Checked {
-    let mut seen = BTreeSet::new();
+    let (columns, mut seen) = (table.by_name(), BTreeSet::new());
     for name in names.iter().map(AsRef::as_ref) {
         require!(seen.insert(name), "the {role} names {name:?} twice");
-        let Some(Field { ty, .. }) = table.field(name) else {
+        let Some(Field { ty, .. }) = columns.get(name) else {
             return Err(SchemaError::Invalid(format!(
                 "the {role} names {name:?}, which is not a column"
             )));
@@ -93,16 +93,17 @@ fn keys(table: &Definition, role: &str, names: &[impl AsRef<str>]) -> Checked {
 }
 
 fn named_columns(table: &Definition) -> Checked {
+    let columns = table.by_name();
     for (key, value) in &table.options {
         let (in_key, in_value) = match options::per_column(key) {
-            Some((columns, "sequence-group")) => (columns, value.as_str()),
-            Some((columns, _)) => (columns, ""),
+            Some((named, "sequence-group")) => (named, value.as_str()),
+            Some((named, _)) => (named, ""),
             None if COLUMN_LISTS.contains(&key.as_str()) => ("", value.as_str()),
             None => continue,
         };
         for name in options::names(in_key).chain(options::names(in_value)) {
             require!(
-                table.field(name).is_some(),
+                columns.contains_key(name),
                 "the option '{key}' needs the column {name:?}"
             );
         }
