@@ -5,5 +5,7 @@ pub mod etcd;
 pub mod paimon_clients;
 pub mod process;
 pub mod proxy;
+pub mod rest;
+pub mod s3;
 pub mod sidecar;
 pub mod tripwire;

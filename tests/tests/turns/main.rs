@@ -21,7 +21,8 @@ mod bad_input;
 mod commits;
 mod forwarding;
 mod locks;
-mod rest;
 mod rig;
 mod scenarios;
 mod upstream;
+
+use leasegate_tests::rest;

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use crate::paimon_clients::TOKEN;
 use http::Method;
-use leasegate_tests::paimon_clients::TOKEN;
 use serde_json::{Value, json};
 
 pub const TURNS: (&str, &str) = ("rest.commit.lock-enabled", "true");
