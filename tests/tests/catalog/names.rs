@@ -1,0 +1,101 @@
+//! Names and options that would be dangerous as paths.
+
+use leasegate_tests::rest::Table;
+use serde_json::json;
+
+use crate::rig::{Rig, append, create_branch, create_tag, delete, dir, get, names};
+
+fn encoded(name: &str) -> String {
+    name.bytes().map(|byte| format!("%{byte:02X}")).collect()
+}
+
+#[tokio::test]
+async fn any_text_names_a_database_or_table_and_its_files_stay_in_the_warehouse() {
+    let rig = Rig::embedded().await;
+    let api = rig.api(0);
+    let long = "é".repeat(127);
+    let mut dirs = Vec::new();
+    for name in ["a/b", "a_b", "../../up", "/abs", "a b+%2F\\#?\"", &long] {
+        api.create_database(name).await;
+        let schema = json!({"fields": [{"id": 0, "name": "k", "type": "INT"}]});
+        let create = json!({"identifier": {"database": name, "object": name}, "schema": schema});
+        let tables = format!("/databases/{}/tables", encoded(name));
+        api.post(&tables, &create).await.ok();
+        assert_eq!(api.get(&tables).await.ok()["tables"], json!([name]));
+
+        let path = format!("{tables}/{}", encoded(name));
+        let id = api.get(&path).await.ok()["id"].as_str().unwrap().to_owned();
+        let table = Table {
+            api: api.clone(),
+            path,
+            id,
+        };
+        append(&table, "w", 1).await;
+        let dir = dir(&table).await.canonicalize().unwrap();
+        let warehouse = rig.dir.path().join("warehouse").canonicalize().unwrap();
+        assert_eq!(dir.ancestors().nth(2), Some(warehouse.as_path()));
+        assert!(dir.join("snapshot/snapshot-1").is_file() && !dirs.contains(&dir));
+        dirs.push(dir);
+    }
+    assert_eq!(names(rig.dir.path()), ["warehouse"]);
+}
+
+#[tokio::test]
+async fn a_name_that_cannot_be_kept_safely_is_refused() {
+    let rig = Rig::embedded().await;
+    let (api, table) = (rig.api(0), rig.table(1).await);
+    create_tag(&table, "g", 1).await.ok();
+    let long = "x".repeat(2000);
+    for name in [".", "..", " ", "a\nb", "a\0", &long] {
+        api.post("/databases", &json!({"name": name}))
+            .await
+            .fails(400, "cannot name");
+        api.try_create_table("d", name, &[])
+            .await
+            .fails(400, "cannot name");
+        api.rename("d", "t", name).await.fails(400, "cannot name");
+    }
+    for name in [
+        "a/b",
+        "g/../../snapshot/snapshot-1",
+        "a\\b",
+        "a#1",
+        " ",
+        "a\0",
+        &long,
+    ] {
+        create_branch(&table, name, None)
+            .await
+            .fails(400, "cannot name");
+        create_branch(&table, "b", Some(name))
+            .await
+            .fails(400, "cannot name");
+        create_tag(&table, name, 1).await.fails(400, "cannot name");
+        let name = encoded(name);
+        get(&table, &format!("/snapshots/{name}"))
+            .await
+            .fails(400, "cannot name");
+        delete(&table, &format!("/tags/{name}"))
+            .await
+            .fails(400, "cannot name");
+        delete(&table, &format!("/branches/{name}"))
+            .await
+            .fails(404, "Branch");
+    }
+    for name in ["main", "MAIN", "12", "a$b", ""] {
+        create_branch(&table, name, None)
+            .await
+            .fails(400, "cannot name");
+    }
+    api.try_create_table("d", "u$branch_b", &[])
+        .await
+        .fails(400, "branch");
+    let elsewhere = [("path", rig.dir.path().to_str().unwrap())];
+    api.try_create_table("d", "u", &elsewhere)
+        .await
+        .fails(400, "'path'");
+    api.get("/tables/id/a%2Fb").await.fails(404, "not exist");
+
+    assert_eq!(names(dir(&table).await), ["schema", "snapshot", "tag"]);
+    assert_eq!(table.history().await.len(), 1);
+}

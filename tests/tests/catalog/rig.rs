@@ -1,0 +1,126 @@
+//! Sidecars on one warehouse, and short forms of the calls that these tests make.
+
+use std::path::{Path, PathBuf};
+
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::rest::{Answer, Api, Table};
+use leasegate_tests::sidecar::Sidecar;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// It has the database `d`.
+pub struct Rig {
+    pub deployment: Deployment,
+    /// Holds the warehouse and nothing else.
+    pub dir: TempDir,
+}
+
+impl Rig {
+    pub async fn embedded() -> Self {
+        Self::start(false).await
+    }
+
+    /// Two sidecars.
+    pub async fn on_etcd() -> Self {
+        Self::start(true).await
+    }
+
+    async fn start(etcd: bool) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let builder = Sidecar::builder().env("LEASEGATE_WAREHOUSE", dir.path().join("warehouse"));
+        let deployment = if etcd {
+            Deployment::on_etcd_with(1, 2, builder).await
+        } else {
+            Deployment::embedded_with(builder).await
+        };
+        let rig = Self { deployment, dir };
+        rig.api(0).create_database("d").await;
+        rig
+    }
+
+    pub fn api(&self, index: usize) -> Api {
+        Api(self.deployment.sidecar(index).http())
+    }
+
+    /// The table `t`, with this many snapshots.
+    pub async fn table(&self, snapshots: usize) -> Table {
+        let table = self.api(0).create_table("t", &[]).await;
+        append(&table, "main", snapshots).await;
+        table
+    }
+}
+
+pub async fn append(table: &Table, user: &str, count: usize) {
+    for _ in 0..count {
+        assert!(table.commit(user).await.success());
+    }
+}
+
+pub async fn get(table: &Table, tail: &str) -> Answer {
+    table.api.get(&format!("{}{tail}", table.path)).await
+}
+
+pub async fn delete(table: &Table, tail: &str) -> Answer {
+    table.api.delete(&format!("{}{tail}", table.path)).await
+}
+
+pub async fn create_branch(table: &Table, name: &str, tag: Option<&str>) -> Answer {
+    let body = json!({"branch": name, "fromTag": tag});
+    table.post("/branches", &body).await
+}
+
+pub fn branch(table: &Table, name: &str) -> Table {
+    Table {
+        path: format!("{}%24branch_{name}", table.path),
+        ..table.clone()
+    }
+}
+
+pub async fn create_tag(table: &Table, name: &str, id: i64) -> Answer {
+    let body = json!({"tagName": name, "snapshotId": id});
+    table.post("/tags", &body).await
+}
+
+pub async fn set(table: &Table, key: &str, value: &str) -> Answer {
+    let change = json!({"action": "setOption", "key": key, "value": value});
+    table.post("", &json!({"changes": [change]})).await
+}
+
+pub async fn roll_back(table: &Table, id: i64, from: Option<i64>) -> Answer {
+    let body = json!({"instant": {"type": "snapshot", "snapshotId": id}, "fromSnapshot": from});
+    table.post("/rollback", &body).await
+}
+
+/// The table's directory.
+pub async fn dir(table: &Table) -> PathBuf {
+    let loaded = get(table, "").await.ok();
+    let path = loaded["path"].as_str().unwrap();
+    path.strip_prefix("file://").unwrap().into()
+}
+
+/// The names in a directory, in order.
+pub fn names(dir: impl AsRef<Path>) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten();
+    let name = |entry: std::fs::DirEntry| entry.file_name().into_string().unwrap();
+    let mut names: Vec<_> = entries.map(|entry| name(entry.unwrap())).collect();
+    names.sort();
+    names
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// Each page of a list. `path` must have a query already.
+pub async fn pages(api: &Api, path: &str, key: &str) -> Value {
+    let (mut pages, mut token) = (Vec::new(), String::new());
+    for _ in 0..20 {
+        let page = api.get(&format!("{path}&pageToken={token}")).await.ok();
+        pages.push(page[key].clone());
+        match page.get("nextPageToken").expect("a token, or null") {
+            Value::String(next) => token.clone_from(next),
+            _ => return pages.into(),
+        }
+    }
+    panic!("{path} does not end: {pages:?}");
+}

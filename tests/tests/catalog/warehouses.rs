@@ -1,0 +1,66 @@
+//! A store belongs to one warehouse.
+
+use std::path::Path;
+
+use leasegate_tests::rest::Api;
+use leasegate_tests::sidecar::{Builder, Sidecar};
+
+use crate::rig::{Rig, append, dir};
+
+fn beside(rig: &Rig, warehouse: &Path) -> Builder {
+    let builder = Sidecar::builder().etcd(rig.deployment.etcd().endpoints());
+    builder.env("LEASEGATE_WAREHOUSE", warehouse)
+}
+
+async fn refuses(builder: Builder, cause: &str) {
+    let sidecar = builder.spawn();
+    assert!(!sidecar.process().exited().await.success());
+    assert!(sidecar.log().contains(cause), "{}", sidecar.log());
+}
+
+#[tokio::test]
+async fn a_sidecar_with_another_warehouse_does_not_start() {
+    let rig = Rig::on_etcd().await;
+    let table = rig.table(1).await;
+    let (first, second) = (
+        rig.dir.path().join("warehouse"),
+        rig.dir.path().join("second"),
+    );
+    let both = format!("{}, not in file://{}", first.display(), second.display());
+    refuses(beside(&rig, &second), &both).await;
+    let moved = || beside(&rig, &second).args(["--warehouse-moved"]);
+    refuses(moved(), "is not the warehouse").await;
+
+    // As on another host, where the same path is another disk.
+    rig.deployment.sidecars.iter().for_each(Sidecar::kill);
+    std::fs::rename(&first, &second).unwrap();
+    refuses(beside(&rig, &first), "is not the warehouse").await;
+
+    refuses(beside(&rig, &second), "--warehouse-moved").await;
+    let sidecar = moved().start().await;
+    let table = table.through(Api(sidecar.http()));
+    assert!(dir(&table).await.starts_with(&second));
+    append(&table, "moved", 1).await;
+    assert_eq!(table.committers().await, ["main", "moved"]);
+}
+
+#[tokio::test]
+async fn the_default_warehouse_is_in_the_data_directory() {
+    let sidecar = Sidecar::embedded().await;
+    let api = Api(sidecar.http());
+    api.create_database("d").await;
+    let table = api.create_table("t", &[]).await;
+    sidecar.restart().await;
+    assert!(
+        dir(&table)
+            .await
+            .starts_with(sidecar.data_dir().join("warehouse"))
+    );
+}
+
+#[tokio::test]
+async fn a_warehouse_that_cannot_be_opened_is_named() {
+    for uri in ["hdfs://host/w", "/dev/null/w"] {
+        refuses(Sidecar::builder().args(["--warehouse", uri]), uri).await;
+    }
+}
