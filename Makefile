@@ -25,7 +25,7 @@ build: ## Build target/debug/leasegate
 	$(CARGO) build --workspace --locked
 
 test: build ## Run the tests that need only etcd
-	@$(NEED) etcd
+	@$(NEED) etcd script
 	$(CARGO) test --workspace --locked
 
 interop: ## Run the tests against other projects' programs

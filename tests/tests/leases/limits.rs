@@ -1,0 +1,222 @@
+//! Bad input and overload.
+
+use std::time::Duration;
+
+use leasegate_proto::v1::session_request::Call;
+use leasegate_proto::v1::session_response::Reply;
+use leasegate_proto::{to_wire, v1};
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::process::PATIENCE;
+use leasegate_tests::sidecar::Sidecar;
+use tonic::{Code, Status};
+use tonic_types::StatusExt;
+
+use crate::support::{SECOND, ask, assert_says, take, unary};
+
+#[track_caller]
+fn assert_invalid<T: std::fmt::Debug>(answer: Result<T, Status>, parts: &[&str]) {
+    let status = answer.unwrap_err();
+    assert_eq!(status.code(), Code::InvalidArgument, "{status}");
+    assert_eq!(
+        status.get_details_error_info().unwrap().reason,
+        "INVALID_ARGUMENT"
+    );
+    assert_says(status.message(), parts);
+}
+
+fn acquire(change: impl FnOnce(&mut v1::AcquireRequest)) -> v1::AcquireRequest {
+    let mut request = v1::AcquireRequest {
+        resource: "r".into(),
+        holder: "a".into(),
+        ttl: Some(to_wire(PATIENCE)),
+        ..Default::default()
+    };
+    change(&mut request);
+    request
+}
+
+#[tokio::test]
+async fn bad_input_is_refused_with_its_field_and_limit() {
+    let sidecar = Sidecar::embedded().await;
+    let mut service = unary(&sidecar).await;
+    // Limits count bytes, not characters.
+    let (longest, too_long) = ("é".repeat(512), "é".repeat(512) + "x");
+    let (least, most, nano) = (SECOND / 10, 86_400 * SECOND, Duration::from_nanos(1));
+    let negative = Some(prost_types::Duration {
+        seconds: -1,
+        nanos: 0,
+    });
+    let absurd = Some(prost_types::Duration {
+        seconds: i64::MAX,
+        nanos: i32::MAX,
+    });
+
+    for (request, parts) in [
+        (acquire(|it| it.resource.clear()), ["resource", "1024"]),
+        (
+            acquire(|it| it.resource = too_long.clone()),
+            ["resource", "1024"],
+        ),
+        (acquire(|it| it.holder.clear()), ["holder", "1024"]),
+        (
+            acquire(|it| it.holder = too_long.clone()),
+            ["holder", "1024"],
+        ),
+        (
+            acquire(|it| it.request_id = too_long.clone()),
+            ["request_id", "1024"],
+        ),
+        (acquire(|it| it.label = too_long.clone()), ["label", "1024"]),
+        (acquire(|it| it.ttl = None), ["ttl", "100 ms"]),
+        (acquire(|it| it.ttl = negative), ["ttl", "100 ms"]),
+        (
+            acquire(|it| it.ttl = Some(to_wire(least - nano))),
+            ["ttl", "100 ms"],
+        ),
+        (
+            acquire(|it| it.ttl = Some(to_wire(most + nano))),
+            ["ttl", "24 h"],
+        ),
+        (acquire(|it| it.ttl = absurd), ["ttl", "24 h"]),
+        (acquire(|it| it.wait = negative), ["wait", "zero"]),
+    ] {
+        assert_invalid(service.acquire(request).await, &parts);
+    }
+    for (resource, token, parts) in [
+        ("r", 0, ["token", "1"]),
+        ("r", -1, ["token", "at least 1"]),
+        ("", 1, ["resource", "1024"]),
+        (&too_long, 1, ["resource", "1024"]),
+    ] {
+        let resource = || resource.to_owned();
+        assert_invalid(
+            service
+                .renew(v1::RenewRequest {
+                    resource: resource(),
+                    token,
+                })
+                .await,
+            &parts,
+        );
+        assert_invalid(
+            service
+                .release(v1::ReleaseRequest {
+                    resource: resource(),
+                    token,
+                })
+                .await,
+            &parts,
+        );
+        assert_invalid(
+            service
+                .revoke(v1::RevokeRequest {
+                    resource: resource(),
+                    token,
+                    now: false,
+                })
+                .await,
+            &parts,
+        );
+        if token != 0 {
+            assert_invalid(
+                service
+                    .check(v1::CheckRequest {
+                        resource: resource(),
+                        token,
+                    })
+                    .await,
+                &parts,
+            );
+        }
+    }
+    assert_eq!(
+        sidecar.client().list("", 1, None).await.unwrap().resources,
+        []
+    );
+
+    for request in [
+        acquire(|it| (it.resource, it.holder) = (longest.clone(), longest.clone())),
+        acquire(|it| (it.resource, it.ttl) = ("least".into(), Some(to_wire(least)))),
+        acquire(|it| (it.ttl, it.wait) = (Some(to_wire(most)), absurd)),
+    ] {
+        assert!(service.acquire(request).await.unwrap().into_inner().granted);
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_more_waiters_and_the_holder_goes_on_renewing() {
+    let sidecar = Sidecar::embedded().await;
+    let client = sidecar.client();
+    let token = take(&client, ask("r", "holder")).await;
+    let request = acquire(|it| it.wait = Some(to_wire(PATIENCE)));
+    let calls = (0..=10_000).map(move |id| v1::SessionRequest {
+        id,
+        call: Some(Call::Acquire(request.clone())),
+        ..Default::default()
+    });
+    let mut session = unary(&sidecar)
+        .await
+        .session(futures::stream::iter(calls))
+        .await
+        .unwrap()
+        .into_inner();
+
+    let first = session.message().await.unwrap().unwrap();
+    let Some(Reply::Failure(refusal)) = first.reply else {
+        panic!("{first:?}")
+    };
+    assert_eq!(
+        (first.id, Code::from(refusal.code)),
+        (10_000, Code::ResourceExhausted)
+    );
+    assert_says(&refusal.message, &["10000 waiters"]);
+    client.renew("r", token).await.unwrap();
+}
+
+#[tokio::test]
+async fn overload_is_refused_at_once_and_spares_renewals() {
+    let deployment = Deployment::on_etcd(1, 1).await;
+    let (etcd, sidecar) = (deployment.etcd(), deployment.sidecar(0));
+    let token = take(&sidecar.client(), ask("r", "a")).await;
+    let mut service = unary(sidecar).await;
+
+    // With the store at a standstill, calls pile up. Each renewal follows a call that is refused.
+    etcd.freeze(0);
+    let calls = (0..200).map(move |id| {
+        let call = match id % 2 {
+            0 => Call::List(Default::default()),
+            _ => Call::Renew(v1::RenewRequest {
+                resource: "r".into(),
+                token,
+            }),
+        };
+        v1::SessionRequest {
+            id,
+            call: Some(call),
+            ..Default::default()
+        }
+    });
+    let mut session = service
+        .session(futures::stream::iter(calls))
+        .await
+        .unwrap()
+        .into_inner();
+    let mut renewed = 0;
+    while let Some(response) = session.message().await.unwrap() {
+        match response.reply.unwrap() {
+            Reply::Renew(reply) if reply.renewed => renewed += 1,
+            Reply::List(_) => {}
+            Reply::Failure(refusal) if response.id % 2 == 0 => {
+                assert_eq!(
+                    (Code::from(refusal.code), &*refusal.reason),
+                    (Code::ResourceExhausted, "OVERLOADED")
+                );
+                if response.id == 198 {
+                    etcd.thaw(0);
+                }
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+    assert_eq!(renewed, 100);
+}

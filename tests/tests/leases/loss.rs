@@ -1,0 +1,130 @@
+//! A holder learns of its loss first (G3), and loss is final (G4).
+
+use std::time::Instant;
+
+use leasegate_client::{Ended, Error};
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::on_both_stores;
+use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::proxy::Proxy;
+use tokio::time::sleep;
+
+use crate::support::{SECOND, SLACK, ask, cli, connect, holding_process, listed, take};
+
+on_both_stores!(
+    a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_granted,
+    late_renewals_revive_nothing_and_the_same_client_can_hold_again,
+    a_revoked_holder_stops_before_its_successor_starts,
+    a_killed_holder_is_listed_and_can_be_revoked_and_otherwise_expires,
+);
+
+async fn a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_granted(
+    deployment: Deployment,
+) {
+    let proxy = Proxy::to(deployment.sidecar(0).address()).await;
+    let guard = connect(&proxy.url())
+        .acquire(ask("r", "a").ttl(SECOND).wait(PATIENCE))
+        .await
+        .unwrap();
+    proxy.drop_silently();
+
+    let token = take(&deployment.sidecar(1).client(), ask("r", "b")).await;
+    assert!(!guard.is_held());
+    assert_eq!(guard.lost().await, Ended::Expired);
+    assert!(token > guard.token());
+}
+
+async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deployment: Deployment) {
+    let ttl = SECOND * 3 / 2;
+    let proxy = Proxy::to(deployment.sidecar(0).address()).await;
+    let (client, witness) = (connect(&proxy.url()), deployment.sidecar(1).client());
+    let old = client.acquire(ask("r", "a").ttl(ttl)).await.unwrap();
+    proxy.stall();
+    eventually("the expiry", async || {
+        (!witness.check("r", old.token()).await.unwrap().held).then_some(())
+    })
+    .await;
+
+    // The renewals that were held back arrive now.
+    proxy.heal();
+    assert!(matches!(
+        client.renew("r", old.token()).await,
+        Err(Error::Lost { .. })
+    ));
+    for sidecar in &deployment.sidecars {
+        assert!(!sidecar.client().check("r", old.token()).await.unwrap().held);
+    }
+    assert!(!old.is_held());
+
+    let new = client.acquire(ask("r", "a").ttl(ttl)).await.unwrap();
+    drop(old);
+    sleep(5 * ttl).await;
+    new.check().unwrap();
+    assert!(witness.check("r", new.token()).await.unwrap().held);
+}
+
+async fn a_revoked_holder_stops_before_its_successor_starts(deployment: Deployment) {
+    let (holder, operator) = (
+        deployment.sidecar(0).client(),
+        deployment.sidecar(1).client(),
+    );
+    // The holder is cut off, so only its own deadline can stop it.
+    let proxy = Proxy::to(deployment.sidecar(0).address()).await;
+    let guard = connect(&proxy.url())
+        .acquire(ask("r", "a").ttl(2 * SECOND))
+        .await
+        .unwrap();
+    proxy.drop_silently();
+    assert_eq!(operator.revoke("r", guard.token() + 1).await, Ok(None));
+    assert_eq!(
+        operator.revoke("r", guard.token()).await,
+        Ok(Some(2 * SECOND))
+    );
+    assert!(!holder.check("r", guard.token()).await.unwrap().held);
+
+    let successor = take(&deployment.sidecar(2).client(), ask("r", "b")).await;
+    assert!(!guard.is_held());
+
+    assert_eq!(operator.revoke_now("r", successor).await, Ok(true));
+    holder
+        .grant(ask("r", "c"))
+        .await
+        .expect("the resource to be free at once");
+}
+
+async fn a_killed_holder_is_listed_and_can_be_revoked_and_otherwise_expires(
+    deployment: Deployment,
+) {
+    let (sidecar, client) = (deployment.sidecar(0), deployment.sidecar(1).client());
+    let (holder, token) = holding_process(sidecar, "long", "10m").await;
+    holder.kill();
+    let lease = listed(&client, "long").await.unwrap().lease.unwrap();
+    assert_eq!((lease.holder.as_str(), lease.token), ("doomed", token));
+    cli(
+        deployment.sidecar(2),
+        &format!("revoke long --token {token}"),
+    )
+    .await
+    .exits(0);
+    let closed = listed(&client, "long").await.unwrap();
+    assert!(closed.closed && closed.lease.is_none(), "{closed:?}");
+
+    // No caller stays long enough to see the lease age, and none waits.
+    let (holder, _) = holding_process(sidecar, "short", "2s").await;
+    holder.kill();
+    let killed = Instant::now();
+    for attempt in 0.. {
+        match cli(deployment.sidecar(attempt), "acquire short")
+            .await
+            .status
+        {
+            0 => break,
+            status => assert_eq!(status, 1),
+        }
+        assert!(
+            killed.elapsed() < 2 * SECOND + SLACK,
+            "the dead holder is still there"
+        );
+        sleep(SECOND).await;
+    }
+}

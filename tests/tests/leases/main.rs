@@ -1,0 +1,14 @@
+//! The lease service and its commands, as real processes on both stores.
+
+mod commands;
+mod exclusion;
+mod fencing;
+mod limits;
+mod listing;
+mod loss;
+mod outages;
+mod outcomes;
+mod queue;
+mod run;
+mod serving;
+mod support;

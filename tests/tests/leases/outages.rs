@@ -1,0 +1,147 @@
+//! Sidecars and etcd members that die or freeze (G6, G8).
+
+use std::time::Instant;
+
+use futures::future::{Either, select};
+use leasegate_client::Error;
+use leasegate_proto::{to_wire, v1};
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::process::{PATIENCE, eventually};
+use tokio::time::{sleep, timeout};
+use tonic::Code;
+
+use crate::support::{SECOND, SLACK, ask, assert_says, cli, queue, take, unary, waiters};
+
+#[tokio::test]
+async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
+    let deployment = Deployment::on_etcd(3, 3).await;
+    let (ttl, witness) = (3 * SECOND, deployment.sidecar(2).client());
+    let guard = deployment
+        .client()
+        .acquire(ask("r", "a").ttl(ttl))
+        .await
+        .unwrap();
+    let waiter = queue(&deployment.client(), "r", "b").await;
+    // Its only sidecar dies, so nobody is left to take its place back.
+    let _stranded = queue(&deployment.sidecar(0).client(), "r", "stranded").await;
+
+    deployment.sidecar(0).kill();
+    deployment.sidecar(1).freeze();
+    sleep(2 * ttl).await;
+    guard.check().unwrap();
+    assert!(witness.check("r", guard.token()).await.unwrap().held);
+    eventually("the dead waiter to go", async || {
+        (waiters(&witness, "r").await == ["b"]).then_some(())
+    })
+    .await;
+
+    guard.release().await.unwrap();
+    waiter.await.unwrap().unwrap().check().unwrap();
+}
+
+#[tokio::test]
+async fn a_guard_outlives_a_restart_on_the_embedded_store() {
+    let deployment = Deployment::embedded().await;
+    let (client, ttl) = (deployment.client(), 4 * SECOND);
+    let guard = client.acquire(ask("r", "a").ttl(ttl)).await.unwrap();
+    take(&client, ask("dead", "a").ttl(ttl)).await;
+    deployment.sidecar(0).restart().await;
+
+    // Once the lease that nobody renews has gone, the other has been renewed.
+    take(&client, ask("dead", "b")).await;
+    guard.check().unwrap();
+    assert!(client.check("r", guard.token()).await.unwrap().held);
+}
+
+#[tokio::test]
+async fn elections_do_not_keep_a_dead_holder_alive() {
+    let deployment = Deployment::on_etcd(3, 3).await;
+    let (etcd, ttl) = (deployment.etcd(), 4 * SECOND);
+    let sent = Instant::now();
+    take(&deployment.client(), ask("r", "dead").ttl(ttl)).await;
+
+    // More often than the TTL, so a count that restarted at each would never run out.
+    let elections = async {
+        loop {
+            let leader = etcd.leader().await;
+            etcd.kill(leader);
+            etcd.leader().await;
+            etcd.restart(leader).await;
+            sleep(SECOND).await;
+        }
+    };
+    let waiter = deployment.sidecar(1).client();
+    let granted = timeout(ttl + 3 * SLACK, take(&waiter, ask("r", "b")));
+    tokio::select! {
+        granted = granted => assert!(granted.is_ok(), "the dead holder is still there"),
+        () = elections => {}
+    }
+    assert!(sent.elapsed() >= ttl);
+}
+
+#[tokio::test]
+async fn after_all_of_etcd_was_down_there_is_one_holder_and_the_lost_stay_lost() {
+    let deployment = Deployment::on_etcd(3, 3).await;
+    let old = deployment
+        .client()
+        .acquire(ask("r", "old").ttl(SECOND).wait(PATIENCE))
+        .await
+        .unwrap();
+    deployment.etcd().kill_all();
+    let racers = [1, 2].map(|index| {
+        let client = deployment.sidecar(index).client();
+        tokio::spawn(async move { client.acquire(ask("r", "racer").wait(PATIENCE)).await })
+    });
+    old.lost().await;
+    sleep(SECOND / 2).await;
+    assert!(racers.iter().all(|racer| !racer.is_finished()));
+    deployment.etcd().restart_all().await;
+
+    let [one, two] = racers;
+    let (Either::Left((winner, loser)) | Either::Right((winner, loser))) = select(one, two).await;
+    let (winner, client) = (winner.unwrap().unwrap(), deployment.client());
+    eventually("the loser to queue", async || {
+        (waiters(&client, "r").await.len() == 1).then_some(())
+    })
+    .await;
+    assert!(!loser.is_finished() && winner.is_held() && !old.is_held());
+    assert!(matches!(
+        client.renew("r", old.token()).await,
+        Err(Error::Lost { .. })
+    ));
+    winner.release().await.unwrap();
+    loser.await.unwrap().unwrap().check().unwrap();
+}
+
+#[tokio::test]
+async fn with_etcd_unreachable_nothing_is_granted_and_the_error_says_why() {
+    let deployment = Deployment::on_etcd(1, 1).await;
+    let (etcd, sidecar) = (deployment.etcd(), deployment.sidecar(0));
+    etcd.kill_all();
+
+    let request = v1::AcquireRequest {
+        resource: "r".into(),
+        holder: "a".into(),
+        ttl: Some(to_wire(PATIENCE)),
+        ..Default::default()
+    };
+    let mut service = unary(sidecar).await;
+    let (status, command, run) = tokio::join!(
+        service.acquire(request),
+        cli(sidecar, "acquire r --timeout 0s"),
+        cli(sidecar, "run r --timeout 0s -- echo started")
+    );
+    let status = status.unwrap_err();
+    assert_eq!(status.code(), Code::Unavailable);
+    assert_says(status.message(), &["etcd", &etcd.address(0).to_string()]);
+    assert_says(&command.exits(3).stderr, &["etcd"]);
+    assert_eq!(run.exits(75).stdout, "");
+
+    etcd.restart_all().await;
+    let client = sidecar.client();
+    assert!(
+        !eventually("etcd", async || client.check("r", 0).await.ok())
+            .await
+            .held
+    );
+}

@@ -1,0 +1,199 @@
+//! `leasegate run`.
+
+use std::process::Stdio;
+
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::on_both_stores;
+use leasegate_tests::process::{PATIENCE, Process, Signal, eventually};
+use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sidecar::{Sidecar, binary};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use crate::support::{ask, assert_says, cli, ran, take};
+
+on_both_stores!(the_whole_group_is_gone_before_the_lease_passes_on);
+
+/// A shell whose grandchild ignores SIGTERM, and prints its id.
+const STUBBORN: &str = r#"(sh -c 'trap "" TERM; echo pid $$; exec sleep 100' & wait) & wait"#;
+
+fn run(sidecar: &Sidecar, flags: &str, script: &str) -> std::process::Command {
+    let mut command = sidecar.command(["run"]);
+    command
+        .args(flags.split(' '))
+        .args(["--", "sh", "-c", script]);
+    command
+}
+
+async fn printed_pid(process: &Process) -> String {
+    process.wait_for_line("pid ").await["pid ".len()..].into()
+}
+
+/// A zombie does not count: it can do nothing more.
+fn is_running(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+async fn the_whole_group_is_gone_before_the_lease_passes_on(deployment: Deployment) {
+    let (sidecar, rival) = (deployment.sidecar(0), deployment.sidecar(1).client());
+    let suffer = async |fate: &str| {
+        let proxy = Proxy::to(sidecar.address()).await;
+        let flags = format!("{fate} --ttl 3s --endpoint {}", proxy.address());
+        let holder = Process::spawn(fate, run(sidecar, &flags, STUBBORN));
+        let grandchild = printed_pid(&holder).await;
+        assert!(is_running(&grandchild));
+        match fate {
+            "cut-off" => proxy.drop_silently(),
+            "frozen" => holder.freeze(),
+            "killed" => holder.kill(),
+            _ => {
+                _ = rival
+                    .revoke(
+                        fate,
+                        rival.check(fate, 0).await.unwrap().current.unwrap().token,
+                    )
+                    .await
+                    .unwrap()
+            }
+        }
+
+        take(&rival, ask(fate, "rival")).await;
+        assert!(
+            !is_running(&grandchild),
+            "the grandchild outlived the lease of a {fate} holder"
+        );
+        if fate != "killed" {
+            holder.thaw();
+            assert_eq!(holder.exited().await.code(), Some(76), "{fate}");
+            assert_says(&holder.log(), &["lost the lease"]);
+        }
+    };
+    futures::future::join_all(["cut-off", "frozen", "killed", "revoked"].map(suffer)).await;
+}
+
+#[tokio::test]
+async fn the_command_gets_the_token_and_gives_the_status() {
+    let sidecar = Sidecar::embedded().await;
+    // It outlasts its TTL, and the check reads the token from the variable.
+    let script =
+        r#"sleep 3; echo $LEASEGATE_TOKEN >&2; "$0" check "$LEASEGATE_RESOURCE" --json; exit 7"#;
+    let mut command = run(&sidecar, "r --ttl 2s", script);
+    command.arg(binary());
+    let done = ran(command).await.exits(7);
+    assert_eq!(done.json()["held"], true);
+    assert_eq!(
+        done.json()["current"]["token"].to_string(),
+        done.stderr.trim()
+    );
+
+    // Each of these would find the resource busy if the one before had not released it.
+    ran(run(&sidecar, "r", "kill -9 $$")).await.exits(137);
+    assert_says(
+        &cli(&sidecar, "run r -- no-such-program")
+            .await
+            .exits(127)
+            .stderr,
+        &["no-such-program"],
+    );
+    cli(&sidecar, "run r -- /").await.exits(126);
+    cli(&sidecar, "acquire r --holder alice --ttl 5m")
+        .await
+        .exits(0);
+    let busy = cli(&sidecar, "run r --json -- echo started")
+        .await
+        .exits(75);
+    assert_eq!(busy.stdout, "");
+    assert_says(&busy.stderr, &["alice"]);
+}
+
+#[tokio::test]
+async fn signals_are_forwarded_and_what_the_command_leaves_behind_is_ended() {
+    let sidecar = Sidecar::embedded().await;
+    let script = r#"
+        for signal in INT HUP USR1; do trap "echo got $signal" $signal; done
+        trap 'exit 9' TERM
+        sh -c 'trap "" INT HUP USR1 TERM; echo pid $$; exec sleep 100' &
+        while kill -0 $!; do wait; done"#;
+    let holder = Process::spawn("run", run(&sidecar, "r --ttl 5m --grace 200ms", script));
+    let leftover = printed_pid(&holder).await;
+    for (signal, name) in [
+        (Signal::INT, "INT"),
+        (Signal::HUP, "HUP"),
+        (Signal::USR1, "USR1"),
+    ] {
+        holder.signal(signal);
+        holder.wait_for_line(&format!("got {name}")).await;
+    }
+    holder.signal(Signal::TERM);
+    take(&sidecar.client(), ask("r", "rival")).await;
+    assert!(!is_running(&leftover));
+    assert_eq!(holder.exited().await.code(), Some(9));
+}
+
+#[tokio::test]
+async fn a_lost_lease_gives_the_command_a_sigterm_first() {
+    let sidecar = Sidecar::embedded().await;
+    let script = "trap 'echo tidied; exit 0' TERM; echo pid $$; sleep 100 & wait";
+    let holder = Process::spawn("run", run(&sidecar, "r --ttl 3s --grace 1s", script));
+    let shell = printed_pid(&holder).await;
+    sidecar.kill();
+    eventually("the command to end", async || {
+        (!is_running(&shell)).then_some(())
+    })
+    .await;
+    assert_eq!(holder.exited().await.code(), Some(76));
+    assert_says(&holder.log(), &["tidied", "lost the lease"]);
+}
+
+#[tokio::test]
+async fn on_a_terminal_the_command_reads_it_obeys_job_control_and_gives_it_back() {
+    let sidecar = Sidecar::embedded().await;
+    let mut script = tokio::process::Command::new("script");
+    script
+        .args(["-qec", "bash --norc --noediting -i", "/dev/null"])
+        .env("HISTFILE", "/dev/null");
+    script
+        .env("LEASEGATE_ENDPOINT", sidecar.endpoint())
+        .env("LEASEGATE_TTL", "5m")
+        .env("LG", binary());
+    let script = script
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn();
+    let mut script = script.expect("`script` is missing: run `scripts/need script`");
+    let (mut keys, mut screen) = (script.stdin.take().unwrap(), script.stdout.take().unwrap());
+    // The terminal echoes what is typed, so each answer is something that only running it gives.
+    let mut press = async |typed: &str, answer: &str| {
+        keys.write_all(typed.as_bytes()).await.unwrap();
+        let mut shown = Vec::new();
+        while !String::from_utf8_lossy(&shown).contains(answer) {
+            let read = timeout(PATIENCE, screen.read_buf(&mut shown)).await;
+            assert!(
+                matches!(read, Ok(Ok(1..))),
+                "no {answer:?} in {:?}",
+                String::from_utf8_lossy(&shown)
+            );
+        }
+    };
+
+    press(
+        "$LG run r -- sh -c 'echo $((1+1))up; while read x; do echo got-$x; done'\n",
+        "2up",
+    )
+    .await;
+    press("one\n", "got-one").await;
+    press("\x1a", "Stopped").await;
+    press("fg\n", "run r").await;
+    press("two\n", "got-two").await;
+    press("\x03", "^C").await;
+    press("echo status-$?\n", "status-130").await;
+
+    // A plain script has no job control, so it cannot take the terminal back by itself.
+    press(
+        "sh -c '$LG run r -- true; echo after-$?; read x; echo read-$x'\n",
+        "after-0",
+    )
+    .await;
+    press("three\n", "read-three").await;
+}

@@ -1,0 +1,158 @@
+//! What the tests of this program share.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use leasegate_client::{Acquire, Client, Error, Guard, Resource};
+use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
+use leasegate_tests::process::{PATIENCE, Process, eventually};
+use leasegate_tests::sidecar::Sidecar;
+use serde_json::Value;
+use tokio::task::JoinHandle;
+use tonic::transport::{Channel, Endpoint};
+
+pub const SECOND: Duration = Duration::from_secs(1);
+
+/// What "about one TTL" may overrun by on a loaded machine.
+pub const SLACK: Duration = Duration::from_secs(5);
+
+/// A request whose lease outlasts the test, renewed or not.
+pub fn ask(resource: &str, holder: &str) -> Acquire {
+    Acquire::new(resource).holder(holder).ttl(600 * SECOND)
+}
+
+/// Takes a lease that nothing renews, and gives its token.
+pub async fn take(client: &Client, acquire: Acquire) -> i64 {
+    client
+        .grant(acquire.wait(PATIENCE))
+        .await
+        .unwrap()
+        .lease
+        .token
+}
+
+pub fn connect(endpoints: &str) -> Client {
+    Client::builder(endpoints).lazy().unwrap()
+}
+
+/// A client that tries each endpoint once.
+pub fn impatient(endpoints: &str) -> Client {
+    Client::builder(endpoints)
+        .timeout(Duration::ZERO)
+        .lazy()
+        .unwrap()
+}
+
+pub async fn channel(sidecar: &Sidecar) -> Channel {
+    Endpoint::from_shared(sidecar.url())
+        .unwrap()
+        .connect()
+        .await
+        .unwrap()
+}
+
+/// The unary calls, with no SDK between.
+pub async fn unary(sidecar: &Sidecar) -> LeaseServiceClient<Channel> {
+    LeaseServiceClient::new(channel(sidecar).await)
+}
+
+pub async fn listed(client: &Client, resource: &str) -> Option<Resource> {
+    let page = client.list(resource, 1000, None).await.unwrap();
+    page.resources
+        .into_iter()
+        .find(|each| each.name == resource)
+}
+
+pub async fn waiters(client: &Client, resource: &str) -> Vec<String> {
+    let waiters = listed(client, resource)
+        .await
+        .into_iter()
+        .flat_map(|each| each.waiters);
+    waiters.map(|waiter| waiter.holder).collect()
+}
+
+pub async fn until_queued(client: &Client, resource: &str, holder: &str) {
+    let queued = async || {
+        waiters(client, resource)
+            .await
+            .into_iter()
+            .find(|name| name == holder)
+    };
+    eventually(&format!("{holder} to queue"), queued).await;
+}
+
+/// Starts to wait for a resource, and returns once it is in the queue.
+pub async fn queue(
+    client: &Client,
+    resource: &str,
+    holder: &str,
+) -> JoinHandle<Result<Guard, Error>> {
+    let (waiter, acquire) = (client.clone(), ask(resource, holder).wait(PATIENCE));
+    let task = tokio::spawn(async move { waiter.acquire(acquire).await });
+    until_queued(client, resource, holder).await;
+    task
+}
+
+/// A process that holds a lease and renews it, and its token.
+pub async fn holding_process(sidecar: &Sidecar, resource: &str, ttl: &str) -> (Process, i64) {
+    let mut command = sidecar.command([
+        "run", resource, "--holder", "doomed", "--ttl", ttl, "--wait", "1m",
+    ]);
+    command.args([
+        "--",
+        "sh",
+        "-c",
+        "echo token $LEASEGATE_TOKEN; exec sleep 100",
+    ]);
+    let process = Process::spawn("the holder", command);
+    let line = process.wait_for_line("token ").await;
+    (process, line["token ".len()..].parse().unwrap())
+}
+
+/// What a command left behind.
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    /// Its output, once its status has proved to be this one.
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
+}
+
+pub async fn ran(command: Command) -> Ran {
+    let mut command = tokio::process::Command::from(command);
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(PATIENCE, output)
+        .await
+        .expect("the command to end")
+        .unwrap();
+    Ran {
+        status: output.status.code().expect("an exit, not a signal"),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+/// Runs a command whose arguments have no spaces.
+pub async fn cli(sidecar: &Sidecar, line: &str) -> Ran {
+    ran(sidecar.command(line.split(' '))).await
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}
