@@ -112,8 +112,8 @@ impl Serve {
 /// A repeated write is applied once only while its request id is kept.
 fn retention(text: &str) -> Result<Duration, String> {
     match super::target::duration(text)? {
-        retention if retention >= Duration::from_secs(1) => Ok(retention),
-        _ => Err("the retention must be at least 1s".into()),
+        retention if retention >= Duration::from_secs(60) => Ok(retention),
+        _ => Err("it must be at least 1m, to outlast clients' retries".into()),
     }
 }
 

@@ -45,12 +45,18 @@ impl Collector {
     /// Collects now and then, until it is dropped.
     pub async fn run(self) {
         let interval =
-            (self.retention / 4).clamp(Duration::from_millis(100), Duration::from_secs(60));
+            (self.retention / 4).clamp(Duration::from_millis(100), Duration::from_secs(5));
         loop {
-            tokio::time::sleep(interval.mul_f64(0.5 + fastrand::f64())).await;
             if let Err(error) = self.collect().await {
-                tracing::warn!(%error, "metadata collection stopped, and will resume");
+                // The store's health is reported elsewhere, once, rather than at every pass.
+                match error {
+                    Error::Store(StoreError::Unavailable(_)) => {
+                        tracing::debug!(%error, "no metadata was collected")
+                    }
+                    _ => tracing::warn!(%error, "metadata collection stopped, and will resume"),
+                }
             }
+            tokio::time::sleep(interval.mul_f64(0.5 + fastrand::f64())).await;
         }
     }
 
