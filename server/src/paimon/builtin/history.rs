@@ -34,6 +34,11 @@ pub fn no_snapshot(version: impl ToString) -> RestError {
 impl Builtin {
     pub(super) async fn get_head(&self, name: &Identifier) -> Result<Reply> {
         let branch = self.settled(name).await?;
+        // The protocol also allows a null snapshot, but pypaimon 1 cannot read that.
+        if branch.head.is_none() {
+            let error = RestError::not_found(ResourceType::Snapshot, name);
+            return Err(error.with_message(format!("Table {name} has no snapshot yet")));
+        }
         let totals = branch.record.head.and_then(|head| head.totals);
         let totals = totals.unwrap_or_default();
         let snapshot = branch.head.as_ref().map(|snapshot| Head {
