@@ -17,7 +17,7 @@ const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_COMMIT_USER: usize = 255;
 /// The lease service's limit on holders and labels.
 const LONGEST_TEXT: usize = 1024;
-const LABEL: &str = "table ";
+const LABEL: &str = "Paimon table ";
 
 /// A sidecar's own say in turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_long_name_is_cut_to_a_label_between_characters() {
-        let label = label(&Identifier::parse(&"€".repeat(400), "t").unwrap());
+        let label = label(&Identifier::parse(&"é".repeat(600), "t").unwrap());
         assert_eq!(label.len(), 1023);
     }
 }

@@ -1,7 +1,8 @@
-//! Stock pypaimon writers, which know nothing of leases, take turns.
+//! Stock writers, which know nothing of leases, take turns.
 
 use std::time::Instant;
 
+use leasegate_tests::paimon_clients::{java, output};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 
@@ -27,6 +28,10 @@ async fn take_turns(catalog: Catalog) {
         (&json!(1), &json!(2))
     );
     assert_eq!(report["fast"]["most_attempts"], 2);
+
+    let mut race = java("client", "Race.java");
+    race.args(deployment.sidecars.iter().map(Sidecar::http));
+    assert_eq!(output(race).await, format!("{:?}\n", Vec::from_iter(0..48)));
 }
 
 #[tokio::test]

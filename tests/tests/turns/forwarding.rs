@@ -68,6 +68,23 @@ async fn bodies_stream_both_ways() {
 }
 
 #[tokio::test]
+async fn a_streamed_body_is_cut_off_at_the_limit() {
+    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
+    let chunks = [vec![b' '; 16 << 20], vec![b' ']].map(Ok::<_, std::io::Error>);
+    let body = reqwest::Body::wrap_stream(futures::stream::iter(chunks));
+    Answer::to(rig.api(0).request(Method::POST, "/large").body(body))
+        .await
+        .fails(413, "16 MiB");
+    assert!(
+        rig.upstream
+            .state()
+            .seen
+            .iter()
+            .all(|seen| !seen.uri.ends_with("/large"))
+    );
+}
+
+#[tokio::test]
 async fn a_commit_reaches_the_upstream_byte_for_byte() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
     let table = rig.table().await;
