@@ -1,0 +1,92 @@
+//! A store that can stop or spoil the next metadata write.
+
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use leasegate::store::{
+    Changes, KeyRange, Op, Page, Revision, SharedStore, Store, StoreError, Txn, TxnResult,
+};
+use tokio::sync::oneshot;
+
+pub enum Fault {
+    /// Says that the write has arrived, and waits for the word to go on.
+    Stop(oneshot::Sender<()>, oneshot::Receiver<()>),
+    Reject,
+    /// Applies the write, and reports an unknown outcome.
+    LoseReply,
+    /// Reports an unknown outcome, and hands the write to the test.
+    Divert(oneshot::Sender<Txn>),
+}
+
+pub struct Gate {
+    store: SharedStore,
+    fault: Mutex<Option<Fault>>,
+    seen: Mutex<Vec<Txn>>,
+}
+
+impl Gate {
+    pub fn new(store: SharedStore) -> Self {
+        Self {
+            store,
+            fault: Mutex::default(),
+            seen: Mutex::default(),
+        }
+    }
+
+    pub fn on_next_write(&self, fault: Fault) {
+        *self.fault.lock().unwrap() = Some(fault);
+    }
+
+    /// The transactions on metadata since the last call.
+    pub fn take_seen(&self) -> Vec<Txn> {
+        std::mem::take(&mut self.seen.lock().unwrap())
+    }
+}
+
+pub fn writes(txn: &Txn) -> bool {
+    let reads = |op: &Op| matches!(op, Op::Get(_) | Op::GetRange(..));
+    !txn.then.iter().all(reads)
+}
+
+fn is_metadata(op: &Op) -> bool {
+    match op {
+        Op::Get(key) | Op::Put(key, _) | Op::Delete(key) => key.starts_with(b"meta/"),
+        Op::GetRange(range, _) | Op::DeleteRange(range) => range.start.starts_with(b"meta/"),
+    }
+}
+
+#[async_trait]
+impl Store for Gate {
+    async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError> {
+        let mut fault = None;
+        if txn.then.iter().any(is_metadata) {
+            self.seen.lock().unwrap().push(txn.clone());
+            fault = self.fault.lock().unwrap().take_if(|_| writes(&txn));
+        }
+        match fault {
+            None => return self.store.txn(txn).await,
+            Some(Fault::Stop(arrived, go)) => {
+                arrived.send(()).unwrap();
+                go.await.unwrap();
+                return self.store.txn(txn).await;
+            }
+            Some(Fault::Reject) => return Err(StoreError::Rejected("by the test".into())),
+            Some(Fault::LoseReply) => assert!(self.store.txn(txn).await?.succeeded),
+            Some(Fault::Divert(test)) => test.send(txn).unwrap(),
+        }
+        Err(StoreError::Unknown("by the test".into()))
+    }
+
+    async fn range(
+        &self,
+        range: KeyRange,
+        limit: usize,
+        at: Option<Revision>,
+    ) -> Result<Page, StoreError> {
+        self.store.range(range, limit, at).await
+    }
+
+    fn watch(&self, range: KeyRange, from: Revision) -> Changes {
+        self.store.watch(range, from)
+    }
+}
