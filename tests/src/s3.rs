@@ -1,6 +1,6 @@
 //! A real S3 server on loopback: SeaweedFS, with one bucket and static keys.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use object_store::ObjectStoreExt;
 use object_store::aws::AmazonS3Builder;
@@ -25,10 +25,7 @@ pub struct S3 {
 
 impl S3 {
     pub async fn start() -> Self {
-        let found = Command::new("weed")
-            .arg("version")
-            .stdout(Stdio::null())
-            .status();
+        let found = Command::new("weed").arg("version").output();
         assert!(
             found.is_ok(),
             "weed is missing: run `scripts/need seaweedfs`"
@@ -61,6 +58,8 @@ impl S3 {
                 "-s3.localSocket=s3.sock",
                 "-s3.port.iceberg=0",
             ]);
+        // It would make seven volumes for the bucket, and stall writes for 20 s after the first.
+        command.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         let mut ports = Vec::new();
         for server in SERVERS {
             for flag in ["port.grpc", "port"] {
@@ -99,7 +98,9 @@ impl S3 {
         }
         let (client, probe) = (builder.build().unwrap(), "probe".into());
         let put = async || client.put(&probe, "ready".into()).await.ok();
-        eventually("S3 to take a file", put).await;
+        for what in ["S3 to take a file", "S3 to finish making room"] {
+            eventually(what, put).await;
+        }
     }
 
     pub fn endpoint(&self) -> String {

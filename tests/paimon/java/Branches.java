@@ -19,7 +19,7 @@ import org.apache.paimon.table.sink.BatchWriteBuilder;
 import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.types.DataTypes;
 
-/** Usage: Branches.java URI. Reads the chain table that branches.py made, then works on a table of its own. */
+/** Usage: Branches.java URI. Works on a table of its own, then reads two that branches.py made. */
 public class Branches {
     static Catalog catalog;
 
@@ -34,6 +34,7 @@ public class Branches {
         catalog = CatalogFactory.createCatalog(CatalogContext.create(options));
         history();
         chain();
+        check("a fallback pair", read(table("pair")), "[x:1, x:2, x:4, y:3]");
         System.out.println("ok");
         System.exit(0);
     }

@@ -84,7 +84,7 @@ async fn all_of_it_holds_on_s3_and_a_sidecar_with_another_prefix_does_not_start(
 #[tokio::test]
 async fn java_branches_rolls_back_expires_and_reads_a_chain_table() {
     let sidecar = Sidecar::embedded().await;
-    passes(script(&sidecar, &["chain"])).await;
+    passes(script(&sidecar, &["chain", "fallback"])).await;
     let mut command = java("client", "Branches.java");
     command.arg(sidecar.http());
     passes(command).await;
