@@ -103,7 +103,10 @@ impl Node {
 
     /// Null if the branch is empty.
     async fn head(&self, object: &str) -> Value {
-        self.ok(Route::GetHead(name(object)), json!({})).await["snapshot"]["snapshot"].take()
+        match self.call(Route::GetHead(name(object)), json!({})).await {
+            Err(error) if error.message.contains("no snapshot") => Value::Null,
+            answer => answer.unwrap()["snapshot"]["snapshot"].take(),
+        }
     }
 
     async fn publish(&self, object: &str, base: &Value, uuid: &str, token: i64) -> Result<Outcome> {
