@@ -33,7 +33,8 @@ pub fn binary() -> PathBuf {
 pub fn command() -> Command {
     let mut command = Command::new(binary());
     for (name, _) in std::env::vars_os() {
-        if name.to_string_lossy().starts_with("LEASEGATE_") {
+        let text = name.to_string_lossy();
+        if text.starts_with("LEASEGATE_") || text.starts_with("OTEL_") {
             command.env_remove(name);
         }
     }

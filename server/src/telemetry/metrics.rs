@@ -39,6 +39,7 @@ pub struct Metrics {
     pub batch_size: By<1, Histogram>,
     pub store_latency: By<1, Histogram>,
     pub store_errors: By<1>,
+    pub store_revision: Gauge,
     pub store_size: Gauge,
     pub store_used: Gauge,
     pub store_quota: Gauge,
@@ -162,6 +163,10 @@ impl Metrics {
                 "store_errors",
                 "Batches that failed",
                 counters("reason", &["unavailable", "unknown", "full", "rejected"]),
+            ),
+            store_revision: names.plain(
+                "store_revision",
+                "The store's revision, which no token exceeds",
             ),
             store_size: names.plain("store_size_bytes", "Size of the database"),
             store_used: names.plain("store_used_bytes", "What a defragmentation would keep"),

@@ -66,6 +66,7 @@ async fn follow_size(store: Weak<dyn Store>, assumed_quota: Option<u64>) {
                 status.size_bytes,
                 status.quota_bytes.or(assumed_quota).unwrap_or(0),
             );
+            METRICS.store_revision.set(status.revision);
             METRICS.store_size.set(gauge(size));
             METRICS
                 .store_used

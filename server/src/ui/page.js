@@ -67,6 +67,11 @@ function clock(time) {
   return new Date(time).toLocaleString();
 }
 
+/** @param {string} text */
+function bytes(text) {
+  return Array.from(new TextEncoder().encode(text), (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
+}
+
 /**
  * One word for bash or zsh, on one line.
  * @param {string} text
@@ -74,9 +79,6 @@ function clock(time) {
 function quote(text) {
   if (/^\w[\w./:-]*$/.test(text)) return text;
   if (visible(text) === text) return `'${text.replaceAll("'", "'\\''")}'`;
-  /** @param {string} each */
-  const bytes = (each) =>
-    Array.from(new TextEncoder().encode(each), (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
   return `$'${text.replace(/[^\w./: -]/gu, bytes)}'`;
 }
 
@@ -87,9 +89,9 @@ function quote(text) {
  * @param {string} template
  * @param {T[]} items
  * @param {(item: T, index: number) => string} key
- * @param {(child: HTMLElement, item: T) => void} draw
+ * @param {(child: HTMLElement, item: T) => void} fill
  */
-function list(parent, template, items, key, draw) {
+function list(parent, template, items, key, fill) {
   const keys = items.map(key);
   /** @type {Map<string | undefined, HTMLElement>} */
   const kept = new Map();
@@ -102,7 +104,7 @@ function list(parent, template, items, key, draw) {
     const child = kept.get(keys[index]) ?? part("*", document.importNode(model, true));
     child.dataset.key = keys[index];
     if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
-    draw(child, item);
+    fill(child, item);
   });
 }
 

@@ -1,0 +1,103 @@
+// The status page in Chromium. LEASEGATE_SCREENSHOTS names a directory for pictures of it.
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { launch, open, sidecar } from "./rig.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+async function picture(page, name) {
+  const dir = process.env.LEASEGATE_SCREENSHOTS;
+  if (dir) await page.screenshot({ path: join(dir, `${name}.png`), fullPage: true });
+}
+
+const see = (parent, selector, hasText) => parent.locator(selector, { hasText }).first().waitFor();
+
+test("it follows a holder, its queue and their turns without a reload", async (t) => {
+  const gate = await sidecar(t, ["--jaeger-ui=http://127.0.0.1:9/jaeger/"]);
+  const { page, problems } = await open(t, browser, `${gate.url}/ui/`);
+  await see(page, "#note", "No lease is held");
+
+  const lease = gate.call("acquire", "orders", "--holder=slow", "--ttl=10m");
+  gate.call("acquire", "payments", "--holder=other", "--ttl=10m");
+  const orders = page.locator("article", { hasText: "orders" });
+  for (const holder of ["first", "second"]) {
+    gate.start("acquire", "orders", `--holder=${holder}`, "--ttl=10m", "--wait=5m");
+    await see(orders, ".who", holder);
+  }
+  assert.deepEqual(await orders.locator(".who").allTextContents(), ["first", "second"]);
+  assert.equal(await orders.locator(".holder").textContent(), "slow");
+  assert.match(await orders.locator(".age").textContent(), /^held for [\d.]+s$/);
+  assert.equal(await page.locator("#totals").textContent(), "2 held · 2 waiting");
+  const link = await orders.locator(".trace").first().getAttribute("href");
+  assert.match(link, /^http:\/\/127\.0\.0\.1:9\/jaeger\/trace\/[0-9a-f]{32}$/);
+  await see(page, "article.stuck", "orders");
+
+  await page.selectOption("#window", "3600");
+  await orders.locator("summary").click();
+  await picture(page, "queue");
+  gate.call("release", "orders", `--token=${lease.token}`);
+  await see(orders, ".holder", "first");
+  assert.equal(await orders.locator(".command").isVisible(), false, "the command turned to the next holder");
+  assert.equal(await orders.locator(".timeline .released").getAttribute("href"), link);
+
+  gate.call("acquire", "abandoned", "--holder=crashed", "--ttl=100ms");
+  assert.match(await page.locator(".timeline .expired").getAttribute("title"), /^crashed: .* expired$/);
+
+  await page.fill("#filter", "SECOND");
+  await see(page, "#totals", "1 held · 1 waiting");
+  assert.deepEqual(await page.locator("h2").allTextContents(), ["orders"]);
+  await page.reload();
+  await see(page, "#totals", "1 held · 1 waiting");
+  assert.deepEqual(problems, []);
+
+  gate.server.kill("SIGKILL");
+  await see(page, "#trouble", "No answer from the sidecar since");
+});
+
+test("hostile names stay text, and the command frees exactly their lease", async (t) => {
+  const names = new Map(
+    [
+      ["<img src=x onerror=alert(1)>"],
+      ["</template><script>alert(1)</script>"],
+      ["\" onmouseover=\"alert(1)\" x='&amp;"],
+      ["javascript:alert(1)"],
+      ["'; touch planted; '$(touch planted)`touch planted`"],
+      ["--now"],
+      ["__proto__"],
+      ["line\nbreak'$(touch planted)\\", "line\\u{a}break'$(touch planted)\\"],
+      ["orders\u202egpj.exe 表🙂", "orders\\u{202e}gpj.exe 表🙂"],
+      ["W".repeat(1024)],
+    ].map(([name, shown]) => [name, shown ?? name]),
+  );
+  const gate = await sidecar(t);
+  for (const name of names.keys()) {
+    gate.call("acquire", `--holder=${name}`, "--ttl=10m", "--", name);
+    gate.start("acquire", `--holder=${name}`, "--wait=5m", "--", name);
+  }
+  gate.call("acquire", "labelled", "--holder=plain", "--label=<b>bold</b>", "--ttl=10m");
+  const { page, problems } = await open(t, browser, `${gate.url}/ui`);
+  await see(page, "#totals", `${names.size + 1} held · ${names.size} waiting`);
+  await picture(page, "hostile");
+
+  const texts = async (selector) => (await page.locator(selector).allTextContents()).toSorted();
+  assert.deepEqual(await texts("h2"), [...names.values(), "<b>bold</b>"].toSorted());
+  assert.deepEqual(await texts(".holder"), [...names.values(), "plain"].toSorted());
+  assert.deepEqual(await texts(".who"), [...names.values()].map((name) => name.slice(0, 120)).toSorted());
+  assert.equal(await page.locator("#rows :is(img, script, [href], [onmouseover])").count(), 0);
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "a name widened the page");
+
+  for (const command of await texts(".command")) gate.paste(command);
+  await see(page, "#totals", "0 held");
+  assert.deepEqual(new Set(await texts(".holder")), new Set(["closed by a revoke"]));
+  assert.equal(await page.locator(".timeline .revoked").count(), names.size + 1);
+  assert.equal(existsSync(join(gate.dir, "planted")), false);
+
+  await page.fill("#filter", "<img src=x&#");
+  await see(page, "#note", "Nothing matches");
+  assert.deepEqual(problems, []);
+});

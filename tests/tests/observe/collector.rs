@@ -1,0 +1,106 @@
+//! A collector in trouble must not become the leases' trouble.
+
+use std::net::TcpListener;
+
+use futures::future::join_all;
+use leasegate_tests::sidecar::Sidecar;
+
+use crate::{metric, metric_until, request};
+
+/// It accepts connections, and never answers.
+pub fn hanging() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    (listener, url)
+}
+
+#[tokio::test]
+async fn no_call_and_no_exit_waits_for_a_collector_that_hangs() {
+    let (_collector, url) = hanging();
+    let sidecar = Sidecar::builder()
+        .args(["--otlp", &url])
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000")
+        .env("OTEL_BSP_MAX_QUEUE_SIZE", "16")
+        .env("OTEL_BSP_SCHEDULE_DELAY", "10")
+        .start()
+        .await;
+    let client = sidecar.client();
+    let cycle = async |index: u32| {
+        let guard = client
+            .acquire(request(&format!("r{}", index % 50), "h").wait(crate::LONG))
+            .await
+            .unwrap();
+        assert!(!guard.lease().traceparent.is_empty());
+        guard.release().await.unwrap();
+    };
+    join_all((0..200).map(cycle)).await;
+    assert_eq!(
+        metric(&sidecar, r#"spans_total{outcome="sent"}"#).await,
+        Some(0.0)
+    );
+    assert!(sidecar.terminate().await.success());
+}
+
+#[tokio::test]
+async fn the_standard_variables_name_a_collector_and_its_failure_is_told_once() {
+    let (_collector, url) = hanging();
+    let sidecar = Sidecar::builder()
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "50")
+        .env("OTEL_EXPORTER_OTLP_HEADERS", "api-key=collector-secret")
+        .env("OTEL_BSP_SCHEDULE_DELAY", "10")
+        .start()
+        .await;
+    for (resource, spans) in [("a", 2.0), ("b", 4.0)] {
+        sidecar
+            .client()
+            .grant(request(resource, "h"))
+            .await
+            .unwrap();
+        metric_until(&sidecar, r#"spans_total{outcome="failed"}"#, |failed| {
+            failed >= spans
+        })
+        .await;
+    }
+    assert_eq!(
+        sidecar
+            .log()
+            .matches("the collector takes no traces")
+            .count(),
+        1
+    );
+    assert!(!sidecar.log().contains("collector-secret"));
+}
+
+#[tokio::test]
+async fn variables_can_turn_tracing_off_but_cannot_stop_the_sidecar() {
+    let (_collector, url) = hanging();
+    for (name, value, warns) in [
+        ("OTEL_SDK_DISABLED", "true", false),
+        ("OTEL_TRACES_EXPORTER", "none", false),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf", true),
+    ] {
+        let builder = Sidecar::builder().env("OTEL_EXPORTER_OTLP_ENDPOINT", &url);
+        let sidecar = builder.env(name, value).start().await;
+        let grant = sidecar.client().grant(request("r", "h")).await.unwrap();
+        assert_eq!(grant.lease.traceparent, "", "{name}");
+        assert_eq!(
+            sidecar.log().contains("only grpc is spoken"),
+            warns,
+            "{name}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn bad_flags_are_refused() {
+    for (flag, cause) in [
+        ("--otlp=ftp://127.0.0.1:1", "http:// or https://"),
+        ("--jaeger-ui=javascript:alert(1)", "http:// or https://"),
+        ("--log=a=b=c", "--log"),
+    ] {
+        let sidecar = Sidecar::builder().args([flag]).spawn();
+        assert!(!sidecar.process().exited().await.success());
+        assert!(sidecar.log().contains(cause), "{}", sidecar.log());
+    }
+}

@@ -1,0 +1,155 @@
+use leasegate_client::metadata::Path;
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::etcd::Etcd;
+use leasegate_tests::rest::{Api, LEASE, TURNS};
+use leasegate_tests::sidecar::Sidecar;
+
+use crate::{LONG, SHORT, get, metric, metric_becomes, metric_until, request};
+
+#[tokio::test]
+async fn a_queue_shows_on_every_sidecar_and_a_wait_on_its_own() {
+    let deployment = Deployment::on_etcd(1, 2).await;
+    let (here, there) = (deployment.sidecar(0), deployment.sidecar(1));
+    let guard = here
+        .client()
+        .acquire(request("secret-table", "a"))
+        .await
+        .unwrap();
+    let client = there.client();
+    client
+        .grant(request("secret-table", "hasty").wait(SHORT * 10))
+        .await
+        .unwrap_err();
+    let waiter =
+        tokio::spawn(async move { client.grant(request("secret-table", "b").wait(LONG)).await });
+    for sidecar in [here, there] {
+        metric_until(sidecar, "longest_wait_seconds", |seconds| seconds > 0.2).await;
+        for series in ["leases", "waiters", "deepest_queue", "ready"] {
+            metric_becomes(sidecar, series, 1).await;
+        }
+    }
+
+    guard.release().await.unwrap();
+    waiter.await.unwrap().unwrap();
+    for sidecar in [here, there] {
+        metric_becomes(sidecar, "waiters", 0).await;
+        metric_becomes(sidecar, "hold_seconds_count", 1).await;
+        metric_until(sidecar, "hold_seconds_sum", |seconds| seconds > 0.2).await;
+        metric_becomes(
+            sidecar,
+            r#"lease_calls_total{call="Acquire",outcome="granted"}"#,
+            1,
+        )
+        .await;
+        metric_until(
+            sidecar,
+            r#"store_batch_size_count{kind="write"}"#,
+            |count| count > 0.0,
+        )
+        .await;
+        metric_until(
+            sidecar,
+            r#"store_request_seconds_sum{kind="write"}"#,
+            |sum| sum > 0.0,
+        )
+        .await;
+        assert!(!get(sidecar, "/metrics").await.contains("secret"));
+    }
+    metric_becomes(there, r#"wait_seconds_count{outcome="timed_out"}"#, 1).await;
+    metric_until(there, r#"wait_seconds_sum{outcome="granted"}"#, |seconds| {
+        seconds > 0.2
+    })
+    .await;
+    metric_becomes(here, r#"wait_seconds_count{outcome="granted"}"#, 0).await;
+    metric_becomes(here, "mirror_lag_seconds_count", 1).await;
+}
+
+#[tokio::test]
+async fn losses_are_counted_by_reason() {
+    let sidecar = Sidecar::embedded().await;
+    let client = sidecar.client();
+    let token = async |resource| {
+        client
+            .grant(request(resource, "h"))
+            .await
+            .unwrap()
+            .lease
+            .token
+    };
+    client.revoke("a", token("a").await).await.unwrap();
+    client.revoke_now("b", token("b").await).await.unwrap();
+    client.release("c", token("c").await).await.unwrap();
+    client
+        .grant(request("d", "h").ttl(SHORT * 10))
+        .await
+        .unwrap();
+    for reason in ["expired", "revoked", "revoked_now"] {
+        metric_becomes(
+            &sidecar,
+            &format!(r#"lease_losses_total{{reason="{reason}"}}"#),
+            1,
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn commits_lapsed_turns_and_metadata_calls_are_counted() {
+    let sidecar = Sidecar::embedded().await;
+    let api = Api(sidecar.http());
+    api.create_database("d").await;
+    let table = api.create_table("secret", &[TURNS, (LEASE, "2s")]).await;
+    let stale = table.prepare("slow").await;
+    assert!(table.commit("fast").await.success());
+    assert!(!table.send(&stale).await.success());
+    api.get("/secret-route").await;
+    let missing = Path::root().child("kind", "secret");
+    sidecar.client().metadata().get(&missing).await.unwrap_err();
+    for series in [
+        "lapsed_turns_total",
+        r#"paimon_commits_total{outcome="published"}"#,
+        r#"paimon_commits_total{outcome="stale"}"#,
+        r#"paimon_requests_total{method="other",route="other",status="501"}"#,
+        r#"metadata_calls_total{call="Get",outcome="refused"}"#,
+    ] {
+        metric_becomes(&sidecar, series, 1).await;
+    }
+    assert!(!get(&sidecar, "/metrics").await.contains("secret"));
+}
+
+#[tokio::test]
+async fn it_warns_near_the_quota_and_still_answers_without_etcd() {
+    let etcd = Etcd::start_with(1, &["--quota-backend-bytes=1048576"]).await;
+    let filler = vec![b'x'; 850 << 10];
+    etcd.client(0)
+        .await
+        .put("filler", filler, None)
+        .await
+        .unwrap();
+    let sidecar = Sidecar::builder()
+        .etcd(etcd.endpoints())
+        .args(["--etcd-quota=1048576"])
+        .start()
+        .await;
+    sidecar.process().wait_for_line("% of its quota").await;
+    assert_eq!(
+        metric(&sidecar, "store_quota_bytes").await,
+        Some(1_048_576.0)
+    );
+    assert!(metric(&sidecar, "store_size_bytes").await > Some(850_000.0));
+
+    etcd.kill(0);
+    metric_becomes(&sidecar, "ready", 0).await;
+    metric_until(
+        &sidecar,
+        r#"store_errors_total{reason="unavailable"}"#,
+        |count| count > 0.0,
+    )
+    .await;
+    let status: serde_json::Value =
+        serde_json::from_str(&get(&sidecar, "/ui/status").await).unwrap();
+    assert!(
+        status["trouble"].as_str().unwrap().contains("store"),
+        "{status}"
+    );
+}

@@ -1,0 +1,111 @@
+//! The status page's data. tests/page has the page itself.
+
+use futures::future::join_all;
+use leasegate::lease::{LeaseKeys, Record};
+use leasegate::store::{Op, Txn};
+use leasegate_tests::deployment::Deployment;
+use leasegate_tests::process::eventually;
+use leasegate_tests::rest::{Api, LEASE, TURNS};
+use leasegate_tests::sidecar::Sidecar;
+use serde_json::Value;
+
+use crate::{LONG, SHORT, get, request};
+
+async fn status_when(sidecar: &Sidecar, filter: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+    let path = format!("/ui/status?filter={filter}");
+    let look = async || {
+        serde_json::from_str(&get(sidecar, &path).await)
+            .ok()
+            .filter(&wanted)
+    };
+    eventually("the status", look).await
+}
+
+#[tokio::test]
+async fn every_sidecar_shows_how_each_hold_ended() {
+    let deployment = Deployment::on_etcd(1, 2).await;
+    let client = deployment.sidecar(0).client();
+    let take = async |holder, ttl| {
+        client
+            .grant(request("r", holder).ttl(ttl).wait(LONG))
+            .await
+            .unwrap()
+            .lease
+            .token
+    };
+    client.release("r", take("tidy", LONG).await).await.unwrap();
+    take("dead", SHORT * 20).await;
+    client.revoke("r", take("stuck", LONG).await).await.unwrap();
+    for sidecar in &deployment.sidecars {
+        let status = status_when(sidecar, "", |status| status["rows"][0]["closed"] == true).await;
+        let holds = status["rows"][0]["holds"].as_array().unwrap().iter();
+        let holds: Vec<_> = holds
+            .map(|hold| [&hold["holder"], &hold["ending"]])
+            .collect();
+        assert_eq!(
+            holds,
+            [
+                ["tidy", "released"],
+                ["dead", "expired"],
+                ["stuck", "revoked"]
+            ]
+        );
+    }
+}
+
+#[tokio::test]
+async fn among_many_leases_the_awaited_one_is_shown_and_the_rest_can_be_found() {
+    let sidecar = Sidecar::embedded().await;
+    let client = sidecar.client();
+    let take = async |index| {
+        client
+            .grant(request(&format!("many/{index:04}"), "h"))
+            .await
+            .unwrap()
+    };
+    join_all((0..2000).map(take)).await;
+    client
+        .grant(request("zz", "last").request_id("adoptable"))
+        .await
+        .unwrap();
+    let _waiter = tokio::spawn(async move { client.grant(request("zz", "w").wait(LONG)).await });
+
+    let status = status_when(&sidecar, "", |status| status["waiting"] == 1).await;
+    assert_eq!(status["held"], 2001);
+    assert_eq!(status["rows"].as_array().unwrap().len(), 100);
+    assert_eq!(status["rows"][0]["name"], "zz");
+    assert!(!status.to_string().contains("adoptable"));
+    status_when(&sidecar, "MANY/199", |status| status["resources"] == 10).await;
+}
+
+#[tokio::test]
+async fn a_writer_that_polls_has_waited_since_its_first_call() {
+    let sidecar = Sidecar::embedded().await;
+    let api = Api(sidecar.http());
+    api.create_database("d").await;
+    let table = api.create_table("t", &[TURNS, (LEASE, "5m")]).await;
+    assert!(table.lock("holder").await.acquired());
+    let waited = async || {
+        assert!(!table.lock("poller").await.acquired());
+        let status: Value =
+            serde_json::from_str(&get(&sidecar, "/ui/status?filter=d.t").await).unwrap();
+        let waited = status["now"].as_i64()? - status["rows"][0]["waiters"][0]["since"].as_i64()?;
+        // Longer than a place outlives its last call.
+        (waited > 3000).then_some(())
+    };
+    eventually("a wait that spans calls", waited).await;
+}
+
+#[tokio::test]
+async fn a_stored_traceparent_is_not_trusted() {
+    let deployment = Deployment::on_etcd(1, 1).await;
+    let record = Record {
+        traceparent: "00-../../\"><script>-b7ad6b7169203331-01".into(),
+        since_ms: u64::MAX,
+        ..Record::default().held_by("h", "r").lasting(LONG)
+    };
+    let put = Txn::of([Op::Put(LeaseKeys::new("r").lease(), record.to_bytes())]);
+    deployment.etcd().store().await.txn(put).await.unwrap();
+    let status = status_when(deployment.sidecar(0), "", |status| status["held"] == 1).await;
+    assert!(!status.to_string().contains("script"), "{status}");
+}
