@@ -1,11 +1,17 @@
 //! `MetadataService`: turns requests into reads and writes of the tree.
 
+use std::convert::Infallible;
+use std::task::{Context, Poll};
+
+use futures::future::{BoxFuture, TryFutureExt};
 use leasegate_proto::v1::{
     self,
     metadata_service_server::{MetadataService, MetadataServiceServer},
 };
 use prost::Message;
 use sha2::{Digest, Sha256};
+use tonic::body::Body;
+use tonic::server::NamedService;
 use tonic::{Request, Response, Status};
 
 use super::{
@@ -17,8 +23,8 @@ use super::{
 use crate::error::Failure;
 
 const MAX_REQUEST_ID: usize = 1024;
-/// Far enough above the body limit that an oversized body is refused with a message that names it.
-const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// Room for the largest write, and little more: a path takes up to 24 times its bytes once decoded.
+const MAX_REQUEST_BYTES: usize = 2 << 20;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -32,13 +38,44 @@ impl From<Error> for Status {
 #[derive(Clone)]
 pub struct Service(Metadata);
 
+/// Turns tonic's refusal of a large message into ours, which names the limits and has a reason.
+#[derive(Clone)]
+pub struct Server(MetadataServiceServer<Service>);
+
+impl NamedService for Server {
+    const NAME: &'static str = MetadataServiceServer::<Service>::NAME;
+}
+
+impl tower::Service<http::Request<Body>> for Server {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let explain = |response: Self::Response| {
+            let status = Status::from_header_map(response.headers());
+            if status.is_none_or(|status| status.code() != tonic::Code::OutOfRange) {
+                return response;
+            }
+            let message =
+                "the request is over 2 MiB: a body has a limit of 1 MiB, and a path of 32 segments";
+            Status::from(Failure::invalid(message)).into_http()
+        };
+        Box::pin(self.0.call(request).map_ok(explain))
+    }
+}
+
 impl Service {
     pub fn new(metadata: Metadata) -> Self {
         Self(metadata)
     }
 
-    pub fn into_server(self) -> MetadataServiceServer<Self> {
-        MetadataServiceServer::new(self).max_decoding_message_size(MAX_REQUEST_BYTES)
+    pub fn into_server(self) -> Server {
+        Server(MetadataServiceServer::new(self).max_decoding_message_size(MAX_REQUEST_BYTES))
     }
 
     async fn write(
