@@ -71,11 +71,17 @@ pub fn parse(key: &[u8]) -> Option<(Cow<'_, str>, Part)> {
         "lease" => Part::Lease,
         "beat" => Part::Beat,
         "closed" => Part::Closed,
-        other => Part::Waiter(WaiterId(
-            u128::from_str_radix(other.strip_prefix("w/")?, 16).ok()?,
-        )),
+        other => {
+            let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+            let id = other
+                .strip_prefix("w/")
+                .filter(|id| id.len() == 32 && id.bytes().all(is_digit))?;
+            Part::Waiter(WaiterId(u128::from_str_radix(id, 16).ok()?))
+        }
     };
-    Some((unescape(name)?, part))
+    // Another spelling of a key would look like a lease to the mirror, and no expiry could delete it.
+    let resource = unescape(name).filter(|resource| escape(resource) == name)?;
+    Some((resource, part))
 }
 
 /// The keys of every resource whose name starts with `prefix`.
