@@ -110,7 +110,7 @@ struct Start {
 /// An unbroken series of refusals by one lease.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Run {
-    token: i64,
+    rival: Rival,
     since: Duration,
 }
 
@@ -152,6 +152,11 @@ impl Machine {
             Phase::Held { token, deadline } if now < deadline => Some(token),
             _ => None,
         }
+    }
+
+    /// The rival whose refusals are counting towards a latch.
+    pub fn rival(&self) -> Option<&Rival> {
+        self.run.as_ref().map(|run| &run.rival)
     }
 
     /// When [`poll`](Self::poll) is next due if no event comes first.
@@ -267,17 +272,12 @@ impl Machine {
             // A refusal proves that the rival held at some moment between `sent` and `now`. Counting
             // from the first one's `now` to the last one's `sent` keeps our own pauses out of the run.
             Claim::Refused(rival) => match &self.run {
-                Some(run) if run.token == rival.token => {
+                Some(run) if run.rival.token == rival.token => {
                     if sent >= run.since + self.timing.latch {
                         return Phase::Over(State::Latched(rival));
                     }
                 }
-                _ => {
-                    self.run = Some(Run {
-                        token: rival.token,
-                        since: now,
-                    })
-                }
+                _ => self.run = Some(Run { rival, since: now }),
             },
             Claim::Unknown(_) => {
                 self.run = None;

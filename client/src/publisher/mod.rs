@@ -77,6 +77,13 @@ impl Publisher {
         self.shared.update(|inner, now| inner.state(now))
     }
 
+    /// The rival that is refusing its claims for a new lease. If that one stays for two TTLs, the
+    /// publisher latches.
+    pub fn rival(&self) -> Option<Rival> {
+        self.shared
+            .update(|inner, _| inner.machine.rival().cloned())
+    }
+
     /// The present state, then each change, ending with the final state. A reader that falls 64
     /// changes behind misses the oldest.
     pub fn states(&self) -> BoxStream<'static, State> {

@@ -4,3 +4,4 @@ mod contention;
 mod crash;
 mod lifecycle;
 mod rig;
+mod sdk;

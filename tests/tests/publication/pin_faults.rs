@@ -14,6 +14,8 @@ pub fn chain_options() -> Value {
         "chain-table.enabled": "true",
         "scan.fallback-snapshot-branch": "snapshot",
         "scan.fallback-delta-branch": "delta",
+        "partition.timestamp-pattern": "$dt",
+        "partition.timestamp-formatter": "yyyyMMdd",
     })
 }
 
