@@ -1,0 +1,167 @@
+//! A caller that takes one lease, by the rules of the SDK's guard.
+
+use std::time::Duration;
+
+use leasegate::store::Revision;
+use leasegate_client::drift_margin;
+
+use crate::calls::{Answer, Call, Stage};
+use crate::scenario::Scenario;
+use crate::world::{Move, World};
+
+pub struct ClientPlan {
+    pub sidecar: usize,
+    pub ttl: Duration,
+    pub queues: bool,
+    pub renewals: u8,
+    pub releases: bool,
+    /// Whether its requests can be lost or delayed.
+    pub unlucky: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct Client {
+    sidecar: usize,
+    renewals: u8,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum Phase {
+    New,
+    Listening,
+    /// Its Acquire got no answer.
+    InDoubt,
+    /// The grant took so long that it must be renewed before it is used.
+    Late(Revision),
+    Holding {
+        token: Revision,
+        deadline: Duration,
+    },
+    Releasing(Revision),
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ClientMove {
+    Send {
+        stage: Stage,
+        delayed: bool,
+    },
+    /// It stops listening to a call that its sidecar goes on with.
+    Disconnect,
+}
+
+pub fn deadline(sent: u64, ttl: Duration) -> Duration {
+    Duration::from_secs(sent) + ttl - drift_margin(ttl)
+}
+
+impl Client {
+    pub fn new(plan: &ClientPlan) -> Self {
+        Self {
+            sidecar: plan.sidecar,
+            renewals: plan.renewals,
+            phase: Phase::New,
+        }
+    }
+
+    pub fn token(&self, now: Duration) -> Option<Revision> {
+        match self.phase {
+            Phase::Holding { token, deadline } if now < deadline => Some(token),
+            _ => None,
+        }
+    }
+}
+
+impl World {
+    pub fn client_moves(&self, scenario: &Scenario, moves: &mut Vec<Move>) {
+        for (index, (client, plan)) in self.clients.iter().zip(&scenario.clients).enumerate() {
+            let acquire = Some(Stage::Try {
+                queues: plan.queues,
+            });
+            let release = |token| {
+                plan.releases.then_some(Stage::Release {
+                    token,
+                    may_hand_off: true,
+                })
+            };
+            let awaits_answer = self
+                .calls
+                .iter()
+                .any(|call| call.request == index && call.sent.is_some());
+            let stages = match client.phase {
+                _ if awaits_answer => [None, None],
+                Phase::New => [acquire, None],
+                Phase::InDoubt => [acquire, Some(Stage::Withdraw)],
+                Phase::Late(token) => [Some(Stage::Renew(token)), None],
+                Phase::Holding {
+                    token,
+                    deadline: until,
+                } => {
+                    let useful = self.time() < until && until < deadline(self.now, plan.ttl);
+                    [
+                        (useful && client.renewals > 0).then_some(Stage::Renew(token)),
+                        release(token),
+                    ]
+                }
+                Phase::Releasing(token) => [release(token), None],
+                Phase::Listening | Phase::Done => [None, None],
+            };
+            let fates = if plan.unlucky { self.fates() } else { &[false] };
+            for stage in stages.into_iter().flatten() {
+                moves.extend(
+                    fates
+                        .iter()
+                        .map(|&delayed| Move::Client(index, ClientMove::Send { stage, delayed })),
+                );
+            }
+            if client.phase == Phase::Listening && fates.len() > 1 && self.is_queued(index) {
+                moves.push(Move::Client(index, ClientMove::Disconnect));
+            }
+        }
+    }
+
+    pub fn play_client(&mut self, scenario: &Scenario, index: usize, chosen: ClientMove) {
+        let client = &mut self.clients[index];
+        let sidecar = client.sidecar;
+        let ClientMove::Send { stage, delayed } = chosen else {
+            (client.phase, client.sidecar) = (Phase::InDoubt, 1 - sidecar);
+            self.faults_left -= 1;
+            return self
+                .calls
+                .iter_mut()
+                .filter(|call| call.request == index)
+                .for_each(|call| call.sent = None);
+        };
+        match (stage, client.phase) {
+            (Stage::Try { .. }, _) => client.phase = Phase::Listening,
+            (Stage::Renew(_), Phase::Holding { .. }) => client.renewals -= 1,
+            (Stage::Release { token, .. }, _) => client.phase = Phase::Releasing(token),
+            (Stage::Withdraw, _) => client.phase = Phase::Done,
+            _ => {}
+        }
+        self.call(scenario, index, sidecar, stage, delayed);
+    }
+
+    pub fn client_hears(&mut self, scenario: &Scenario, call: Call, sent: u64, answer: Answer) {
+        let deadline = deadline(sent, scenario.clients[call.request].ttl);
+        let client = &mut self.clients[call.request];
+        client.phase = match (answer, client.phase) {
+            (Answer::Granted(token), _) if sent < self.now => Phase::Late(token),
+            (Answer::Granted(token), _)
+            | (Answer::Renewed, Phase::Late(token) | Phase::Holding { token, .. }) => {
+                Phase::Holding { token, deadline }
+            }
+            // It tries again through the other sidecar.
+            (Answer::Unknown, phase) => {
+                client.sidecar = 1 - call.sidecar;
+                if phase == Phase::Listening {
+                    Phase::InDoubt
+                } else {
+                    phase
+                }
+            }
+            _ => Phase::Done,
+        };
+    }
+}

@@ -1,0 +1,279 @@
+//! An exhaustive check of small runs: one resource, two sidecars, and every order of events.
+//!
+//! The transactions, the mirror, the store's transaction code and the publisher's machine are the
+//! product's own. The order in which a call sends its transactions (`calls.rs`) and the guard's
+//! deadline (`clients.rs`) are restated here, since in the product they are async code.
+//!
+//! `LEASEGATE_MODEL_EXTRA_FAULTS=1` allows each run one more fault. That takes a release build,
+//! and gigabytes of memory.
+
+mod calls;
+mod clients;
+mod hashed;
+mod publisher;
+mod scenario;
+mod store;
+mod world;
+
+use calls::Stage;
+use clients::{ClientMove, ClientPlan};
+use publisher::{PublisherMove, PublisherPlan};
+use scenario::{INVARIANTS, Scenario, TTL, Witness};
+use world::{Move, World};
+
+fn faults(usual: u8) -> u8 {
+    let extra = std::env::var("LEASEGATE_MODEL_EXTRA_FAULTS");
+    usual + extra.map_or(0, |extra| extra.parse().expect("a number of faults"))
+}
+
+const HOLDER: ClientPlan = ClientPlan {
+    sidecar: 0,
+    ttl: TTL,
+    queues: false,
+    renewals: 1,
+    releases: true,
+    unlucky: true,
+};
+const WAITER: ClientPlan = ClientPlan {
+    sidecar: 1,
+    queues: true,
+    renewals: 0,
+    releases: false,
+    ..HOLDER
+};
+
+fn first_client_holds(scenario: &Scenario, world: &mut World) {
+    world.play(
+        scenario,
+        Move::Client(
+            0,
+            ClientMove::Send {
+                stage: Stage::Try { queues: false },
+                delayed: false,
+            },
+        ),
+    );
+}
+
+fn publisher_holds(scenario: &Scenario, world: &mut World) {
+    world.play(
+        scenario,
+        Move::Publisher(PublisherMove::Poll { delayed: false }),
+    );
+}
+
+fn expiry() -> Scenario {
+    Scenario {
+        clients: vec![HOLDER, WAITER],
+        seconds: 3,
+        faults: faults(1),
+        stalls: true,
+        shows: &[
+            Witness::SuccessorAfterExpiry,
+            Witness::StaleMirrorTriedToExpire,
+            Witness::SecondToken,
+            Witness::LateReleaseRefused,
+            Witness::StaleWriteRefused,
+            Witness::Adopted,
+        ],
+        ..Scenario::default()
+    }
+}
+
+fn repeats() -> Scenario {
+    Scenario {
+        clients: vec![
+            HOLDER,
+            ClientPlan {
+                queues: false,
+                ..WAITER
+            },
+        ],
+        seconds: 2,
+        faults: faults(2),
+        stalls: true,
+        shows: &[Witness::Adopted, Witness::LateReleaseRefused],
+        ..Scenario::default()
+    }
+}
+
+fn queue() -> Scenario {
+    Scenario {
+        clients: vec![
+            HOLDER,
+            ClientPlan {
+                sidecar: 0,
+                releases: true,
+                ..WAITER
+            },
+            WAITER,
+        ],
+        faults: faults(1),
+        stalls: true,
+        timeouts: true,
+        opening: Some(first_client_holds),
+        shows: &[
+            Witness::ServedFirstOfTwo,
+            Witness::HandedOff,
+            Witness::LateClaimLanded,
+        ],
+        ..Scenario::default()
+    }
+}
+
+fn lapses() -> Scenario {
+    Scenario {
+        clients: vec![
+            ClientPlan {
+                renewals: 0,
+                ..HOLDER
+            },
+            ClientPlan {
+                sidecar: 0,
+                ..WAITER
+            },
+            WAITER,
+        ],
+        seconds: 2,
+        faults: faults(0),
+        stalls: true,
+        beats: true,
+        opening: Some(first_client_holds),
+        shows: &[Witness::ServedFirstOfTwo, Witness::SuccessorAfterExpiry],
+        ..Scenario::default()
+    }
+}
+
+fn revoke() -> Scenario {
+    Scenario {
+        clients: vec![
+            ClientPlan {
+                releases: false,
+                ..HOLDER
+            },
+            ClientPlan {
+                unlucky: false,
+                ..WAITER
+            },
+        ],
+        seconds: 2,
+        faults: faults(1),
+        stalls: true,
+        beats: true,
+        revoke: true,
+        opening: Some(first_client_holds),
+        shows: &[
+            Witness::RevokedHolderStillBelieves,
+            Witness::RenewalRefused,
+            Witness::EveryKindOfKeyLeftBehind,
+        ],
+        ..Scenario::default()
+    }
+}
+
+fn publishing() -> Scenario {
+    Scenario {
+        clients: vec![ClientPlan {
+            queues: false,
+            unlucky: false,
+            ..WAITER
+        }],
+        publisher: Some(PublisherPlan {
+            renewals: 1,
+            publications: 1,
+            stops: true,
+        }),
+        seconds: 3,
+        faults: faults(1),
+        stalls: true,
+        opening: Some(publisher_holds),
+        shows: &[
+            Witness::PublishedBesideASuccessor,
+            Witness::ClaimedAfterQuarantine,
+            Witness::StoppedAndReleased,
+        ],
+        ..Scenario::default()
+    }
+}
+
+fn latching() -> Scenario {
+    let rival = || ClientPlan {
+        ttl: TTL * 100,
+        queues: false,
+        releases: true,
+        unlucky: false,
+        ..WAITER
+    };
+    Scenario {
+        clients: vec![rival(), rival()],
+        publisher: Some(PublisherPlan {
+            renewals: 1,
+            publications: 0,
+            stops: false,
+        }),
+        seconds: 4,
+        faults: faults(2),
+        opening: Some(|scenario, world| {
+            publisher_holds(scenario, world);
+            world.revoke(true);
+            world.play(
+                scenario,
+                Move::Publisher(PublisherMove::Renew { delayed: false }),
+            );
+        }),
+        shows: &[
+            Witness::Latched,
+            Witness::RefusedByOwnLease,
+            Witness::SecondRivalAfterTwoTtls,
+        ],
+        ..Scenario::default()
+    }
+}
+
+#[test]
+fn a_lease_passes_on_safely_when_it_expires() {
+    expiry().check();
+}
+
+#[test]
+fn lost_delayed_and_repeated_requests_do_no_harm() {
+    repeats().check();
+}
+
+#[test]
+fn waiters_on_two_sidecars_keep_their_order() {
+    queue().check();
+}
+
+#[test]
+fn waiters_keep_their_order_as_they_beat_lapse_and_queue_again() {
+    lapses().check();
+}
+
+#[test]
+fn a_revoke_keeps_the_resource_closed_until_its_holder_knows() {
+    revoke().check();
+}
+
+#[test]
+fn a_publisher_never_writes_after_its_successor() {
+    publishing().check();
+}
+
+#[test]
+fn a_publisher_never_adds_two_rivals_up() {
+    latching().check();
+}
+
+#[test]
+fn every_invariant_has_witnesses_that_some_scenario_must_reach() {
+    let shown = [expiry, repeats, queue, lapses, revoke, publishing, latching]
+        .map(|scenario| scenario().shows)
+        .concat();
+    for (name, _, witnesses) in INVARIANTS {
+        assert!(
+            !witnesses.is_empty() && witnesses.iter().all(|witness| shown.contains(witness)),
+            "{name}"
+        );
+    }
+}

@@ -1,0 +1,309 @@
+//! What is explored, and what must always and sometimes be true of it.
+
+use std::time::Duration;
+
+use leasegate::lease::Record;
+use leasegate_client::publisher::State;
+use stateright::{Checker, Expectation, Model, Property};
+
+use crate::clients::ClientPlan;
+use crate::publisher::PublisherPlan;
+use crate::world::{Move, Note, World};
+
+/// The shortest in which a renewal can come between a grant and its expiry.
+pub const TTL: Duration = Duration::from_secs(2);
+pub const PUBLISHER: &str = "publisher";
+
+#[derive(Default)]
+pub struct Scenario {
+    pub clients: Vec<ClientPlan>,
+    pub publisher: Option<PublisherPlan>,
+    /// How far the clock runs.
+    pub seconds: u64,
+    /// How many things go wrong in one run: requests that are lost or delayed and then repeated,
+    /// transactions in doubt, dropped connections and stalled watches.
+    pub faults: u8,
+    pub stalls: bool,
+    /// Whether waiters beat, and whether their waits can run out.
+    pub beats: bool,
+    pub timeouts: bool,
+    pub revoke: bool,
+    /// Moves that lead to the first state.
+    pub opening: Option<fn(&Scenario, &mut World)>,
+    /// The witnesses that this scenario must reach. Every invariant is checked in all of them.
+    pub shows: &'static [Witness],
+    /// Filled in by `check`: each client's request, then the publisher's.
+    pub requests: Vec<Record>,
+}
+
+type Condition = fn(&Scenario, &World) -> bool;
+
+/// A state that shows an invariant being put to the test.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Witness {
+    SuccessorAfterExpiry,
+    StaleMirrorTriedToExpire,
+    RevokedHolderStillBelieves,
+    SecondToken,
+    RenewalRefused,
+    LateReleaseRefused,
+    StaleWriteRefused,
+    ServedFirstOfTwo,
+    HandedOff,
+    LateClaimLanded,
+    Adopted,
+    EveryKindOfKeyLeftBehind,
+    PublishedBesideASuccessor,
+    ClaimedAfterQuarantine,
+    StoppedAndReleased,
+    Latched,
+    RefusedByOwnLease,
+    SecondRivalAfterTwoTtls,
+}
+
+/// Each invariant, with the witnesses that keep it from holding vacuously.
+pub const INVARIANTS: [(&str, Condition, &[Witness]); 10] = [
+    (
+        "no two holders believe in their leases at once",
+        |_, world| world.believers().len() <= 1,
+        &[
+            Witness::SuccessorAfterExpiry,
+            Witness::RevokedHolderStillBelieves,
+        ],
+    ),
+    (
+        "a lease that is believed in is live, or its resource is closed",
+        |_, world| {
+            world.store.closed
+                || world
+                    .believers()
+                    .iter()
+                    .all(|token| Some(*token) == world.store.token())
+        },
+        &[
+            Witness::StaleMirrorTriedToExpire,
+            Witness::LateReleaseRefused,
+        ],
+    ),
+    (
+        "tokens only rise",
+        |_, world| !world.noted(Note::TokenFell),
+        &[Witness::SecondToken],
+    ),
+    (
+        "a token that was said to be lost is never held again",
+        |_, world| {
+            !world.noted(Note::LostLeaseCameBack)
+                && !world.store.token().is_some_and(|t| world.was_said_lost(t))
+        },
+        &[Witness::RenewalRefused],
+    ),
+    (
+        "only the live lease's token writes",
+        |_, world| !world.noted(Note::StaleWriteLanded),
+        &[
+            Witness::StaleWriteRefused,
+            Witness::PublishedBesideASuccessor,
+        ],
+    ),
+    (
+        "waiters are served in arrival order",
+        |_, world| !world.noted(Note::QueueWasJumped),
+        &[
+            Witness::ServedFirstOfTwo,
+            Witness::HandedOff,
+            Witness::LateClaimLanded,
+        ],
+    ),
+    (
+        "one sidecar clears up after the dead within a TTL",
+        |scenario, world| !scenario.revoke || world.clears_within(TTL.as_secs()),
+        &[Witness::EveryKindOfKeyLeftBehind],
+    ),
+    (
+        "a request is never refused its own lease",
+        |_, world| !world.noted(Note::OwnLeaseWasRefused),
+        &[Witness::Adopted],
+    ),
+    (
+        "the publisher is silent for over a TTL after an unknown outcome",
+        |_, world| !world.noted(Note::SpokeInQuarantine),
+        &[Witness::ClaimedAfterQuarantine, Witness::StoppedAndReleased],
+    ),
+    (
+        "the publisher latches only on one rival that has refused it for two TTLs",
+        |_, world| !world.noted(Note::LatchedEarly),
+        &[
+            Witness::Latched,
+            Witness::RefusedByOwnLease,
+            Witness::SecondRivalAfterTwoTtls,
+        ],
+    ),
+];
+
+impl Witness {
+    fn property(self) -> Property<Scenario> {
+        let (name, condition): (_, Condition) = match self {
+            Self::SuccessorAfterExpiry => (
+                "a successor believes after a lease that nobody ended",
+                |_, world| {
+                    let first = world
+                        .store
+                        .tokens
+                        .first()
+                        .filter(|first| !world.was_said_lost(**first));
+                    first.is_some_and(|first| world.believers().iter().any(|token| token > first))
+                },
+            ),
+            Self::StaleMirrorTriedToExpire => (
+                "a stale mirror tries to expire a renewed lease",
+                |_, world| world.noted(Note::StaleExpiryRefused),
+            ),
+            Self::RevokedHolderStillBelieves => (
+                "a revoked holder believes while another waits",
+                |_, world| {
+                    world.store.closed && !world.believers().is_empty() && world.is_queued(1)
+                },
+            ),
+            Self::SecondToken => ("a second token is issued", |_, world| {
+                world.store.tokens.len() > 1
+            }),
+            Self::RenewalRefused => ("a renewal is refused", |_, world| {
+                world.noted(Note::RenewalRefused)
+            }),
+            Self::LateReleaseRefused => ("a late release meets a later lease", |_, world| {
+                world.noted(Note::LateReleaseRefused)
+            }),
+            Self::StaleWriteRefused => ("an old token is fenced", |_, world| {
+                world.noted(Note::StaleWriteRefused)
+            }),
+            Self::ServedFirstOfTwo => ("one of two waiters is served", |_, world| {
+                world.noted(Note::ServedFirstOfTwo)
+            }),
+            Self::HandedOff => ("a release hands the lease on", |_, world| {
+                world.noted(Note::HandedOff)
+            }),
+            Self::LateClaimLanded => ("a claim lands after its call", |_, world| {
+                world.noted(Note::LateClaimLanded)
+            }),
+            Self::Adopted => ("a repeat adopts its grant", |_, world| {
+                world.noted(Note::Adopted)
+            }),
+            Self::EveryKindOfKeyLeftBehind => (
+                "a lease, its beat and a waiter are in the store",
+                |_, world| world.store.listing().len() > 2,
+            ),
+            Self::PublishedBesideASuccessor => (
+                "a successor holds while a publication is under way",
+                |_, world| {
+                    let publishing = world
+                        .publisher
+                        .as_ref()
+                        .and_then(|publisher| publisher.publishing);
+                    publishing.is_some_and(|token| world.store.token() > Some(token))
+                },
+            ),
+            Self::ClaimedAfterQuarantine => {
+                ("the publisher claims after a quarantine", |_, world| {
+                    world.noted(Note::ClaimedAfterQuarantine)
+                })
+            }
+            Self::StoppedAndReleased => {
+                ("the publisher publishes, stops and releases", |_, world| {
+                    world.publisher_state() == Some(State::Stopped)
+                        && world
+                            .store
+                            .writer()
+                            .is_some_and(|token| world.was_said_lost(token))
+                })
+            }
+            Self::Latched => ("the publisher latches", |_, world| {
+                matches!(world.publisher_state(), Some(State::Latched(_)))
+            }),
+            Self::RefusedByOwnLease => ("the publisher meets its own late grant", |_, world| {
+                world.noted(Note::RefusedByOwnLease)
+            }),
+            Self::SecondRivalAfterTwoTtls => (
+                "a second rival refuses two TTLs after the first",
+                |_, world| world.noted(Note::SecondRivalAfterTwoTtls),
+            ),
+        };
+        Property::sometimes(name, condition)
+    }
+}
+
+impl Model for Scenario {
+    type State = World;
+    type Action = Move;
+
+    fn init_states(&self) -> Vec<World> {
+        let mut world = World::new(self);
+        self.opening.inspect(|opening| opening(self, &mut world));
+        vec![world]
+    }
+
+    fn actions(&self, world: &World, moves: &mut Vec<Move>) {
+        world.moves(self, moves);
+    }
+
+    fn next_state(&self, world: &World, chosen: Move) -> Option<World> {
+        let mut next = world.clone();
+        next.play(self, chosen);
+        Some(next)
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        let invariants = INVARIANTS
+            .iter()
+            .map(|(name, holds, _)| Property::always(name, *holds));
+        invariants
+            .chain(self.shows.iter().map(|witness| witness.property()))
+            .collect()
+    }
+}
+
+impl Scenario {
+    /// Visits every reachable state. A failure prints the moves that lead to it.
+    pub fn check(mut self) {
+        let request = |holder: &str, id: usize, ttl| {
+            Record::default()
+                .held_by(holder, id.to_string())
+                .lasting(ttl)
+        };
+        let clients = self
+            .clients
+            .iter()
+            .enumerate()
+            .map(|(id, plan)| request("client", id, plan.ttl));
+        self.requests = clients
+            .chain((0..=self.seconds as usize + 2).map(|id| request(PUBLISHER, id, TTL)))
+            .collect();
+
+        let checker = self
+            .checker()
+            .finish_when(stateright::HasDiscoveries::AnyFailures)
+            .spawn_bfs()
+            .join();
+        println!(
+            "{} states, up to {} moves deep",
+            checker.unique_state_count(),
+            checker.max_depth()
+        );
+        let found = checker.discoveries();
+        for Property {
+            name, expectation, ..
+        } in checker.model().properties()
+        {
+            match (expectation, found.get(name)) {
+                (Expectation::Sometimes, None) => panic!("no state was reached in which {name}"),
+                (Expectation::Always, Some(path)) => {
+                    panic!(
+                        "it is not so that {name}, after {:#?}",
+                        path.clone().into_actions()
+                    )
+                }
+                _ => {}
+            }
+        }
+    }
+}
