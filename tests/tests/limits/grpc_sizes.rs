@@ -1,0 +1,206 @@
+//! The gRPC port's limits, where they cost the most memory.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::join_all;
+use http::uri::PathAndQuery;
+use leasegate_client::metadata::{List, Path};
+use leasegate_client::{Acquire, Error};
+use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
+use leasegate_proto::v1::session_request::Call;
+use leasegate_proto::v1::session_response::Reply;
+use leasegate_proto::{to_wire, v1};
+use leasegate_tests::process::{PATIENCE, eventually};
+use tonic::{Code, Request, Status};
+
+use crate::capped::{Capped, MIB};
+
+pub fn longest(start: impl ToString) -> String {
+    format!("{:/<1024}", start.to_string())
+}
+
+/// Sends bytes as they are, so that the test need not build what they decode to.
+#[derive(Clone)]
+struct Raw;
+
+impl tonic::codec::Encoder for Raw {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn encode(&mut self, item: Bytes, to: &mut tonic::codec::EncodeBuf<'_>) -> Result<(), Status> {
+        bytes::BufMut::put(to, item);
+        Ok(())
+    }
+}
+
+impl tonic::codec::Decoder for Raw {
+    type Item = ();
+    type Error = Status;
+
+    fn decode(&mut self, _: &mut tonic::codec::DecodeBuf<'_>) -> Result<Option<()>, Status> {
+        Ok(Some(()))
+    }
+}
+
+impl tonic::codec::Codec for Raw {
+    type Encode = Bytes;
+    type Decode = ();
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+async fn refusal(sidecar: &Capped, method: &'static str, message: Bytes) -> Status {
+    let channel = tonic::transport::Endpoint::new(sidecar.url())
+        .unwrap()
+        .connect()
+        .await
+        .unwrap();
+    let mut grpc = tonic::client::Grpc::new(channel);
+    grpc.ready().await.unwrap();
+    grpc.unary(
+        Request::new(message),
+        PathAndQuery::from_static(method),
+        Raw,
+    )
+    .await
+    .unwrap_err()
+}
+
+#[tokio::test]
+async fn paths_of_millions_of_segments_are_refused_by_name() {
+    let sidecar = Capped::start().await;
+    // An empty segment is 2 bytes long, and 48 once it is decoded.
+    for size in [2 * MIB, 16 * MIB, 64 * MIB] {
+        let path = Bytes::from(b"\x0a\x00".repeat(size / 2));
+        let creates = (0..3).map(|_| {
+            refusal(
+                &sidecar,
+                "/leasegate.v1.MetadataService/Create",
+                path.clone(),
+            )
+        });
+        for status in join_all(creates).await {
+            assert!(
+                status.code() == Code::InvalidArgument && status.message().contains("of 32"),
+                "{size}: {status}"
+            );
+        }
+    }
+    sidecar.assert_serves().await;
+}
+
+#[tokio::test]
+async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases() {
+    let sidecar = Capped::start().await;
+    let status = refusal(
+        &sidecar,
+        "/leasegate.v1.LeaseService/Acquire",
+        vec![0; 64 * MIB].into(),
+    )
+    .await;
+    assert!(status.message().contains("limit"), "{status}");
+
+    let client = sidecar.client();
+    let held = client
+        .acquire(Acquire::new("held").ttl(PATIENCE))
+        .await
+        .unwrap();
+    let error = client
+        .acquire(Acquire::new("x".repeat(64 * MIB)))
+        .await
+        .unwrap_err();
+    assert!(
+        matches!(&error, Error::Invalid(cause) if cause.contains("resource")),
+        "{error}"
+    );
+    client.renew("held", held.token()).await.unwrap();
+    sidecar.assert_serves().await;
+}
+
+#[tokio::test]
+async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
+    let sidecar = Capped::start().await;
+    let (client, resource) = (sidecar.client(), longest("r"));
+    client
+        .grant(Acquire::new(&resource).ttl(Duration::from_secs(86_400)))
+        .await
+        .unwrap();
+    let request = v1::AcquireRequest {
+        resource: resource.clone(),
+        holder: longest("holder"),
+        label: longest("label"),
+        ttl: Some(to_wire(PATIENCE)),
+        wait: Some(to_wire(PATIENCE)),
+        request_id: String::new(),
+    };
+    let calls = (0..=10_000).map(move |id| v1::SessionRequest {
+        id,
+        call: Some(Call::Acquire(v1::AcquireRequest {
+            request_id: longest(id),
+            ..request.clone()
+        })),
+        ..Default::default()
+    });
+    let mut service = LeaseServiceClient::connect(sidecar.url()).await.unwrap();
+    let mut session = service
+        .session(futures::stream::iter(calls))
+        .await
+        .unwrap()
+        .into_inner();
+    // A slow machine may shed some of this load before the queue is full.
+    let Some(Reply::Failure(refusal)) = session.message().await.unwrap().unwrap().reply else {
+        panic!("an answer")
+    };
+    assert!(
+        matches!(
+            &*refusal.reason,
+            "LIMIT_REACHED" | "OVERLOADED" | "UNAVAILABLE"
+        ),
+        "{refusal:?}"
+    );
+    let shown = async || {
+        Some(
+            client.list("r", 1, None).await.ok()?.resources[0]
+                .waiters
+                .len(),
+        )
+    };
+    eventually("a list of the first 100 waiters", async || {
+        shown().await.filter(|shown| *shown == 100)
+    })
+    .await;
+
+    drop(session);
+    eventually("the queue to clear", async || {
+        shown().await.filter(|shown| *shown == 0)
+    })
+    .await;
+    sidecar.assert_serves().await;
+}
+
+#[tokio::test]
+async fn the_largest_entities_can_be_written_at_once_and_listed() {
+    let sidecar = Capped::start().await;
+    let (metadata, body) = (sidecar.client().metadata(), Bytes::from(vec![7; MIB]));
+    let paths: Vec<_> = (0..24)
+        .map(|index| Path::root().child("t", longest(index)))
+        .collect();
+    for created in join_all(paths.iter().map(|path| metadata.create(path, body.clone()))).await {
+        created.unwrap();
+    }
+    let page = metadata
+        .list(&List::new(&Path::root()).kind("t"))
+        .await
+        .unwrap();
+    assert!(page.next.is_some() && page.entities.iter().all(|entity| entity.body == body));
+    sidecar.assert_serves().await;
+}
