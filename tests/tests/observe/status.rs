@@ -1,9 +1,9 @@
 //! The status page's data. tests/page has the page itself.
 
-use futures::future::join_all;
 use leasegate::lease::{LeaseKeys, Record};
 use leasegate::store::{Op, Txn};
 use leasegate_tests::deployment::Deployment;
+use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Api, LEASE, TURNS};
 use leasegate_tests::sidecar::Sidecar;
@@ -54,16 +54,26 @@ async fn every_sidecar_shows_how_each_hold_ended() {
 }
 
 #[tokio::test]
-async fn among_many_leases_the_awaited_one_is_shown_and_the_rest_can_be_found() {
-    let sidecar = Sidecar::embedded().await;
-    let client = sidecar.client();
-    let take = async |index| {
-        client
-            .grant(request(&format!("many/{index:04}"), "h"))
-            .await
-            .unwrap()
+async fn among_100_000_leases_the_page_is_small_and_shows_the_awaited_one() {
+    let etcd = Etcd::start(1).await;
+    let (store, record) = (
+        etcd.store().await,
+        Record::default().held_by("h", "r").lasting(LONG),
+    );
+    let put = |index| {
+        Op::Put(
+            LeaseKeys::new(&format!("many/{index:05}")).lease(),
+            record.to_bytes(),
+        )
     };
-    join_all((0..2000).map(take)).await;
+    for start in (0..100_000).step_by(100) {
+        store
+            .txn(Txn::of((start..start + 100).map(put)))
+            .await
+            .unwrap();
+    }
+    let sidecar = Sidecar::on(&etcd).await;
+    let client = sidecar.client();
     client
         .grant(request("zz", "last").request_id("adoptable"))
         .await
@@ -71,11 +81,11 @@ async fn among_many_leases_the_awaited_one_is_shown_and_the_rest_can_be_found() 
     let _waiter = tokio::spawn(async move { client.grant(request("zz", "w").wait(LONG)).await });
 
     let status = status_when(&sidecar, "", |status| status["waiting"] == 1).await;
-    assert_eq!(status["held"], 2001);
-    assert_eq!(status["rows"].as_array().unwrap().len(), 100);
+    assert_eq!(status["held"], 100_001);
     assert_eq!(status["rows"][0]["name"], "zz");
+    assert!(status.to_string().len() < 32 << 10);
     assert!(!status.to_string().contains("adoptable"));
-    status_when(&sidecar, "MANY/199", |status| status["resources"] == 10).await;
+    status_when(&sidecar, "MANY/1999", |status| status["resources"] == 10).await;
 }
 
 #[tokio::test]
