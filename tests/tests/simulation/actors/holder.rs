@@ -1,0 +1,105 @@
+//! Clients of the lease service alone.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use leasegate_client::{Acquire, Ended, Guard};
+
+use super::Actor;
+use crate::history::Hold;
+use crate::world::{ms, one_in};
+
+fn resource() -> &'static str {
+    if one_in(4) { "quiet" } else { "busy" }
+}
+
+/// A guard that the world can look at.
+pub struct Watched {
+    pub guard: Arc<Guard>,
+    hold: usize,
+}
+
+impl Actor {
+    pub(super) async fn take(&self, acquire: Acquire) -> Option<Watched> {
+        let (world, asked) = (&self.world, self.world.stamp());
+        let guard = Arc::new(self.client.acquire(acquire).await.ok()?);
+        let (hold, got) = (world.history().holds.len(), world.stamp());
+        world.history().holds.push(Hold {
+            client: self.index,
+            resource: guard.lease().resource.clone(),
+            token: guard.token(),
+            asked,
+            got,
+            looks: vec![(got, guard.is_held())],
+            ended: None,
+        });
+        world
+            .guards
+            .lock()
+            .unwrap()
+            .push((hold, Arc::downgrade(&guard)));
+        Some(Watched { guard, hold })
+    }
+
+    /// Ends a guard in one of the ways that there are. `None` if it had been lost.
+    pub(super) async fn let_go(&self, watched: Watched) -> Option<()> {
+        let guard = Arc::into_inner(watched.guard).unwrap();
+        let (at, held) = (self.world.stamp(), guard.is_held());
+        let why = guard.lost().now_or_never().unwrap_or(Ended::Released);
+        {
+            let hold = &mut self.world.history().holds[watched.hold];
+            hold.looks.push((at, held));
+            hold.ended = Some((at, why));
+        }
+        match fastrand::u8(..6) {
+            0 if !self.is_calm() => guard.abandon(),
+            1 => drop(guard),
+            _ => _ = guard.release().await,
+        }
+        held.then_some(())
+    }
+
+    pub(super) async fn hold(&self) -> Option<()> {
+        let (acquire, ttl) = (self.acquire(resource()), self.world.plan.ttl);
+        let watched = match fastrand::u8(..8) {
+            0 => self.take(acquire.wait(ms(0))).await?,
+            // Gives up at any point, even with the grant on its way.
+            1 => {
+                let patience = ms(fastrand::u64(..if one_in(2) { 8 } else { ttl }));
+                tokio::time::timeout(patience, self.take(acquire))
+                    .await
+                    .ok()??
+            }
+            _ => self.take(acquire).await?,
+        };
+        self.think(if !self.is_calm() && one_in(2) { 25 } else { 2 })
+            .await;
+        if one_in(3) {
+            let lease = watched.guard.lease();
+            _ = self.client.check(&lease.resource, lease.token).await;
+        }
+        self.let_go(watched).await
+    }
+
+    /// Looks at leases, revokes some, and tries tokens that have ended.
+    pub(super) async fn operate(&self) -> Option<()> {
+        let (client, resource) = (&self.client, resource());
+        let Some(lease) = client.check(resource, 0).await.ok()?.current else {
+            return Some(());
+        };
+        match fastrand::u8(..12) {
+            _ if self.is_calm() => {}
+            0..3 => _ = client.revoke(resource, lease.token).await,
+            3 => _ = client.revoke_now(resource, lease.token).await,
+            4..8 => {
+                self.think(15).await;
+                if !client.check(resource, lease.token).await.ok()?.held {
+                    _ = client.renew(resource, lease.token).await;
+                    _ = client.release(resource, lease.token).await;
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,53 @@
+//! G5: a write lands only while its writer's lease is the entity's, or with token 0 while none is.
+
+use super::{Evidence, Report};
+use crate::history::Request;
+
+pub(super) fn check(evidence: &Evidence, report: &mut Report) {
+    let (truth, exchanges) = (&evidence.truth, &evidence.history.exchanges);
+    let (mut fenced, mut commits) = (0, 0);
+    for landed in &truth.landed {
+        let Some(resource) = &landed.resource else {
+            continue;
+        };
+        // The lease that the transaction found. A Paimon commit ends it at the same moment.
+        let at = landed.commit.at;
+        let lease = truth
+            .leases_of(resource)
+            .find(|it| it.from < at && at <= it.until);
+        let is_entitled = exchanges
+            .iter()
+            .find_map(|exchange| match &exchange.request {
+                Request::Write(tag, token) if *tag == landed.tag => {
+                    fenced += usize::from(*token > 0);
+                    Some(lease.map_or(0, |it| it.revision) == *token)
+                }
+                Request::Commit(tag, user) if *tag == landed.tag => {
+                    commits += 1;
+                    Some(lease.is_some_and(|it| it.record.holder == *user && it.until == at))
+                }
+                _ => None,
+            });
+        report.require(is_entitled == Some(true), at, || {
+            let lease = lease.map(|it| (&it.record.holder, it.revision));
+            format!("{} landed while the lease was {lease:?}", landed.tag)
+        });
+    }
+
+    let overtaken = exchanges.iter().filter(|exchange| {
+        let (Request::Write(_, token), Some((answered, _))) = (&exchange.request, &exchange.answer)
+        else {
+            return false;
+        };
+        let ended_meanwhile = |until| exchange.arrived < until && until < *answered;
+        truth
+            .leases()
+            .any(|it| it.revision == *token && ended_meanwhile(it.until))
+    });
+    report.count("writes that landed under a lease", fenced);
+    report.count("Paimon commits that landed in their turn", commits);
+    report.count(
+        "writes whose lease ended while the sidecar had them",
+        overtaken.count(),
+    );
+}

@@ -1,0 +1,136 @@
+//! What the store really held and when, worked out from its log.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use leasegate::lease::Record;
+use leasegate::lease::keys::{self, Part};
+use leasegate::store::{Event, KeyValue};
+
+use crate::history::{Commit, Stamp, Tag, tags};
+
+/// The life of a lease, a place in a queue, or a closure after a revoke.
+#[derive(Debug, Clone)]
+pub struct Span {
+    pub resource: String,
+    pub part: Part,
+    /// The revision that began it: for a lease, its token.
+    pub revision: i64,
+    pub record: Record,
+    pub from: Stamp,
+    /// Its latest write or beat.
+    pub touched: Stamp,
+    pub until: Stamp,
+}
+
+impl Span {
+    pub fn is_lease(&self) -> bool {
+        self.part == Part::Lease
+    }
+
+    pub fn overlaps(&self, from: Stamp, until: Stamp) -> bool {
+        self.from < until && from < self.until
+    }
+}
+
+/// A tagged write that reached the store.
+#[derive(Debug, Clone)]
+pub struct Landed<'a> {
+    pub tag: Tag,
+    pub commit: &'a Commit,
+    /// The lease resource of the entity whose body it wrote, if it wrote one.
+    pub resource: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Truth<'a> {
+    /// In the order in which they began.
+    pub spans: Vec<Span>,
+    pub landed: Vec<Landed<'a>>,
+    /// The keys at the end.
+    pub keys: BTreeMap<Bytes, Bytes>,
+}
+
+impl<'a> Truth<'a> {
+    pub fn of(commits: &'a [Commit]) -> Self {
+        let mut truth = Self::default();
+        for commit in commits {
+            for event in &commit.events {
+                let (key, put) = match event {
+                    Event::Put(entry) => (&entry.key, Some(entry)),
+                    Event::Delete { key, .. } => (key, None),
+                };
+                let before = match put {
+                    Some(entry) => truth.keys.insert(key.clone(), entry.value.clone()),
+                    None => truth.keys.remove(key),
+                };
+                if let Some((resource, part)) = keys::parse(key) {
+                    truth.lease_key(&resource, part, put, commit.at);
+                } else if let Some(entry) =
+                    put.filter(|entry| Some(&entry.value) != before.as_ref())
+                {
+                    truth.metadata_key(entry, commit);
+                }
+            }
+        }
+        truth
+    }
+
+    fn lease_key(&mut self, resource: &str, part: Part, put: Option<&KeyValue>, at: Stamp) {
+        let subject = if part == Part::Beat {
+            Part::Lease
+        } else {
+            part
+        };
+        let is_open = |span: &&mut Span| {
+            span.until == Stamp::NEVER && span.part == subject && span.resource == resource
+        };
+        match (self.spans.iter_mut().rfind(is_open), put) {
+            (Some(span), Some(_)) if part != Part::Lease => return span.touched = at,
+            _ if part == Part::Beat => return,
+            (Some(span), _) => span.until = at,
+            (None, _) => {}
+        }
+        self.spans.extend(put.map(|entry| Span {
+            resource: resource.into(),
+            part,
+            revision: entry.mod_revision,
+            record: Record::read(&entry.value),
+            from: at,
+            touched: at,
+            until: Stamp::NEVER,
+        }));
+    }
+
+    /// A write's own tag is the last in the body or the name that it wrote.
+    fn metadata_key(&mut self, entry: &KeyValue, commit: &'a Commit) {
+        let key = String::from_utf8_lossy(&entry.key);
+        let (mut found, resource) = match key.split('/').collect::<Vec<_>>()[..] {
+            ["meta", "entity", id, "b", _] => (tags(&entry.value), Some(format!("entity/{id}"))),
+            ["meta", "under", _, "c", ..] => (tags(&entry.key), None),
+            _ => return,
+        };
+        let landed = found.pop().map(|tag| Landed {
+            tag,
+            commit,
+            resource,
+        });
+        self.landed.extend(landed);
+    }
+
+    pub fn leases(&self) -> impl Iterator<Item = &Span> {
+        self.spans.iter().filter(|span| span.is_lease())
+    }
+
+    pub fn leases_of(&self, resource: &str) -> impl Iterator<Item = &Span> {
+        self.leases().filter(move |span| span.resource == resource)
+    }
+
+    pub fn lease(&self, resource: &str, token: i64) -> Option<&Span> {
+        self.leases_of(resource).find(|span| span.revision == token)
+    }
+
+    pub fn landings(&self, tag: &str) -> impl Iterator<Item = &Landed<'a>> {
+        self.landed.iter().filter(move |landed| landed.tag == tag)
+    }
+}
