@@ -27,6 +27,10 @@ pub mod reason {
     pub const UNAVAILABLE: &str = "UNAVAILABLE";
     /// A write was sent to the store and no answer came. It may have been applied, or may yet be.
     pub const OUTCOME_UNKNOWN: &str = "OUTCOME_UNKNOWN";
+    /// The bearer token or the client certificate is missing or unknown. Nothing was changed.
+    pub const UNAUTHENTICATED: &str = "UNAUTHENTICATED";
+    /// The bearer token lacks a right that the call needs. Nothing was changed.
+    pub const PERMISSION_DENIED: &str = "PERMISSION_DENIED";
 
     /// Metadata: the entity is at another version.
     pub const VERSION_CONFLICT: &str = "VERSION_CONFLICT";

@@ -3,6 +3,8 @@
 //! This library is the inside of the `leasegate` binary, and is public only for the project's own
 //! tests. It changes between releases; programs use `leasegate-client`.
 
+pub mod access;
+pub mod admin;
 pub mod cli;
 pub mod error;
 pub mod lease;

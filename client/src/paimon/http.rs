@@ -19,6 +19,7 @@ pub struct Config {
     pub(super) warehouse: Option<String>,
     headers: Vec<(String, String)>,
     ca_pem: Option<Vec<u8>>,
+    identity_pem: Option<Vec<u8>>,
     timeout: Duration,
 }
 
@@ -31,6 +32,7 @@ impl Config {
             warehouse: None,
             headers: Vec::new(),
             ca_pem: None,
+            identity_pem: None,
             timeout,
         }
     }
@@ -55,6 +57,12 @@ impl Config {
     /// Trusts these PEM certificates instead of the system's.
     pub fn ca_pem(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.ca_pem = Some(pem.into());
+        self
+    }
+
+    /// Uses mutual TLS, with this PEM certificate chain and key.
+    pub fn identity(mut self, certificate: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
+        self.identity_pem = Some([certificate.as_ref(), b"\n", key.as_ref()].concat());
         self
     }
 
@@ -138,6 +146,10 @@ impl Http {
         } else if url.scheme() == "http" {
             // Plain HTTP must work on a machine with no root certificates.
             client = client.tls_certs_only([]);
+        }
+        if let Some(pem) = &config.identity_pem {
+            let unreadable = |_| Error::Invalid("the certificate or its key is not PEM".into());
+            client = client.identity(reqwest::Identity::from_pem(pem).map_err(unreadable)?);
         }
         let mut http = Self {
             client: client

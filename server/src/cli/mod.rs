@@ -1,5 +1,7 @@
 //! The command line.
 
+mod access;
+mod admin;
 pub mod bench;
 mod exit;
 mod lease;
@@ -57,6 +59,7 @@ enum Command {
     Meta(meta::Meta),
     Pin(pin::Pin),
     Bench(bench::Bench),
+    Admin(admin::Admin),
     #[command(hide = true, subcommand)]
     RunHelper(run::Helper),
 }
@@ -64,10 +67,7 @@ enum Command {
 impl Command {
     async fn run(self, out: Output) -> Outcome {
         match self {
-            Self::Serve(command) => match command.run().await {
-                Ok(()) => Ok(exit::Exit::YES),
-                Err(cause) => Err(Failure::unavailable(cause)),
-            },
+            Self::Serve(command) => command.run().await.map(|()| exit::Exit::YES),
             Self::Acquire(command) => command.run(out).await,
             Self::Renew(command) => command.run(out).await,
             Self::Check(command) => command.run(out).await,
@@ -79,6 +79,7 @@ impl Command {
             Self::Pin(command) => command.run(out).await,
             Self::Meta(command) => command.run(out).await,
             Self::Bench(command) => command.run(out).await,
+            Self::Admin(command) => command.run(out).await,
             Self::RunHelper(command) => command.run(),
         }
     }

@@ -6,6 +6,7 @@ use leasegate_client::paimon::{Branch, Catalog, Config, Error, Layout, TableName
 
 use super::exit::{Exit, Failure, Outcome};
 use super::output::{Output, escape, table};
+use crate::access::{CREDENTIAL_HEADER, read_identity};
 
 /// Show which snapshot of each branch a read of a Paimon table must use
 #[derive(clap::Args)]
@@ -30,6 +31,30 @@ pub struct Pin {
     /// Trust the certificates in this PEM file
     #[arg(long, env = "LEASEGATE_CATALOG_CA", value_name = "FILE")]
     catalog_ca: Option<PathBuf>,
+    /// Use mutual TLS, with the certificate in this PEM file
+    #[arg(
+        long,
+        env = "LEASEGATE_CATALOG_CERT",
+        value_name = "FILE",
+        requires = "catalog_key"
+    )]
+    catalog_cert: Option<PathBuf>,
+    /// The key of --catalog-cert
+    #[arg(
+        long,
+        env = "LEASEGATE_CATALOG_KEY",
+        value_name = "FILE",
+        requires = "catalog_cert"
+    )]
+    catalog_key: Option<PathBuf>,
+    /// The bearer token of a sidecar in front of the catalog. Prefer the variable
+    #[arg(
+        long,
+        env = "LEASEGATE_SIDECAR_TOKEN",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    sidecar_token: Option<String>,
     /// Pin this branch alone
     #[arg(long, env = "LEASEGATE_BRANCH", value_name = "NAME")]
     branch: Option<String>,
@@ -87,6 +112,13 @@ impl Pin {
             let unreadable =
                 |error| Failure::usage(format!("cannot read {}: {error}", path.display()));
             config = config.ca_pem(std::fs::read(path).map_err(unreadable)?);
+        }
+        if let (Some(certificate), Some(key)) = (&self.catalog_cert, &self.catalog_key) {
+            let (certificate, key) = read_identity(certificate, key).map_err(Failure::usage)?;
+            config = config.identity(certificate, key);
+        }
+        if let Some(token) = &self.sidecar_token {
+            config = config.header(CREDENTIAL_HEADER, token);
         }
         Ok(config)
     }

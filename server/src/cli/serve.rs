@@ -7,12 +7,16 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 
+use super::access::AccessFlags;
+use super::exit::Failure;
 use super::signals::Signals;
 use super::store::StoreFlags;
+use crate::access::{Gate, GuardedMetadata};
+use crate::admin::keep_compacting;
 use crate::lease::Leases;
 use crate::metadata::{self, Collector, Metadata};
 use crate::paimon::PaimonArgs;
-use crate::sidecar::{Listener, Sidecar, bind_tcp};
+use crate::sidecar::{Address, Sidecar};
 use crate::telemetry::{TelemetryArgs, requests};
 use crate::ui;
 
@@ -49,6 +53,11 @@ pub struct Serve {
     metadata_retention: Duration,
     #[command(flatten)]
     store: StoreFlags,
+    /// Compact etcd, for all its users, keeping this much history. For one that does not do so itself
+    #[arg(long, env = "LEASEGATE_ETCD_COMPACT", value_name = "DURATION", requires = "etcd", help_heading = "Store", value_parser = history)]
+    etcd_compact: Option<Duration>,
+    #[command(flatten)]
+    access: AccessFlags,
     #[command(flatten)]
     paimon: PaimonArgs,
     #[command(flatten)]
@@ -56,27 +65,35 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self) -> Result<(), String> {
-        let telemetry = self.telemetry.start()?;
-        let mut signals = Signals::interrupts().map_err(|failure| failure.message)?;
+    pub async fn run(self) -> Result<(), Failure> {
+        let telemetry = self.telemetry.start().map_err(Failure::usage)?;
+        let mut signals = Signals::interrupts()?;
         allow_many_connections();
 
-        let store = telemetry.watch(self.store.open().await?, self.store.data_dir().is_none());
-        let mut grpc_listeners = Vec::new();
+        let resolve = async |address| Address::resolve(address).await.map_err(Failure::usage);
+        let (mut grpc_addresses, http_address) = (Vec::new(), resolve(&self.http).await?);
         for address in &self.listen {
-            grpc_listeners.push(Listener::bind(address).await?);
+            grpc_addresses.push(resolve(address).await?);
         }
-        let http_listener = bind_tcp(&self.http).await?;
+        let policy = (self.access).policy(grpc_addresses.iter().chain([&http_address]));
+        let policy = policy.map_err(Failure::usage)?;
+
+        let store = self.store.open().await.map_err(Failure::unavailable)?;
+        let store = telemetry.watch(store, self.store.data_dir().is_none());
+        let _compactor = (self.etcd_compact)
+            .map(|keep| AbortOnDropHandle::new(tokio::spawn(keep_compacting(store.clone(), keep))));
+        let mut grpc_listeners = Vec::new();
+        for address in &grpc_addresses {
+            grpc_listeners.push(address.bind().await.map_err(Failure::unavailable)?);
+        }
+        let http_listener = http_address.bind().await.map_err(Failure::unavailable)?;
         let banner = format!(
-            "leasegate is serving gRPC on {} and HTTP on {}",
+            "leasegate is serving gRPC on {} and HTTP on {http_listener}",
             grpc_listeners
                 .iter()
                 .map(ToString::to_string)
                 .collect::<Vec<_>>()
                 .join(","),
-            http_listener
-                .local_addr()
-                .map_err(|error| error.to_string())?,
         );
 
         let leases = match self.store.data_dir() {
@@ -89,13 +106,18 @@ impl Serve {
         let http = self
             .paimon
             .open(&leases, &metadata, self.store.data_dir())
-            .await?;
+            .await
+            .map_err(Failure::unavailable)?;
         let http =
             requests::paimon(http).merge(ui::router(leases.clone(), self.telemetry.jaeger_ui));
+        let upstream = self.paimon.upstream.is_some();
+        let gate = Gate::new(policy, leases.clone(), metadata.clone(), upstream);
+        let metadata = metadata::Service::new(metadata).into_server(GuardedMetadata);
         let sidecar = Sidecar {
             leases,
-            grpc: requests::metadata(Routes::new(metadata::Service::new(metadata).into_server())),
+            grpc: requests::metadata(Routes::new(metadata)),
             http,
+            gate,
             grpc_listeners,
             http_listener,
         };
@@ -105,7 +127,7 @@ impl Serve {
             .serve(announce, async { _ = signals.next().await })
             .await;
         telemetry.flush().await;
-        served
+        served.map_err(Failure::unavailable)
     }
 }
 
@@ -114,6 +136,13 @@ fn retention(text: &str) -> Result<Duration, String> {
     match super::target::duration(text)? {
         retention if retention >= Duration::from_secs(60) => Ok(retention),
         _ => Err("it must be at least 1m, to outlast clients' retries".into()),
+    }
+}
+
+fn history(text: &str) -> Result<Duration, String> {
+    match super::target::duration(text)? {
+        history if history >= Duration::from_secs(1) => Ok(history),
+        _ => Err("it must be at least 1s".into()),
     }
 }
 

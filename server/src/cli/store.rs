@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use crate::store::{self, SharedStore};
 
 const DEFAULT_DATA_DIR: &str = "leasegate-data";
+#[cfg(not(feature = "etcd"))]
+pub const NO_ETCD: &str = "this build has no etcd store: build it with the `etcd` feature";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
 pub struct StoreFlags {
-    /// Keep everything in this directory, in the embedded store [default: leasegate-data]
+    /// Keep everything in this directory, in the embedded store [default for serve: leasegate-data]
     #[arg(
         long,
         env = "LEASEGATE_DATA_DIR",
@@ -17,6 +19,12 @@ pub struct StoreFlags {
         conflicts_with = "etcd"
     )]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub etcd: EtcdFlags,
+}
+
+#[derive(clap::Args)]
+pub struct EtcdFlags {
     /// Keep everything in this etcd cluster, which other sidecars may share
     #[arg(
         long,
@@ -33,6 +41,47 @@ pub struct StoreFlags {
         default_value = "/leasegate/"
     )]
     etcd_prefix: String,
+    /// Use TLS to etcd, and trust the certificates in this PEM file
+    #[arg(
+        long,
+        env = "LEASEGATE_ETCD_CA",
+        value_name = "FILE",
+        requires = "etcd"
+    )]
+    etcd_ca: Option<PathBuf>,
+    /// Use mutual TLS to etcd, with the certificate in this PEM file
+    #[arg(long, env = "LEASEGATE_ETCD_CERT", value_name = "FILE", requires_all = ["etcd", "etcd_key"])]
+    etcd_cert: Option<PathBuf>,
+    /// The key of --etcd-cert
+    #[arg(
+        long,
+        env = "LEASEGATE_ETCD_KEY",
+        value_name = "FILE",
+        requires = "etcd_cert"
+    )]
+    etcd_key: Option<PathBuf>,
+    /// Log in to etcd as this user
+    #[arg(long, env = "LEASEGATE_ETCD_USER", value_name = "NAME", requires_all = ["etcd", "password"])]
+    etcd_user: Option<String>,
+    /// The password of --etcd-user. Prefer the variable or the file: other users can see a command line
+    #[arg(
+        long,
+        env = "LEASEGATE_ETCD_PASSWORD",
+        value_name = "SECRET",
+        hide_env_values = true,
+        group = "password",
+        requires = "etcd_user"
+    )]
+    etcd_password: Option<String>,
+    /// A file that holds the password of --etcd-user
+    #[arg(
+        long,
+        env = "LEASEGATE_ETCD_PASSWORD_FILE",
+        value_name = "FILE",
+        group = "password",
+        requires = "etcd_user"
+    )]
+    etcd_password_file: Option<PathBuf>,
 }
 
 impl StoreFlags {
@@ -42,27 +91,58 @@ impl StoreFlags {
             .data_dir
             .as_deref()
             .unwrap_or(DEFAULT_DATA_DIR.as_ref());
-        self.etcd.is_empty().then_some(dir)
+        self.etcd.etcd.is_empty().then_some(dir)
     }
 
-    pub async fn open(&self) -> Result<SharedStore, String> {
+    /// As [`data_dir`](Self::data_dir), for a command that must not act on a store by default.
+    pub fn named_data_dir(&self) -> Result<Option<&Path>, &'static str> {
         match self.data_dir() {
-            Some(dir) => store::open_embedded(dir).map_err(|error| error.to_string()),
-            None => self.open_etcd().await,
+            Some(_) if self.data_dir.is_none() => Err("give --etcd or --data-dir"),
+            dir => Ok(dir),
         }
     }
 
+    pub async fn open(&self) -> Result<SharedStore, String> {
+        let Some(dir) = self.data_dir() else {
+            return self.etcd.open().await;
+        };
+        let store = store::open_embedded(dir).map_err(|error| error.to_string())?;
+        crate::admin::check_may_serve(&store, dir).await?;
+        Ok(store)
+    }
+}
+
+impl EtcdFlags {
     #[cfg(feature = "etcd")]
-    async fn open_etcd(&self) -> Result<SharedStore, String> {
+    pub fn config(&self) -> Result<store::EtcdConfig, String> {
+        use crate::access::{read_certificates, read_identity, read_secret};
+
+        if self.etcd.is_empty() {
+            return Err("give --etcd".into());
+        }
         let mut config = store::EtcdConfig::new(&self.etcd);
         config.prefix = self.etcd_prefix.clone();
-        store::open_etcd(config)
-            .await
-            .map_err(|error| error.to_string())
+        let ca = self.etcd_ca.as_deref().map(read_certificates).transpose()?;
+        let files = self.etcd_cert.as_deref().zip(self.etcd_key.as_deref());
+        let identity = files.map(|(certificate, key)| read_identity(certificate, key));
+        let identity = identity.transpose()?;
+        if ca.is_some() || identity.is_some() {
+            config.tls = Some(store::EtcdTls { ca, identity });
+        }
+        let from_file = self.etcd_password_file.as_deref().map(read_secret);
+        let password = from_file.transpose()?.or(self.etcd_password.clone());
+        config.user = self.etcd_user.clone().zip(password);
+        Ok(config)
+    }
+
+    #[cfg(feature = "etcd")]
+    async fn open(&self) -> Result<SharedStore, String> {
+        let store = store::open_etcd(self.config()?).await;
+        store.map_err(|error| error.to_string())
     }
 
     #[cfg(not(feature = "etcd"))]
-    async fn open_etcd(&self) -> Result<SharedStore, String> {
-        Err("this build has no etcd store: build it with the `etcd` feature".into())
+    async fn open(&self) -> Result<SharedStore, String> {
+        Err(NO_ETCD.into())
     }
 }

@@ -1,11 +1,12 @@
 //! The flags that say which sidecars a command talks to.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use leasegate_client::Client;
 
 use super::exit::Failure;
+use crate::access::{read_certificates, read_identity, read_secret};
 
 /// How to reach the sidecars.
 #[derive(Clone, clap::Args)]
@@ -32,6 +33,15 @@ pub struct Target {
         hide_env_values = true
     )]
     pub auth_token: Option<String>,
+    /// A file that holds the bearer credential
+    #[arg(
+        long,
+        global = true,
+        env = "LEASEGATE_AUTH_TOKEN_FILE",
+        value_name = "FILE",
+        conflicts_with = "auth_token"
+    )]
+    auth_token_file: Option<PathBuf>,
     /// Use TLS, and trust the certificates in this PEM file
     #[arg(long, global = true, env = "LEASEGATE_CA", value_name = "FILE")]
     pub ca: Option<PathBuf>,
@@ -62,19 +72,18 @@ impl Target {
         if let Some(token) = &self.auth_token {
             builder = builder.auth_token(token);
         }
+        if let Some(path) = &self.auth_token_file {
+            builder = builder.auth_token(read_secret(path).map_err(Failure::usage)?);
+        }
         if let Some(ca) = &self.ca {
-            builder = builder.ca(read(ca)?);
+            builder = builder.ca(read_certificates(ca).map_err(Failure::usage)?);
         }
         if let (Some(certificate), Some(key)) = (&self.client_cert, &self.client_key) {
-            builder = builder.identity(read(certificate)?, read(key)?);
+            let (certificate, key) = read_identity(certificate, key).map_err(Failure::usage)?;
+            builder = builder.identity(certificate, key);
         }
         Ok(builder.lazy()?)
     }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    std::fs::read(path)
-        .map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))
 }
 
 /// Parses a flag such as `300ms` or `1m30s`. The bound keeps arithmetic on it from overflowing.

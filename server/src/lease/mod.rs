@@ -34,7 +34,7 @@ pub use self::hold::Renewed;
 pub use self::keys::{LeaseKeys, escape, unescape};
 use self::mirror::Mirror;
 pub use self::record::{Held, Record};
-pub use self::service::LeaseServer;
+pub use self::service::{LeaseServer, Screen};
 pub use self::timeline::{Ending, Hold};
 use crate::error::Failure;
 use crate::store::{Op, Priority, SharedStore, Txn};

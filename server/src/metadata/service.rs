@@ -40,13 +40,13 @@ pub struct Service(Metadata);
 
 /// Turns tonic's refusal of a large message into ours, which names the limits and has a reason.
 #[derive(Clone)]
-pub struct Server(MetadataServiceServer<Service>);
+pub struct Server<S>(MetadataServiceServer<S>);
 
-impl NamedService for Server {
-    const NAME: &'static str = MetadataServiceServer::<Service>::NAME;
+impl<S> NamedService for Server<S> {
+    const NAME: &'static str = MetadataServiceServer::<S>::NAME;
 }
 
-impl tower::Service<http::Request<Body>> for Server {
+impl<S: MetadataService> tower::Service<http::Request<Body>> for Server<S> {
     type Response = http::Response<Body>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
@@ -74,8 +74,9 @@ impl Service {
         Self(metadata)
     }
 
-    pub fn into_server(self) -> Server {
-        Server(MetadataServiceServer::new(self).max_decoding_message_size(MAX_REQUEST_BYTES))
+    /// `guard` wraps the service in the check of its callers' rights.
+    pub fn into_server<S: MetadataService>(self, guard: fn(Self) -> S) -> Server<S> {
+        Server(MetadataServiceServer::new(guard(self)).max_decoding_message_size(MAX_REQUEST_BYTES))
     }
 
     async fn write(

@@ -1,6 +1,6 @@
 //! The adapter's flags of `leasegate serve`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use url::Url;
 use super::builtin::Builtin;
 use super::warehouse::Warehouse;
 use super::{Backend, RestError, Settings, Upstream, rules};
+use crate::access::{read_certificates, read_identity};
 use crate::lease::Leases;
 use crate::metadata::Metadata;
 
@@ -36,6 +37,28 @@ pub struct PaimonArgs {
     /// Stand in front of this Paimon REST catalog, instead of serving the built-in one
     #[arg(long, env = "LEASEGATE_UPSTREAM", value_name = "URL", value_parser = Upstream::parse_url)]
     pub upstream: Option<Url>,
+
+    /// Trust the certificates in this PEM file for an https upstream, instead of the system's
+    #[arg(
+        long,
+        env = "LEASEGATE_UPSTREAM_CA",
+        value_name = "FILE",
+        requires = "upstream"
+    )]
+    pub upstream_ca: Option<PathBuf>,
+
+    /// Use mutual TLS to the upstream, with the certificate in this PEM file
+    #[arg(long, env = "LEASEGATE_UPSTREAM_CERT", value_name = "FILE", requires_all = ["upstream", "upstream_key"])]
+    pub upstream_cert: Option<PathBuf>,
+
+    /// The key of --upstream-cert
+    #[arg(
+        long,
+        env = "LEASEGATE_UPSTREAM_KEY",
+        value_name = "FILE",
+        requires = "upstream_cert"
+    )]
+    pub upstream_key: Option<PathBuf>,
 
     /// Make writers take turns on every table, not only those with rest.commit.lock-enabled=true
     #[arg(long, env = "LEASEGATE_TURNS")]
@@ -64,7 +87,7 @@ impl PaimonArgs {
     ) -> Result<Router, String> {
         let backend = match (&self.upstream, &self.warehouse, data_dir) {
             (Some(url), ..) => {
-                let upstream = Upstream::new(url, reqwest::Client::builder());
+                let upstream = Upstream::new(url, self.upstream_tls(url)?);
                 Backend::Upstream(Arc::new(
                     upstream.map_err(|error| format!("cannot use --upstream: {error:?}"))?,
                 ))
@@ -95,6 +118,28 @@ impl PaimonArgs {
             wait: self.commit_wait,
         };
         Ok(super::router(leases.clone(), backend, settings))
+    }
+
+    fn upstream_tls(&self, url: &Url) -> Result<reqwest::ClientBuilder, String> {
+        let mut http = reqwest::Client::builder();
+        if url.scheme() == "http" {
+            if self.upstream_ca.is_some() || self.upstream_cert.is_some() {
+                return Err("TLS is configured for the upstream, so --upstream needs https".into());
+            }
+            // Plain HTTP must work on a machine with no root certificates.
+            return Ok(http.tls_certs_only([]));
+        }
+        let bad = |error| format!("bad TLS settings for the upstream: {error}");
+        if let Some(path) = &self.upstream_ca {
+            let roots = reqwest::Certificate::from_pem_bundle(&read_certificates(path)?);
+            http = http.tls_certs_only(roots.map_err(bad)?);
+        }
+        if let (Some(certificate), Some(key)) = (&self.upstream_cert, &self.upstream_key) {
+            let (certificate, key) = read_identity(certificate, key)?;
+            let pem = [certificate, key].join(&b'\n');
+            http = http.identity(reqwest::Identity::from_pem(&pem).map_err(bad)?);
+        }
+        Ok(http)
     }
 
     /// A sidecar that is `alone` on its store can disagree with no other on the warehouse's address.

@@ -18,6 +18,7 @@ pub mod warehouse;
 
 pub use adapter::{Adapter, LockAnswer, LockRequest};
 pub use args::PaimonArgs;
+pub(crate) use body::Budget;
 pub use call::{Call, Reply};
 pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};
 pub use error::{ResourceType, RestError};

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
+use axum::{Extension, Router};
 use http::StatusCode;
 use tokio::sync::watch;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+use crate::access::{Caller, PROBES};
 use crate::lease::Leases;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -63,13 +64,18 @@ impl Health {
 
     /// `/healthz` ignores the store: restarting a sidecar does not mend etcd.
     pub fn routes(&self) -> Router {
-        let ready = async |State(health): State<Self>| match &*health.trouble.borrow() {
-            None => (StatusCode::OK, "ready\n".to_owned()),
-            Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+        let ready = async |State(health): State<Self>, caller: Option<Extension<Caller>>| {
+            let text = match (&*health.trouble.borrow(), caller) {
+                (None, _) => return (StatusCode::OK, "ready\n".to_owned()),
+                (Some(cause), Some(_)) => format!("{cause}\n"),
+                // The cause names etcd's members.
+                (Some(_), None) => "not ready\n".to_owned(),
+            };
+            (StatusCode::SERVICE_UNAVAILABLE, text)
         };
         Router::new()
-            .route("/healthz", get(async || "alive\n"))
-            .route("/readyz", get(ready))
+            .route(PROBES[0], get(async || "alive\n"))
+            .route(PROBES[1], get(ready))
             .with_state(self.clone())
     }
 }

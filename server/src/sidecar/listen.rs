@@ -1,15 +1,83 @@
 //! The sockets that a sidecar listens on.
 
 use std::fmt;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
+
+/// Every client of a failed sidecar connects to the next one at once.
+const BACKLOG: u32 = 4096;
+
+/// Where to listen. It is looked up once, so that what is judged is what is bound.
+pub struct Address {
+    given: String,
+    place: Place,
+}
+
+enum Place {
+    Tcp(Vec<SocketAddr>),
+    Unix(PathBuf),
+}
+
+impl Address {
+    /// Reads `host:port` or `unix:PATH`.
+    pub async fn resolve(given: &str) -> Result<Self, String> {
+        let place = match given.strip_prefix("unix:") {
+            Some(path) => Place::Unix(path.strip_prefix("//").unwrap_or(path).into()),
+            None => {
+                let bare = given.strip_prefix("http://").unwrap_or(given);
+                let found = tokio::net::lookup_host(bare.trim_end_matches('/')).await;
+                let found = found.map_err(|error| cannot_listen(given, &error))?;
+                Place::Tcp(found.collect())
+            }
+        };
+        let given = given.into();
+        Ok(Self { given, place })
+    }
+
+    /// Whether only this machine, or this pod, can connect.
+    pub fn is_local(&self) -> bool {
+        match &self.place {
+            Place::Tcp(found) => found.iter().all(|it| it.ip().to_canonical().is_loopback()),
+            Place::Unix(_) => true,
+        }
+    }
+
+    pub async fn bind(&self) -> Result<Listener, String> {
+        let bound = match &self.place {
+            Place::Tcp(found) => {
+                let none = Err(ErrorKind::AddrNotAvailable.into());
+                let first = (found.iter()).fold(none, |it, next| it.or_else(|_| bind_tcp(*next)));
+                first.map(Listener::Tcp)
+            }
+            Place::Unix(path) => {
+                if is_left_over(path).await {
+                    let _ = std::fs::remove_file(path);
+                }
+                UnixListener::bind(path).map(|it| Listener::Unix(it, SocketFile(path.clone())))
+            }
+        };
+        bound.map_err(|error| cannot_listen(&self.given, &error))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.given.fmt(formatter)
+    }
+}
 
 pub enum Listener {
     Tcp(TcpListener),
     Unix(UnixListener, SocketFile),
+}
+
+pub(super) enum Socket {
+    Tcp(TcpStream, SocketAddr),
+    Unix(UnixStream),
 }
 
 /// Removes a Unix socket's file when dropped.
@@ -22,17 +90,15 @@ impl Drop for SocketFile {
 }
 
 impl Listener {
-    /// Binds `host:port` or `unix:PATH`.
-    pub async fn bind(address: &str) -> Result<Self, String> {
-        let Some(path) = address.strip_prefix("unix:") else {
-            return bind_tcp(address).await.map(Self::Tcp);
-        };
-        let path = Path::new(path.strip_prefix("//").unwrap_or(path));
-        if is_left_over(path).await {
-            let _ = std::fs::remove_file(path);
+    pub(super) async fn accept(&self) -> io::Result<Socket> {
+        match self {
+            Self::Tcp(listener) => {
+                let (stream, from) = listener.accept().await?;
+                let _ = stream.set_nodelay(true);
+                Ok(Socket::Tcp(stream, from))
+            }
+            Self::Unix(listener, _) => Ok(Socket::Unix(listener.accept().await?.0)),
         }
-        let listener = UnixListener::bind(path).map_err(|error| cannot_listen(address, &error))?;
-        Ok(Self::Unix(listener, SocketFile(path.into())))
     }
 }
 
@@ -49,14 +115,14 @@ impl fmt::Display for Listener {
     }
 }
 
-pub async fn bind_tcp(address: &str) -> Result<TcpListener, String> {
-    let bare = address
-        .strip_prefix("http://")
-        .unwrap_or(address)
-        .trim_end_matches('/');
-    TcpListener::bind(bare)
-        .await
-        .map_err(|error| cannot_listen(address, &error))
+fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 /// A socket that a killed sidecar left behind. A live one, or any other file, is not ours to remove.
@@ -64,10 +130,30 @@ async fn is_left_over(path: &Path) -> bool {
     let is_socket = path
         .symlink_metadata()
         .is_ok_and(|file| file.file_type().is_socket());
-    let refused = |error: std::io::Error| error.kind() == ErrorKind::ConnectionRefused;
+    let refused = |error: io::Error| error.kind() == ErrorKind::ConnectionRefused;
     is_socket && UnixStream::connect(path).await.is_err_and(refused)
 }
 
-fn cannot_listen(address: &str, error: &std::io::Error) -> String {
+fn cannot_listen(address: &str, error: &io::Error) -> String {
     format!("cannot listen on {address:?}: {error}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_loopback_and_unix_sockets_are_local() {
+        for (given, local) in [
+            ("127.0.0.2:1", true),
+            ("[::1]:1", true),
+            ("[::ffff:127.0.0.1]:1", true),
+            ("unix:/run/leasegate", true),
+            ("0.0.0.0:1", false),
+            ("[::]:1", false),
+        ] {
+            let address = Address::resolve(given).await.unwrap();
+            assert_eq!(address.is_local(), local, "{given}");
+        }
+    }
 }

@@ -1,26 +1,22 @@
 //! A running sidecar: its services on its sockets, until it is told to stop.
 
+mod connection;
 mod health;
 mod listen;
 
 use std::time::Duration;
 
 use axum::Router;
-use axum::serve::ListenerExt;
-use futures::future::{BoxFuture, FutureExt, try_join_all};
 use leasegate_proto::FILE_DESCRIPTOR_SET;
-use tokio::net::TcpListener;
-use tokio_stream::wrappers::UnixListenerStream;
-use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
+use self::connection::{Connections, Protocol};
 use self::health::Health;
-pub use self::listen::{Listener, bind_tcp};
+pub use self::listen::{Address, Listener};
+use crate::access::Gate;
 use crate::lease::{LeaseServer, Leases};
 
 /// How long calls under way may take to finish once the sidecar is told to stop.
@@ -32,8 +28,9 @@ pub struct Sidecar {
     pub grpc: Routes,
     /// HTTP routes beside `/healthz` and `/readyz`.
     pub http: Router,
+    pub gate: Gate,
     pub grpc_listeners: Vec<Listener>,
-    pub http_listener: TcpListener,
+    pub http_listener: Listener,
 }
 
 impl Sidecar {
@@ -52,34 +49,29 @@ impl Sidecar {
             .add_service(LeaseServer::new(self.leases.clone()))
             .add_service(HealthServer::new(HealthService::from_health_reporter(
                 reporter,
-            )));
-        let closing = CancellationToken::new();
-        let mut servers: Vec<_> = (self.grpc_listeners.into_iter())
-            .map(|listener| serve_grpc(listener, grpc.clone(), closing.clone()).boxed())
-            .collect();
-        servers.push(serve_http(
-            self.http_listener,
-            self.http.merge(health.routes()),
-            closing.clone(),
-        ));
+            )))
+            .prepare()
+            .into_axum_router();
+        let http = self.http.merge(health.routes()).with_state(());
+        let connections = Connections::new(self.gate);
+        for listener in self.grpc_listeners {
+            connections.serve(listener, Protocol::Grpc, grpc.clone());
+        }
+        connections.serve(self.http_listener, Protocol::Http, http);
         on_ready();
 
-        let drain = async {
-            tokio::select! {
-                () = stop => {}
-                _ = health.follow(&self.leases) => {}
-            }
-            tracing::info!("stopping; leases stay held");
-            self.leases.drain();
-            health.update(&self.leases).await;
-            closing.cancel();
-            tokio::time::sleep(DRAIN_LIMIT).await;
-            tracing::warn!("closing the connections that were still busy after {DRAIN_LIMIT:?}");
-        };
         tokio::select! {
-            served = try_join_all(servers) => served.map(drop),
-            () = drain => Ok(()),
+            () = stop => {}
+            _ = health.follow(&self.leases) => {}
         }
+        tracing::info!("stopping; leases stay held");
+        self.leases.drain();
+        health.update(&self.leases).await;
+        let closed = tokio::time::timeout(DRAIN_LIMIT, connections.close());
+        if closed.await.is_err() {
+            tracing::warn!("closing the connections that were still busy after {DRAIN_LIMIT:?}");
+        }
+        Ok(())
     }
 }
 
@@ -95,46 +87,4 @@ fn with_reflection(routes: Routes) -> Result<Routes, String> {
     Ok(routes
         .add_service(builder().build_v1().map_err(broken)?)
         .add_service(builder().build_v1alpha().map_err(broken)?))
-}
-
-async fn serve_grpc(
-    listener: Listener,
-    routes: Routes,
-    closing: CancellationToken,
-) -> Result<(), String> {
-    // The pings take a vanished caller out of the queues that it waits in.
-    let server = Server::builder()
-        .http2_keepalive_interval(Some(Duration::from_secs(5)))
-        .http2_keepalive_timeout(Some(Duration::from_secs(5)))
-        .max_concurrent_streams(32_768)
-        .http2_max_pending_accept_reset_streams(Some(1024))
-        .add_routes(routes);
-    let closing = closing.cancelled_owned();
-    let served = match listener {
-        Listener::Tcp(listener) => {
-            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-            server.serve_with_incoming_shutdown(incoming, closing).await
-        }
-        Listener::Unix(listener, _file) => {
-            server
-                .serve_with_incoming_shutdown(UnixListenerStream::new(listener), closing)
-                .await
-        }
-    };
-    served.map_err(|error| format!("the gRPC server failed: {error}"))
-}
-
-fn serve_http(
-    listener: TcpListener,
-    routes: Router,
-    closing: CancellationToken,
-) -> BoxFuture<'static, Result<(), String>> {
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    let server = axum::serve(listener, routes).with_graceful_shutdown(closing.cancelled_owned());
-    async {
-        server
-            .await
-            .map_err(|error| format!("the HTTP server failed: {error}"))
-    }
-    .boxed()
 }

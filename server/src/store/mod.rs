@@ -17,6 +17,8 @@ pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, StoreS
 pub use batch::Batcher;
 #[cfg(feature = "etcd")]
 pub use etcd::{DEFAULT_PREFIX, EtcdConfig, EtcdTls, FORMAT_KEY};
+#[cfg(feature = "etcd")]
+pub(crate) use etcd::{UNFINISHED, describe_etcd_error};
 pub use local::{Embedded, Memory, apply};
 pub use types::{
     Compare, Event, KeyRange, KeyValue, Op, OpResult, Page, Priority, Revision, StoreError, Txn,

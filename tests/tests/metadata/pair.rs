@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leasegate::access::{self, GuardedMetadata};
 use leasegate::lease::{LeaseServer, Leases};
 use leasegate::metadata::{self as inner, Collector, Service};
 use leasegate::store::{self, SharedStore, Txn};
@@ -147,11 +148,25 @@ impl Pair {
 pub fn serve(metadata: inner::Metadata) -> SocketAddr {
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = incoming.local_addr().unwrap();
+    let (leases, policy) = (
+        Leases::start_shared(metadata.store().clone()),
+        Default::default(),
+    );
+    let open = Arc::new(access::Gate::new(
+        policy,
+        leases.clone(),
+        metadata.clone(),
+        false,
+    ));
+    let admit = move |request: http::Request<tonic::body::Body>| {
+        let mut request = request.map(axum::body::Body::new);
+        assert!(open.grpc(&Arc::default(), &mut request).is_none());
+        request.map(tonic::body::Body::new)
+    };
     let server = Server::builder()
-        .add_service(LeaseServer::new(Leases::start_shared(
-            metadata.store().clone(),
-        )))
-        .add_service(Service::new(metadata).into_server());
+        .layer(tower::util::MapRequestLayer::new(admit))
+        .add_service(LeaseServer::new(leases))
+        .add_service(Service::new(metadata).into_server(GuardedMetadata));
     tokio::spawn(server.serve_with_incoming(incoming.with_nodelay(Some(true))));
     address
 }

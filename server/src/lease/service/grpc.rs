@@ -6,7 +6,7 @@ use leasegate_proto::v1::lease_service_server::{LeaseService, LeaseServiceServer
 use leasegate_proto::v1::*;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::session;
+use super::{screen, session};
 use crate::lease::Leases;
 use crate::telemetry::trace;
 
@@ -17,11 +17,12 @@ type Answer<T> = Result<Response<T>, Status>;
 /// Dispatches a unary request as the `Call` of this name, and unwraps the `Reply` of the same name.
 macro_rules! unary {
     ($leases:expr, $kind:ident, $request:expr) => {{
-        let (headers, _, request) = $request.into_parts();
+        let (headers, extensions, request) = $request.into_parts();
         let sent = headers
             .get(trace::HEADER)
             .and_then(|value| value.to_str().ok());
-        let call = $leases.dispatch_from(Call::$kind(request), sent.or(Some("")));
+        let screen = &**screen::of(&extensions)?;
+        let call = $leases.dispatch_screened(screen, Call::$kind(request), sent.unwrap_or(""));
         match call.await? {
             Reply::$kind(reply) => Ok(Response::new(reply)),
             _ => Err(Status::internal("the reply does not match the call")),
@@ -63,7 +64,8 @@ impl LeaseService for Leases {
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
-        let events = Leases::watch(self, &request.get_ref().prefix).await?;
+        let screen = screen::of(request.extensions())?;
+        let events = screen.watch(self, &request.get_ref().prefix).await?;
         Ok(Response::new(events.map_err(Status::from).boxed()))
     }
 
@@ -73,6 +75,7 @@ impl LeaseService for Leases {
     ) -> Answer<Self::SessionStream> {
         Ok(Response::new(session::start(
             self.clone(),
+            screen::of(request.extensions())?.clone(),
             request.into_inner(),
         )?))
     }

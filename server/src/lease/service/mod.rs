@@ -2,6 +2,7 @@
 //! [`Leases::dispatch_from`].
 
 mod grpc;
+mod screen;
 mod session;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use leasegate_proto::{to_wire, v1};
 use tracing::Instrument;
 
 pub use self::grpc::LeaseServer;
+pub use self::screen::Screen;
 use super::observe::Observed;
 use super::{Acquired, Leases, OnTimeout};
 use crate::error::Failure;

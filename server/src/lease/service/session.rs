@@ -15,6 +15,7 @@ use tokio::task::coop::{consume_budget, unconstrained};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
 
+use super::Screen;
 use crate::error::Failure;
 use crate::lease::Leases;
 
@@ -44,6 +45,7 @@ fn weight(response: &SessionResponse) -> usize {
 /// not stall a hand-off that another caller is waiting for.
 pub(super) fn start(
     leases: Leases,
+    screen: Arc<dyn Screen>,
     requests: Streaming<SessionRequest>,
 ) -> Result<BoxStream<'static, Item>, Failure> {
     if leases.0.draining.is_cancelled() {
@@ -57,7 +59,7 @@ pub(super) fn start(
         acquires: HashMap::new(),
         lists: 0,
     };
-    tokio::spawn(session.run(leases, requests));
+    tokio::spawn(session.run(leases, screen, requests));
     let taken = move |item: &Item| {
         if let Ok(response) = item
             && unread.bytes.fetch_sub(weight(response), Ordering::Relaxed) >= MAX_UNREAD_BYTES
@@ -85,11 +87,17 @@ enum Kind {
 }
 
 impl Session {
-    async fn run(mut self, leases: Leases, mut requests: Streaming<SessionRequest>) {
+    async fn run(
+        mut self,
+        leases: Leases,
+        screen: Arc<dyn Screen>,
+        mut requests: Streaming<SessionRequest>,
+    ) {
         let mut calls = FuturesUnordered::new();
         let (mut open, mut lingered) = (true, false);
         let replies = self.replies.clone();
         let mut hung_up = std::pin::pin!(replies.closed());
+        let mut dismissed = screen.dismissed();
         let mut drained = std::pin::pin!(async {
             leases.0.draining.cancelled().await;
             tokio::time::sleep(LINGER).await;
@@ -103,12 +111,12 @@ impl Session {
                 request = requests.message(), if reads => match request {
                     Ok(Some(SessionRequest { id, call, traceparent })) => {
                         if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
-                            let leases = &leases;
+                            let (leases, screen) = (&leases, &*screen);
                             calls.push(async move {
-                                let sent = Some(traceparent.as_str());
+                                let sent = traceparent.as_str();
                                 let reply = match stop {
-                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch_from(call, sent)), stop).await.ok(),
-                                    None => Some(leases.dispatch_from(call, sent).await),
+                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch_screened(screen, call, sent)), stop).await.ok(),
+                                    None => Some(leases.dispatch_screened(screen, call, sent).await),
                                 };
                                 (id, kind, reply)
                             });
@@ -119,6 +127,7 @@ impl Session {
                 },
                 () = self.unread.shrank.notified(), if open && !reads => {}
                 () = &mut hung_up => return,
+                why = &mut dismissed => return drop(self.replies.send(Err(why.into()))),
                 () = &mut drained, if !lingered => lingered = true,
             }
             consume_budget().await;

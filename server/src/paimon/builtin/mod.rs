@@ -42,6 +42,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use binding::OpenError;
+pub use state::owning_table;
 
 use super::warehouse::Warehouse;
 use super::{Call, LocalCatalog, Reply, RestError, Route};

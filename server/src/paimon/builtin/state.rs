@@ -51,6 +51,15 @@ pub fn table_name(path: &Path) -> Option<Identifier> {
     (table_path(&name) == *path).then_some(name)
 }
 
+/// The database and the table that the entity at this path is, or is part of.
+pub fn owning_table(path: &Path) -> Option<[&str; 2]> {
+    let [root, database, table, ..] = &path[..] else {
+        return None;
+    };
+    let is_table = *root == root_path()[0] && database.kind == DATABASE && table.kind == TABLE;
+    is_table.then_some([&database.name, &table.name])
+}
+
 /// Another branch of the same table.
 pub fn sibling(name: &Identifier, branch: &str) -> Identifier {
     Identifier {

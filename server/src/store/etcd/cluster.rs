@@ -64,6 +64,11 @@ pub enum Stop {
     OtherCluster { from: u64, to: u64 },
     #[error("etcd holds data of format {0}, which needs a newer Leasegate")]
     Format(String),
+    #[error(
+        "`leasegate admin {0}` has begun on this etcd: start this sidecar again once that command \
+         has run to its end"
+    )]
+    Unfinished(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

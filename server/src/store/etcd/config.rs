@@ -34,7 +34,7 @@ pub struct EtcdTls {
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-pub(super) struct Member {
+pub(crate) struct Member {
     pub url: String,
     pub options: ConnectOptions,
 }
@@ -49,7 +49,7 @@ impl EtcdConfig {
         }
     }
 
-    pub(super) fn full_prefix(&self) -> Result<String, OpenError> {
+    pub(crate) fn full_prefix(&self) -> Result<String, OpenError> {
         let prefix = format!("{}/", self.prefix.strip_suffix('/').unwrap_or(&self.prefix));
         if self.prefix.is_empty() || prefix.len() > MAX_PREFIX_BYTES {
             let why = format!("the key prefix must have 1 to {MAX_PREFIX_BYTES} bytes");
@@ -58,7 +58,7 @@ impl EtcdConfig {
         Ok(prefix)
     }
 
-    pub(super) fn members(&self) -> Result<Vec<Member>, OpenError> {
+    pub(crate) fn members(&self) -> Result<Vec<Member>, OpenError> {
         let listed = self.endpoints.iter().flat_map(|entry| entry.split(','));
         let listed = listed.map(str::trim).filter(|text| !text.is_empty());
         let members = listed.map(|text| self.member(text).map_err(OpenError::Etcd));

@@ -127,7 +127,10 @@ async fn probe(cluster: &Cluster, client: &Client) -> Result<u64, Fault> {
             }
             Some(other) => {
                 let found = other[..other.len().min(32)].escape_ascii().to_string();
-                return Err(cluster.stop(Stop::Format(found)));
+                return Err(cluster.stop(match found.strip_prefix(super::UNFINISHED) {
+                    Some(command) => Stop::Unfinished(command.into()),
+                    None => Stop::Format(found),
+                }));
             }
             None => {
                 let absent = Compare::create_revision(key.clone(), CompareOp::Equal, 0);

@@ -25,6 +25,17 @@ use wire::{Form, Wire};
 
 /// Under the prefix, the key that holds the format version, in decimal.
 pub const FORMAT_KEY: &str = "format";
+/// While a restore or a move is at work, the format is this and the command's name.
+pub const UNFINISHED: &str = "unfinished ";
+
+/// The cause of a failed call, for people.
+pub fn describe_etcd_error(error: etcd_client::Error) -> String {
+    match Fault::from(error) {
+        Fault::NoSpace => "database space exceeded".into(),
+        Fault::Final(StoreError::Compacted) => "that revision has been compacted".into(),
+        fault => fault.to_string(),
+    }
+}
 
 pub struct Etcd {
     link: Arc<Link>,

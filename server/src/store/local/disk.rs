@@ -69,6 +69,16 @@ pub fn commit(db: &Database, revision: Revision, batch: &[Txn]) -> Result<Applie
     Ok(applied)
 }
 
+/// Makes the revision at least this.
+pub fn raise(db: &Database, revision: Revision) -> Result<(), DiskError> {
+    let write = db.begin_write()?;
+    let now = number(&write.open_table(META)?, "revision")?;
+    write
+        .open_table(META)?
+        .insert("revision", now.max(revision))?;
+    Ok(write.commit()?)
+}
+
 /// The database as of one commit.
 pub struct Snapshot {
     keys: redb::ReadOnlyTable<Raw, Raw>,

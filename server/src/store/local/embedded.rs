@@ -89,6 +89,18 @@ impl Embedded {
         })))
     }
 
+    /// Whether the directory holds a store.
+    pub fn exists(dir: &Path) -> bool {
+        dir.join(DATABASE).is_file()
+    }
+
+    /// Makes every later revision higher than this one, and closes the store.
+    pub fn raise_revision(self, revision: Revision) -> Result<(), StoreError> {
+        let writer = lock(&self.0.writer);
+        let db = writer.db.as_ref().ok_or(redb::Error::DatabaseClosed.into());
+        Ok(db.and_then(|db| disk::raise(db, revision))?)
+    }
+
     async fn off_thread<T: Send + 'static>(
         &self,
         on_panic: fn(String) -> StoreError,

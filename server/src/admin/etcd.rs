@@ -1,0 +1,260 @@
+//! A plain connection to etcd. A sidecar's store would not do: it batches writes into one revision,
+//! and stops at the mark that these commands set.
+
+use std::time::Duration;
+
+use etcd_client::{
+    Client, CompactionOptions, DeleteOptions, GetOptions, KvClient, ResponseHeader, Txn, TxnOp,
+};
+use futures::stream::{self, StreamExt, TryStreamExt};
+
+use super::{Error, Progress};
+use crate::store::{EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, KeyValue, Revision, UNFINISHED};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A defragmentation rewrites the whole database.
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
+const PAGE: i64 = 1000;
+/// Written over and over to raise the revision.
+const SCRATCH: &str = "raise";
+const WRITES_AT_ONCE: usize = 256;
+const WRITES_A_ROUND: Revision = 50_000;
+/// About 100 MB of history, against a default quota of 2 GiB.
+const MOST_UNCOMPACTED: Revision = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Work {
+    Restore,
+    Move,
+}
+
+impl Work {
+    /// What stands in for the format version, so that every sidecar keeps off.
+    fn mark(self) -> String {
+        match self {
+            Self::Restore => format!("{UNFINISHED}restore"),
+            Self::Move => format!("{UNFINISHED}move"),
+        }
+    }
+}
+
+pub struct MemberStatus {
+    pub id: u64,
+    pub version: String,
+    pub size_bytes: i64,
+    pub used_bytes: i64,
+    pub alarms: Vec<String>,
+}
+
+pub struct Cluster {
+    prefix: String,
+    /// Each endpoint, with its client or why it has none.
+    pub(super) members: Vec<(String, Result<Client, String>)>,
+    /// Of a member that has a quorum behind it.
+    pub(super) client: Client,
+}
+
+pub(super) async fn ask<T>(
+    call: impl Future<Output = Result<T, etcd_client::Error>>,
+) -> Result<T, Error> {
+    within(CALL_TIMEOUT, call).await.map_err(|cause| {
+        let full = cause.contains("database space exceeded");
+        let hint = full.then_some("; `leasegate admin reclaim` makes room");
+        Error::Failed(format!("etcd: {cause}{}", hint.unwrap_or_default()))
+    })
+}
+
+async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, etcd_client::Error>>,
+) -> Result<T, String> {
+    match tokio::time::timeout(limit, call).await {
+        Ok(answer) => answer.map_err(crate::store::describe_etcd_error),
+        Err(_) => Err(format!("no answer within {limit:?}")),
+    }
+}
+
+fn revision(header: Option<&ResponseHeader>) -> Result<Revision, Error> {
+    let headless = || Error::Failed("etcd's answer has no header".into());
+    header.map(ResponseHeader::revision).ok_or_else(headless)
+}
+
+impl Cluster {
+    pub async fn connect(config: &EtcdConfig) -> Result<Self, Error> {
+        let prefix = config.full_prefix()?;
+        let key = &format!("{prefix}{FORMAT_KEY}");
+        let reach = config.members()?.into_iter().map(async |member| {
+            let connect = async {
+                let mut client = Client::connect([&member.url], Some(member.options)).await?;
+                client.get(key.as_str(), None).await?;
+                Ok(client)
+            };
+            let client = within(CONNECT_TIMEOUT, connect).await;
+            (member.url, client)
+        });
+        let members = futures::future::join_all(reach).await;
+        let Some(client) = members.iter().find_map(|(_, it)| it.clone().ok()) else {
+            let each = (members.into_iter()).flat_map(|(url, it)| Some(url + ": " + &it.err()?));
+            let each = each.collect::<Vec<_>>().join("; ");
+            return Err(Error::Failed(format!("no etcd member can serve ({each})")));
+        };
+        Ok(Self {
+            prefix,
+            members,
+            client,
+        })
+    }
+
+    fn kv(&self) -> KvClient {
+        let kv = self.client.kv_client();
+        kv.max_decoding_message_size(usize::MAX)
+    }
+
+    fn key(&self, key: impl AsRef<[u8]>) -> Vec<u8> {
+        [self.prefix.as_bytes(), key.as_ref()].concat()
+    }
+
+    pub async fn revision(&self) -> Result<Revision, Error> {
+        let read = ask(self.kv().get(self.key(FORMAT_KEY), None)).await?;
+        revision(read.header())
+    }
+
+    /// Each endpoint, with its status or why it gave none.
+    pub async fn statuses(&self) -> Vec<(&str, Result<MemberStatus, String>)> {
+        let each = self.members.iter().map(|(url, client)| async move {
+            let status = async {
+                let status = within(CONNECT_TIMEOUT, client.clone()?.status()).await?;
+                Ok(MemberStatus {
+                    id: status.header().map_or(0, ResponseHeader::member_id),
+                    version: status.version().into(),
+                    size_bytes: status.db_size(),
+                    used_bytes: status.raft_used_db_size(),
+                    alarms: status.errors().iter().map(|it| it.trim().into()).collect(),
+                })
+            };
+            (url.as_str(), status.await)
+        });
+        futures::future::join_all(each).await
+    }
+
+    /// The work that was begun and not finished. Data of another format is an error.
+    pub(super) async fn unfinished(&self) -> Result<Option<Work>, Error> {
+        let read = ask(self.kv().get(self.key(FORMAT_KEY), None)).await?;
+        let found = read.kvs().first();
+        let found = found.map(|entry| String::from_utf8_lossy(entry.value()));
+        let Some(found) = found.filter(|found| *found != FORMAT.to_string()) else {
+            return Ok(None);
+        };
+        let mut known = [Work::Restore, Work::Move].into_iter();
+        match known.find(|work| work.mark() == found) {
+            None => Err(Error::Refused(format!(
+                "etcd holds data of format {found:.32}, which needs a newer Leasegate"
+            ))),
+            work => Ok(work),
+        }
+    }
+
+    pub(super) async fn begin(&self, work: Work) -> Result<(), Error> {
+        ask(self.kv().put(self.key(FORMAT_KEY), work.mark(), None)).await?;
+        Ok(())
+    }
+
+    /// Lets sidecars in again. Every later token is above the revision that it gives.
+    pub(super) async fn finish(&self) -> Result<Revision, Error> {
+        let format = TxnOp::put(self.key(FORMAT_KEY), FORMAT.to_string(), None);
+        let finish = Txn::new().and_then([format, TxnOp::delete(self.key(SCRATCH), None)]);
+        revision(ask(self.kv().txn(finish)).await?.header())
+    }
+
+    /// Whether nothing but the format's key lies under the prefix.
+    pub(super) async fn is_empty(&self) -> Result<bool, Error> {
+        let options = GetOptions::new().with_prefix().with_limit(2);
+        let read = ask(self.kv().get(self.key(""), Some(options.with_keys_only()))).await?;
+        Ok(read.kvs().iter().all(|it| it.key() == self.key(FORMAT_KEY)))
+    }
+
+    pub(super) async fn scan(
+        &self,
+        mut range: KeyRange,
+        mut visit: impl FnMut(&[u8], &[u8]),
+    ) -> Result<(), Error> {
+        loop {
+            let options = GetOptions::new().with_range(self.key(&range.end));
+            let (start, options) = (self.key(&range.start), options.with_limit(PAGE));
+            let read = ask(self.kv().get(start, Some(options))).await?;
+            for entry in read.kvs() {
+                let key = &entry.key()[self.prefix.len()..];
+                visit(key, entry.value());
+                range = range.after(key);
+            }
+            if !read.more() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) async fn clear(&self, range: &KeyRange) -> Result<(), Error> {
+        let options = DeleteOptions::new().with_range(self.key(&range.end));
+        ask(self.kv().delete(self.key(&range.start), Some(options))).await?;
+        Ok(())
+    }
+
+    /// One request, so the caller keeps it within etcd's limits.
+    pub(super) async fn put(&self, entries: &[KeyValue]) -> Result<(), Error> {
+        let put = |entry: &KeyValue| TxnOp::put(self.key(&entry.key), entry.value.clone(), None);
+        let puts: Vec<_> = entries.iter().map(put).collect();
+        ask(self.kv().txn(Txn::new().and_then(puts))).await?;
+        Ok(())
+    }
+
+    /// Fails if etcd takes no writes. It leaves nothing behind.
+    pub(super) async fn try_write(&self) -> Result<(), Error> {
+        ask(self.kv().put(self.key(SCRATCH), "", None)).await?;
+        ask(self.kv().delete(self.key(SCRATCH), None)).await?;
+        Ok(())
+    }
+
+    /// Returns once the space is free.
+    pub(super) async fn compact(&self, revision: Revision) -> Result<(), Error> {
+        let options = CompactionOptions::new().with_physical();
+        match ask(self.kv().compact(revision, Some(options))).await {
+            Err(error) if error.to_string().contains("has been compacted") => Ok(()),
+            compacted => compacted.map(drop),
+        }
+    }
+
+    /// Refuses a raise that could fill etcd.
+    pub(super) async fn check_raise(&self, target: Revision, compact: bool) -> Result<(), Error> {
+        let writes = target - self.revision().await?;
+        if writes > MOST_UNCOMPACTED && !compact {
+            return Err(Error::Refused(format!(
+                "raising etcd's revision to {target} takes {writes} writes, whose history could \
+                 fill it: give --compact, which forgets the history of all of this etcd's users"
+            )));
+        }
+        Ok(())
+    }
+
+    /// A running etcd's revision rises by one with each write, and in no other way.
+    pub(super) async fn raise(
+        &self,
+        target: Revision,
+        compact: bool,
+        progress: Progress,
+    ) -> Result<(), Error> {
+        loop {
+            let reached = self.revision().await?;
+            if reached >= target {
+                return Ok(());
+            }
+            progress(&format!("raising etcd's revision: {reached} of {target}"));
+            if compact {
+                self.compact(reached).await?;
+            }
+            let write = async |_| ask(self.kv().put(self.key(SCRATCH), "", None)).await;
+            let writes = stream::iter(0..WRITES_A_ROUND.min(target - reached)).map(write);
+            let writes = writes.buffer_unordered(WRITES_AT_ONCE);
+            writes.try_for_each(async |_| Ok(())).await?;
+        }
+    }
+}

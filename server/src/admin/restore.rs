@@ -1,0 +1,118 @@
+//! Makes a store that came from a backup safe to serve: its tokens outrank all earlier ones, and
+//! no earlier holder still believes in its lease.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::directory::BARRED;
+use super::{Directory, Error, Progress};
+use crate::lease::Record;
+use crate::lease::keys::{self, Part};
+use crate::store::{Op, Revision};
+
+/// A sidecar that was left running sees the mark, and stops, within this time.
+#[cfg(feature = "etcd")]
+const NOTICE: Duration = Duration::from_secs(1);
+
+pub struct Restore {
+    /// No token that was ever issued is higher.
+    pub above: Revision,
+    /// No lease that may have been held had a longer TTL.
+    pub longest_ttl: Duration,
+    /// Whether etcd may be compacted while its revision is raised.
+    pub compact: bool,
+    pub progress: Progress,
+}
+
+pub struct Restored {
+    pub revision: Revision,
+    pub leases_cleared: u64,
+}
+
+/// The leases in a store that nobody renews any more.
+#[derive(Default)]
+pub(super) struct Leftovers {
+    pub leases: u64,
+    longest_ttl: Duration,
+}
+
+impl Leftovers {
+    pub async fn of(directory: &Directory) -> Result<Self, Error> {
+        let (mut found, mut range) = (Self::default(), keys::under(""));
+        loop {
+            let entries = directory.next(&mut range).await?;
+            if entries.is_empty() {
+                return Ok(found);
+            }
+            entries.iter().for_each(|it| found.add(&it.key, &it.value));
+        }
+    }
+
+    fn add(&mut self, key: &[u8], value: &[u8]) {
+        // The holder of a revoked lease may not have heard yet.
+        if let Some((_, part @ (Part::Lease | Part::Closed))) = keys::parse(key) {
+            self.leases += u64::from(part == Part::Lease);
+            self.longest_ttl = self.longest_ttl.max(Record::read(value).ttl());
+        }
+    }
+
+    /// Returns once every holder's own deadline has passed.
+    pub async fn wait_out(&self, at_least: Duration, progress: Progress) {
+        let wait = self.longest_ttl.max(at_least);
+        if !wait.is_zero() {
+            let shown = humantime::format_duration(wait);
+            progress(&format!("waiting {shown} for the old leases to run out"));
+            tokio::time::sleep(wait).await;
+        }
+    }
+}
+
+impl Restore {
+    pub async fn embedded(&self, path: &Path) -> Result<Restored, Error> {
+        const WHY: &str = "is being restored: run `leasegate admin restore` to its end";
+        let directory = Directory::open(path)?;
+        if directory.status().await?.revision <= 1 {
+            (self.progress)("the store is empty, so it starts without metadata");
+        }
+        let bar = Op::Put(BARRED.into(), WHY.into());
+        directory.write([bar]).await?;
+        let directory = directory.raise(self.above)?;
+        let leftovers = Leftovers::of(&directory).await?;
+        leftovers.wait_out(self.longest_ttl, self.progress).await;
+        let finish = [Op::DeleteRange(keys::under("")), Op::Delete(BARRED.into())];
+        directory.write(finish).await?;
+        Ok(Restored {
+            revision: directory.status().await?.revision,
+            leases_cleared: leftovers.leases,
+        })
+    }
+
+    #[cfg(feature = "etcd")]
+    pub async fn etcd(&self, cluster: &super::Cluster) -> Result<Restored, Error> {
+        use super::etcd::Work;
+
+        match cluster.unfinished().await? {
+            None | Some(Work::Restore) => {}
+            Some(Work::Move) => {
+                let why = "a move to this etcd is unfinished: run `leasegate admin move` again";
+                return Err(Error::Refused(why.into()));
+            }
+        }
+        cluster.check_raise(self.above, self.compact).await?;
+        if cluster.is_empty().await? {
+            (self.progress)("etcd holds no lease or metadata under this prefix");
+        }
+        cluster.begin(Work::Restore).await?;
+        tokio::time::sleep(NOTICE).await;
+        (cluster.raise(self.above, self.compact, self.progress)).await?;
+        let mut leftovers = Leftovers::default();
+        let add = |key: &[u8], value: &[u8]| leftovers.add(key, value);
+        cluster.scan(keys::under(""), add).await?;
+        leftovers.wait_out(self.longest_ttl, self.progress).await;
+        cluster.clear(&keys::under("")).await?;
+        Ok(Restored {
+            revision: cluster.finish().await?,
+            leases_cleared: leftovers.leases,
+        })
+    }
+}

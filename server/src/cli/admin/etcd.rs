@@ -1,0 +1,107 @@
+//! The admin commands that need etcd.
+
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use serde_json::json;
+
+use crate::admin::{self, Cluster, Directory};
+use crate::cli::exit::{Exit, Failure, Outcome};
+use crate::cli::output::{Output, note, table};
+use crate::cli::store::EtcdFlags;
+
+pub async fn connect(flags: &EtcdFlags) -> Result<Cluster, Failure> {
+    Ok(Cluster::connect(&flags.config().map_err(Failure::usage)?).await?)
+}
+
+fn mebibytes(bytes: i64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
+/// The answer is no if a member is down or has an alarm.
+pub async fn status(flags: &EtcdFlags, out: Output) -> Outcome {
+    let cluster = connect(flags).await?;
+    let revision = cluster.revision().await?;
+    let (mut rows, mut members, mut healthy) = (Vec::new(), Vec::new(), true);
+    for (url, status) in cluster.statuses().await {
+        match status {
+            Ok(it) => {
+                healthy &= it.alarms.is_empty();
+                members.push(json!({
+                    "endpoint": url,
+                    "version": it.version,
+                    "size_bytes": it.size_bytes,
+                    "used_bytes": it.used_bytes,
+                    "alarms": it.alarms,
+                }));
+                let (size, used) = (mebibytes(it.size_bytes), mebibytes(it.used_bytes));
+                rows.push([url.into(), it.version, size, used, it.alarms.join(", ")]);
+            }
+            Err(cause) => {
+                healthy = false;
+                members.push(json!({"endpoint": url, "error": cause}));
+                rows.push([url.into(), "-".into(), "-".into(), "-".into(), cause]);
+            }
+        }
+    }
+    let rows = table(["MEMBER", "VERSION", "SIZE", "IN USE", "TROUBLE"], &rows);
+    let json = json!({"revision": revision, "members": members});
+    out.print(&format!("revision {revision}\n{rows}"), &json)?;
+    Ok(Exit::answer(healthy))
+}
+
+/// Make room in a full etcd: compact it for all its users, defragment each member, disarm the alarm
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  leasegate admin reclaim --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379"
+)]
+pub struct Reclaim {
+    #[command(flatten)]
+    etcd: EtcdFlags,
+}
+
+impl Reclaim {
+    pub async fn run(self, out: Output) -> Outcome {
+        let done = admin::reclaim(&connect(&self.etcd).await?, note).await?;
+        let (before, after) = (mebibytes(done.bytes_before), mebibytes(done.bytes_after));
+        let json = json!({
+            "bytes_before": done.bytes_before,
+            "bytes_after": done.bytes_after,
+            "alarms_disarmed": done.alarms_disarmed,
+        });
+        let text = format!("etcd went from {before} to {after}, and takes writes");
+        out.print(&text, &json)?;
+        Ok(Exit::YES)
+    }
+}
+
+/// Move a stopped sidecar's embedded store to etcd, with its metadata and with tokens still rising
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  leasegate admin move --from leasegate-data --etcd etcd-0:2379")]
+pub struct Move {
+    /// The data directory. No sidecar will serve it afterwards
+    #[arg(long, env = "LEASEGATE_FROM", value_name = "DIR")]
+    from: PathBuf,
+    /// Compact etcd, for all its users, while its revision is raised
+    #[arg(long, env = "LEASEGATE_COMPACT", value_parser = BoolishValueParser::new())]
+    compact: bool,
+    #[command(flatten)]
+    etcd: EtcdFlags,
+}
+
+impl Move {
+    pub async fn run(self, out: Output) -> Outcome {
+        let to = connect(&self.etcd).await?;
+        let from = Directory::open_existing(&self.from)?;
+        let (compact, progress) = (self.compact, note);
+        let done = admin::Move { compact, progress }.run(&from, &to).await?;
+        let (keys, revision) = (done.keys, done.revision);
+        let text = format!(
+            "moved {keys} keys, and new tokens are above {revision}; start the sidecars with --etcd"
+        );
+        let json =
+            json!({"keys": keys, "revision": revision, "leases_cleared": done.leases_cleared});
+        out.print(&text, &json)?;
+        Ok(Exit::YES)
+    }
+}

@@ -1,0 +1,146 @@
+//! `leasegate admin`: the runbooks' commands. They go to the store itself, not to a sidecar.
+
+#[cfg(feature = "etcd")]
+mod etcd;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use serde_json::json;
+
+use super::exit::{Exit, Failure, Outcome};
+use super::output::{Output, note, table};
+use super::store::StoreFlags;
+use crate::access::read_token_file;
+use crate::admin::{self, Directory};
+use crate::lease::limits::{MAX_TTL, MIN_TTL};
+
+/// Far beyond any real revision, and leaves room for as many again.
+const HIGHEST_TOKEN: i64 = 1 << 62;
+
+/// Look after the store: a full quota, a restore, the move to etcd
+#[derive(clap::Args)]
+pub struct Admin {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show the store's revision, which no token exceeds, and its size
+    Status(StoreFlags),
+    #[cfg(feature = "etcd")]
+    Reclaim(etcd::Reclaim),
+    Restore(Restore),
+    #[cfg(feature = "etcd")]
+    Move(etcd::Move),
+    /// Read a token file as `serve --auth-file` would, and show its rights
+    CheckTokens {
+        /// The token file
+        file: PathBuf,
+    },
+}
+
+/// Make a store that came from a backup safe to serve. Stop every sidecar first
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  leasegate admin restore --etcd etcd-0:2379 --above 8200000 --longest-ttl 1m"
+)]
+struct Restore {
+    /// A number that no token ever issued exceeds. Every new token will
+    #[arg(long, env = "LEASEGATE_ABOVE", value_name = "N", value_parser = clap::value_parser!(i64).range(1..HIGHEST_TOKEN))]
+    above: i64,
+    /// The longest TTL that any holder uses. The command waits that long
+    #[arg(long, env = "LEASEGATE_LONGEST_TTL", value_name = "DURATION", value_parser = ttl)]
+    longest_ttl: Duration,
+    /// Compact etcd, for all its users, while its revision is raised
+    #[arg(long, env = "LEASEGATE_COMPACT", value_parser = BoolishValueParser::new())]
+    compact: bool,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+fn ttl(text: &str) -> Result<Duration, String> {
+    let ttl = Some(super::target::duration(text)?).filter(|ttl| (MIN_TTL..=MAX_TTL).contains(ttl));
+    ttl.ok_or_else(|| "a TTL is from 100ms to 24h".into())
+}
+
+impl From<admin::Error> for Failure {
+    fn from(error: admin::Error) -> Self {
+        match error {
+            admin::Error::Refused(why) => Self::new(Exit::NO, "refused", why),
+            admin::Error::Failed(why) => Self::new(Exit::UNAVAILABLE, "unknown", why),
+        }
+    }
+}
+
+impl Admin {
+    pub async fn run(self, out: Output) -> Outcome {
+        match self.command {
+            Command::Status(store) => match store.named_data_dir().map_err(Failure::usage)? {
+                Some(dir) => status(dir, out).await,
+                #[cfg(feature = "etcd")]
+                None => etcd::status(&store.etcd, out).await,
+                #[cfg(not(feature = "etcd"))]
+                None => Err(Failure::usage(super::store::NO_ETCD)),
+            },
+            #[cfg(feature = "etcd")]
+            Command::Reclaim(command) => command.run(out).await,
+            Command::Restore(command) => command.run(out).await,
+            #[cfg(feature = "etcd")]
+            Command::Move(command) => command.run(out).await,
+            Command::CheckTokens { file } => check_tokens(&file, out),
+        }
+    }
+}
+
+async fn status(dir: &Path, out: Output) -> Outcome {
+    let directory = Directory::open_existing(dir)?;
+    let status = directory.status().await?;
+    directory.bar().await?.as_deref().into_iter().for_each(note);
+    let (revision, size) = (status.revision, status.size_bytes);
+    let json = json!({"revision": revision, "size_bytes": size});
+    out.print(&format!("revision {revision}\n{size} bytes"), &json)?;
+    Ok(Exit::YES)
+}
+
+impl Restore {
+    async fn run(self, out: Output) -> Outcome {
+        let restore = admin::Restore {
+            above: self.above,
+            longest_ttl: self.longest_ttl,
+            compact: self.compact,
+            progress: note,
+        };
+        let done = match self.store.named_data_dir().map_err(Failure::usage)? {
+            Some(dir) => restore.embedded(dir).await?,
+            #[cfg(feature = "etcd")]
+            None => (restore.etcd(&etcd::connect(&self.store.etcd).await?)).await?,
+            #[cfg(not(feature = "etcd"))]
+            None => return Err(Failure::usage(super::store::NO_ETCD)),
+        };
+        let (revision, leases) = (done.revision, done.leases_cleared);
+        let text = format!(
+            "restored: {leases} leases cleared, and new tokens are above {revision}; start the sidecars"
+        );
+        let json = json!({"revision": revision, "leases_cleared": leases});
+        out.print(&text, &json)?;
+        Ok(Exit::YES)
+    }
+}
+
+fn check_tokens(file: &Path, out: Output) -> Outcome {
+    let (mut rows, mut tokens) = (Vec::new(), Vec::new());
+    for entry in read_token_file(file).map_err(Failure::usage)? {
+        let grants: Vec<_> = entry.grants().collect();
+        let none = grants.is_empty().then(|| ("-", "-".to_owned()));
+        let each = grants.iter().cloned().chain(none);
+        rows.extend(each.map(|(right, scope)| [entry.name.clone(), right.into(), scope]));
+        let grants = (grants.iter()).map(|(right, scope)| json!({"right": right, "scope": scope}));
+        tokens.push(json!({"name": entry.name, "grants": grants.collect::<Vec<_>>()}));
+    }
+    let text = table(["TOKEN", "RIGHT", "SCOPE"], &rows);
+    out.print(&text, &json!({ "tokens": tokens }))?;
+    Ok(Exit::YES)
+}

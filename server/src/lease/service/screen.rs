@@ -1,0 +1,56 @@
+//! What stands between a remote caller and the lease service.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use leasegate_client::transport::{Call, Reply};
+use leasegate_proto::v1::WatchResponse;
+
+use crate::error::Failure;
+use crate::lease::Leases;
+
+/// One caller's rights. Every gRPC request must bring an `Arc<dyn Screen>` among its extensions.
+#[async_trait]
+pub trait Screen: Send + Sync {
+    /// Whether the call may go straight to the service. It is asked for every call, so it must not
+    /// lock or allocate.
+    fn passes(&self, call: &Call) -> bool;
+
+    /// Answers a call that did not pass: by a refusal, or by the service after a closer look.
+    async fn dispatch(
+        &self,
+        leases: &Leases,
+        call: Call,
+        traceparent: &str,
+    ) -> Result<Reply, Failure>;
+
+    async fn watch(
+        &self,
+        leases: &Leases,
+        prefix: &str,
+    ) -> Result<BoxStream<'static, Result<WatchResponse, Failure>>, Failure>;
+
+    /// Resolves when the caller's streams must end.
+    async fn dismissed(&self) -> Failure;
+}
+
+pub(super) fn of(extensions: &http::Extensions) -> Result<&Arc<dyn Screen>, Failure> {
+    let astray = || Failure::unavailable("the request did not pass the gate");
+    extensions.get().ok_or_else(astray)
+}
+
+impl Leases {
+    /// Answers a remote caller.
+    pub(super) async fn dispatch_screened(
+        &self,
+        screen: &dyn Screen,
+        call: Call,
+        traceparent: &str,
+    ) -> Result<Reply, Failure> {
+        match screen.passes(&call) {
+            true => self.dispatch_from(call, Some(traceparent)).await,
+            false => screen.dispatch(self, call, traceparent).await,
+        }
+    }
+}
