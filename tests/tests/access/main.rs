@@ -1,0 +1,8 @@
+//! Credentials, rights and TLS, on the real binary.
+
+mod listeners;
+mod rights;
+mod rotation;
+mod support;
+mod tls;
+mod walk;

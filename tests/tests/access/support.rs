@@ -1,0 +1,207 @@
+//! Token files, certificates and a catalog that records what reaches it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::HeaderMap;
+use leasegate_client::{Acquire, Client, Error};
+use leasegate_tests::process::eventually;
+use leasegate_tests::rest::{Answer, HTTP};
+use leasegate_tests::sidecar::{Builder, Sidecar};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Every secret ends so, which makes one easy to find where it must not be.
+pub const SECRET_MARK: &str = "-5ecre75ecre75ecre7";
+
+pub fn secret(name: &str) -> String {
+    format!("{name}{SECRET_MARK}")
+}
+
+/// A token file from names and their rights. `admin` may do everything.
+pub fn token_file(tokens: &[(&str, &str)]) -> String {
+    let all = [("admin", "write,revoke *")].iter().chain(tokens);
+    all.map(|(name, rights)| format!("token {name} {}\n{rights}\n", secret(name)))
+        .collect()
+}
+
+pub fn lasting(resource: &str) -> Acquire {
+    Acquire::new(resource).ttl(Duration::from_secs(600))
+}
+
+#[track_caller]
+pub fn denied<T>(outcome: Result<T, impl std::fmt::Display>, cause: &str) {
+    let error = outcome.err().expect("a refusal").to_string();
+    assert!(error.contains("denied") && error.contains(cause), "{error}");
+}
+
+/// The exit status, and all that the command wrote.
+pub async fn run(command: Command) -> (i32, String) {
+    let output = tokio::process::Command::from(command).output().await;
+    let output = output.unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    (output.status.code().unwrap(), text)
+}
+
+/// A sidecar with a token file.
+pub struct Guarded {
+    pub sidecar: Sidecar,
+    pub file: PathBuf,
+    _dir: TempDir,
+}
+
+impl Guarded {
+    pub async fn start(tokens: &[(&str, &str)]) -> Self {
+        Self::start_from(Sidecar::builder(), tokens).await
+    }
+
+    pub async fn start_from(builder: Builder, tokens: &[(&str, &str)]) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("tokens");
+        std::fs::write(&file, token_file(tokens)).unwrap();
+        let builder = builder.env("LEASEGATE_AUTH_FILE", &file);
+        Self {
+            sidecar: builder.args(["--log", "trace"]).start().await,
+            file,
+            _dir: dir,
+        }
+    }
+
+    pub fn client(&self, name: &str) -> Client {
+        let builder = Client::builder(&self.sidecar.endpoint());
+        builder.auth_token(secret(name)).lazy().unwrap()
+    }
+
+    /// Replaces the file, and waits until the log has said `reaction` once more.
+    pub async fn rewrite(&self, text: &str, reaction: &str) {
+        let count = || self.sidecar.log().matches(reaction).count();
+        let before = count();
+        std::fs::write(&self.file, text).unwrap();
+        eventually(reaction, async || (count() > before).then_some(())).await;
+    }
+
+    pub async fn http(&self, name: &str, method: &str, path: &str, body: Value) -> Answer {
+        let url = format!("{}{path}", self.sidecar.http());
+        let request = HTTP.request(method.parse().unwrap(), url);
+        Answer::to(request.bearer_auth(secret(name)).body(body.to_string())).await
+    }
+
+    /// Gives the table's id.
+    pub async fn create_table(&self, database: &str, table: &str) -> Value {
+        let admin = async |method, path: &str, body| self.http("admin", method, path, body).await;
+        admin("POST", "/v1/p/databases", json!({"name": database})).await;
+        let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
+        let options = json!({"rest.commit.lock-enabled": "true", "leasegate.commit-lease": "9m"});
+        let schema = json!({"fields": fields, "options": options});
+        let body = json!({"identifier": {"database": database, "object": table}, "schema": schema});
+        let path = format!("/v1/p/databases/{database}/tables");
+        admin("POST", &path, body).await.ok();
+        let loaded = admin("GET", &format!("{path}/{table}"), json!({})).await;
+        loaded.ok()["id"].take()
+    }
+}
+
+/// Whatever a test did, no secret may have reached the most verbose log.
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert!(!self.sidecar.log().contains(SECRET_MARK));
+        }
+    }
+}
+
+pub fn is_denied<T>(outcome: &Result<T, Error>) -> bool {
+    matches!(outcome, Err(Error::Denied(_)))
+}
+
+/// Answers every request with `{}`.
+pub struct Recorder {
+    pub url: String,
+    seen: Arc<Mutex<Vec<(HeaderMap, bytes::Bytes)>>>,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Recorder {
+    pub async fn start() -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let seen = Arc::<Mutex<Vec<_>>>::default();
+        let record = seen.clone();
+        let routes = axum::Router::new().fallback(async move |headers: HeaderMap, body| {
+            record.lock().unwrap().push((headers, body));
+            "{}"
+        });
+        let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
+        let _server = AbortOnDropHandle::new(server);
+        Self { url, seen, _server }
+    }
+
+    /// The requests since the last look.
+    pub fn take(&self) -> Vec<(HeaderMap, bytes::Bytes)> {
+        std::mem::take(&mut self.seen.lock().unwrap())
+    }
+}
+
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    dir: TempDir,
+}
+
+/// A certificate and its key, as files.
+pub struct Identity(pub String, pub String);
+
+impl Identity {
+    pub fn pems(&self) -> (Vec<u8>, Vec<u8>) {
+        let read = |path| std::fs::read(path).unwrap();
+        (read(&self.0), read(&self.1))
+    }
+}
+
+impl Authority {
+    pub fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "CA");
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        Self { issuer, dir }
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> String {
+        let path = self.dir().join(name);
+        std::fs::write(&path, text).unwrap();
+        path.to_str().unwrap().into()
+    }
+
+    pub fn pem(&self) -> String {
+        self.issuer.pem()
+    }
+
+    pub fn file(&self) -> String {
+        let path = self.dir().join("ca.pem");
+        match path.exists() {
+            true => path.to_str().unwrap().into(),
+            false => self.write("ca.pem", &self.pem()),
+        }
+    }
+
+    /// For 127.0.0.1.
+    pub fn issue(&self, name: &str) -> Identity {
+        let key = KeyPair::generate().unwrap();
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        let certificate = params.signed_by(&key, &self.issuer).unwrap();
+        Identity(
+            self.write(&format!("{name}.pem"), &certificate.pem()),
+            self.write(&format!("{name}.key"), &key.serialize_pem()),
+        )
+    }
+}
