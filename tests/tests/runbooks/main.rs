@@ -1,0 +1,7 @@
+//! Carries out docs/runbooks.md, with the commands that it prints.
+
+mod migration;
+mod page;
+mod quota;
+mod restore;
+mod routine;

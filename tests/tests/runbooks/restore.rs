@@ -1,0 +1,183 @@
+//! Backup and restore.
+
+use std::time::Duration;
+
+use leasegate_client::metadata::Path;
+use leasegate_client::{Client, Guard};
+use leasegate_tests::etcd::Etcd;
+use leasegate_tests::process::eventually;
+use leasegate_tests::rest::{Api, Table};
+use leasegate_tests::sidecar::Sidecar;
+
+use crate::page::{Shell, commands, cycle, lasting, refuses_to_start};
+
+/// Longer than any lease in the backup, so that only `--longest-ttl` can have it waited out.
+const LATE_TTL: u64 = 6;
+
+fn entity() -> Path {
+    "table:orders".parse().unwrap()
+}
+
+/// What the backup holds: an entity, a table with one commit, and a lease.
+async fn before_backup(sidecar: &Sidecar) -> (Table, Guard) {
+    let (client, api) = (sidecar.client(), Api(sidecar.http()));
+    client
+        .metadata()
+        .create(&entity(), "backed up")
+        .await
+        .unwrap();
+    api.create_database("d").await;
+    let table = api.create_table("t", &[]).await;
+    assert!(table.commit("backed up").await.success());
+    (table, client.acquire(lasting("early", 3)).await.unwrap())
+}
+
+/// What it lacks: 100 grants, a change, a commit, and a holder that is still at work.
+async fn after_backup(client: &Client, table: &Table) -> (Vec<i64>, Guard) {
+    let mut tokens = cycle(client, "orders", 100).await;
+    client.metadata().import(&entity(), "lost").await.unwrap();
+    assert!(table.commit("lost").await.success());
+    let late = client.acquire(lasting("late", LATE_TTL)).await.unwrap();
+    tokens.push(late.token());
+    (tokens, late)
+}
+
+async fn check_restored(sidecar: &Sidecar, table: &Table, early: &Guard, tokens: &[i64]) {
+    let client = sidecar.client();
+    assert!(!client.check("early", early.token()).await.unwrap().held);
+    for resource in ["orders", "early", "late"] {
+        let new = client
+            .grant(lasting(resource, 600))
+            .await
+            .unwrap()
+            .lease
+            .token;
+        assert!(
+            tokens.iter().all(|old| *old < new),
+            "{new} after {tokens:?}"
+        );
+    }
+    for token in tokens {
+        assert!(!client.check("orders", *token).await.unwrap().held);
+    }
+    assert_eq!(
+        client.metadata().get(&entity()).await.unwrap().body,
+        "backed up"
+    );
+    assert!(table.commit("restored").await.success());
+    assert_eq!(table.committers().await, ["backed up", "restored"]);
+}
+
+#[tokio::test]
+async fn after_a_restore_of_etcd_new_tokens_outrank_all_earlier_ones() {
+    let [backup, _] = commands("Backup");
+    let [ask_etcd, ask_sidecar, put_in_place, restore, _] = commands("Restore");
+    let (etcd, dir) = (Etcd::start(3).await, tempfile::tempdir().unwrap());
+    let builder = Sidecar::builder().etcd(etcd.endpoints());
+    let sidecar = builder
+        .env("LEASEGATE_WAREHOUSE", dir.path().join("warehouse"))
+        .start()
+        .await;
+    let shell = (Shell::default().with("ETCD", etcd.endpoints()))
+        .with("BACKUP", dir.path().join("backup"))
+        .with("SIDECAR", sidecar.http())
+        .with("CLUSTER", etcd.initial_cluster())
+        .with("LONGEST_TTL", format!("{LATE_TTL}s"));
+
+    let (table, early) = before_backup(&sidecar).await;
+    shell.run(backup).await;
+    let (tokens, late) = after_backup(&sidecar.client(), &table).await;
+    let seen = async || {
+        (shell.run(ask_sidecar).await.parse::<i64>().unwrap() >= late.token()).then_some(())
+    };
+    eventually("the metric to pass the last token", seen).await;
+
+    sidecar.terminate().await;
+    let shell = shell.clone().with("ABOVE", shell.run(ask_etcd).await);
+    etcd.kill_all();
+    for member in 0..etcd.size() {
+        let shell = (shell.clone().with("MEMBER", format!("m{member}")))
+            .with("MEMBER_DIR", etcd.data_dir(member))
+            .with("PEER_URL", etcd.peer_url(member));
+        shell.run(put_in_place).await;
+    }
+    etcd.restart_all().await;
+    let fallen: i64 = shell.run(ask_etcd).await.parse().unwrap();
+    assert!(fallen < tokens[0], "the backup alone would repeat tokens");
+    shell.run(restore).await;
+    assert!(!late.is_held() && !early.is_held());
+
+    sidecar.restart().await;
+    check_restored(&sidecar, &table, &early, &tokens).await;
+}
+
+#[tokio::test]
+async fn after_a_restore_of_the_embedded_store_new_tokens_outrank_all_earlier_ones() {
+    let [_, backup] = commands("Backup");
+    let [.., restore] = commands::<5>("Restore");
+    let sidecar = Sidecar::embedded().await;
+    let shell = (Shell::default().with("DATA_DIR", sidecar.data_dir()))
+        .with("BACKUP", sidecar.dir().join("backup"))
+        .with("LONGEST_TTL", format!("{LATE_TTL}s"));
+
+    let (table, early) = before_backup(&sidecar).await;
+    sidecar.terminate().await;
+    shell.run(backup).await;
+    sidecar.restart().await;
+    let (tokens, late) = after_backup(&sidecar.client(), &table).await;
+
+    let ask = r#"leasegate admin status --data-dir "$DATA_DIR" | sed -n 's/^revision //p'"#;
+    shell.refuses(ask, "stop it first").await;
+    sidecar.terminate().await;
+    let shell = shell.clone().with("ABOVE", shell.run(ask).await);
+    shell.run(restore).await;
+    assert!(!late.is_held() && !early.is_held());
+
+    sidecar.restart().await;
+    check_restored(&sidecar, &table, &early, &tokens).await;
+}
+
+#[tokio::test]
+async fn no_sidecar_serves_a_store_whose_restore_is_unfinished() {
+    let etcd = Etcd::start(1).await;
+    let (forgotten, alone) = tokio::join!(Sidecar::on(&etcd), Sidecar::embedded());
+    alone.terminate().await;
+    let shell = Shell::default()
+        .with("ETCD", etcd.endpoints())
+        .with("DATA_DIR", alone.data_dir());
+    for (sidecar, store) in [
+        (&forgotten, r#"--etcd "$ETCD""#),
+        (&alone, r#"--data-dir "$DATA_DIR""#),
+    ] {
+        let restore =
+            |ttl| format!("leasegate admin restore {store} --above 2000 --longest-ttl {ttl}");
+        let interrupted = shell.spawn(&restore("1h"));
+        interrupted.wait_for_line("waiting 1h").await;
+        if std::ptr::eq(sidecar, &forgotten) {
+            sidecar.process().wait_for_line("stopped serving").await;
+            let client = Client::builder(&sidecar.endpoint()).timeout(Duration::ZERO);
+            let refused = client
+                .lazy()
+                .unwrap()
+                .grant(lasting("a", 1))
+                .await
+                .unwrap_err();
+            assert!(refused.to_string().contains("admin restore"), "{refused}");
+        }
+        interrupted.kill();
+        refuses_to_start(sidecar, "admin restore").await;
+
+        shell.run(&restore("100ms")).await;
+        sidecar.restart().await;
+        assert!(cycle(&sidecar.client(), "a", 1).await[0] > 2000);
+    }
+}
+
+#[tokio::test]
+async fn a_raise_that_could_fill_etcd_is_refused_before_anything_changes() {
+    let etcd = Etcd::start(1).await;
+    let shell = Shell::default().with("ETCD", etcd.endpoints());
+    let restore = r#"leasegate admin restore --etcd "$ETCD" --above 50000000 --longest-ttl 1s"#;
+    shell.refuses(restore, "--compact").await;
+    assert!(cycle(&Sidecar::on(&etcd).await.client(), "a", 1).await[0] < 100);
+}
