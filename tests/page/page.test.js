@@ -101,3 +101,26 @@ test("hostile names stay text, and the command frees exactly their lease", async
   await see(page, "#note", "Nothing matches");
   assert.deepEqual(problems, []);
 });
+
+test("it asks for a token, and shows only what that token may read", async (t) => {
+  const [admin, reader] = ["admin-secret-0123456789", "reader-secret-0123456789"];
+  const tokens = `token admin ${admin}\n  write *\ntoken reader ${reader}\n  read lease:sales/*\n`;
+  const gate = await sidecar(t, ["--auth-file=tokens"], { tokens });
+  gate.env.LEASEGATE_AUTH_TOKEN = admin;
+  for (const resource of ["hr/salaries", "sales/orders"]) gate.call("acquire", resource, "--ttl=10m");
+  const { page } = await open(t, browser, `${gate.url}/ui`);
+  const signIn = async (secret) => {
+    await page.fill("#token", secret);
+    await page.click("#sign-in button");
+  };
+
+  await see(page, "#trouble", "asks for a token");
+  await signIn("wrong-secret-0123456789");
+  await see(page, "#trouble", "refused that token");
+  await signIn(reader);
+  await see(page, "h2", "sales/orders");
+  assert.deepEqual(await page.locator("h2").allTextContents(), ["sales/orders"]);
+  assert.equal(await page.locator("#totals").textContent(), "1 held · 0 waiting");
+  assert.equal(await page.locator("#sign-in").isVisible(), false);
+  assert.equal(await page.evaluate(() => localStorage.length + sessionStorage.length + document.cookie.length), 0);
+});

@@ -2,7 +2,7 @@
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
@@ -26,8 +26,9 @@ export function launch() {
 }
 
 /** Starts a sidecar that traces, to a collector that hangs up. All of it ends with the test. */
-export async function sidecar(test, flags = []) {
+export async function sidecar(test, flags = [], files = {}) {
   const dir = mkdtempSync(join(tmpdir(), "leasegate-page-"));
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text, { mode: 0o600 });
   const collector = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
   await once(collector, "listening");
   const children = [];
