@@ -129,7 +129,7 @@ async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases()
 #[tokio::test]
 async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
     let sidecar = Capped::start().await;
-    let (client, resource) = (sidecar.client(), longest("r"));
+    let (client, resource) = (sidecar.client(), "r".repeat(1024));
     client
         .grant(Acquire::new(&resource).ttl(Duration::from_secs(86_400)))
         .await
@@ -168,6 +168,8 @@ async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
         "{refusal:?}"
     );
     let shown = async || {
+        // A list reads the whole queue, so it is not asked for often.
+        tokio::time::sleep(Duration::from_secs(1)).await;
         Some(
             client.list("r", 1, None).await.ok()?.resources[0]
                 .waiters

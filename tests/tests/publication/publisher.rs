@@ -1,9 +1,10 @@
 //! The whole publisher on the real lease service, with a paused clock.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use leasegate_client::Guard;
 use leasegate_client::commit::Outcome;
 use leasegate_client::publisher::{Error, Permit, Publisher, StartFailure, State};
@@ -250,6 +251,15 @@ async fn a_publication_that_the_caller_drops_is_an_unknown_outcome() {
     let (_rig, publisher, _) = holding().await;
     timeout(TICK, publisher.publish(hang)).await.unwrap_err();
     assert_eq!(publisher.state(), State::Quarantined);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_publication_that_panics_is_an_unknown_outcome() {
+    let (_rig, publisher, _) = holding().await;
+    let work = publisher.publish(async |_| -> Outcome<(), ()> { panic!("half-way") });
+    assert!(AssertUnwindSafe(work).catch_unwind().await.is_err());
+    assert_eq!(publisher.state(), State::Quarantined);
+    publisher.held().await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
