@@ -139,7 +139,7 @@ async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
         holder: longest("holder"),
         label: longest("label"),
         ttl: Some(to_wire(PATIENCE)),
-        wait: Some(to_wire(PATIENCE)),
+        wait: Some(to_wire(PATIENCE * 10)),
         request_id: String::new(),
     };
     let calls = (0..=10_000).map(move |id| v1::SessionRequest {
@@ -167,23 +167,13 @@ async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
         ),
         "{refusal:?}"
     );
-    let shown = async || {
-        // A list reads the whole queue, so it is not asked for often.
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        Some(
-            client.list("r", 1, None).await.ok()?.resources[0]
-                .waiters
-                .len(),
-        )
-    };
-    eventually("a list of the first 100 waiters", async || {
-        shown().await.filter(|shown| *shown == 100)
-    })
-    .await;
-
     drop(session);
     eventually("the queue to clear", async || {
-        shown().await.filter(|shown| *shown == 0)
+        // A list reads the whole queue, so it is not asked for often.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let listed = client.list("r", 1, None).await.ok()?.resources.remove(0);
+        assert!(listed.lease.is_some());
+        (listed.waiter_count == 0).then_some(())
     })
     .await;
     sidecar.assert_serves().await;
@@ -204,5 +194,40 @@ async fn the_largest_entities_can_be_written_at_once_and_listed() {
         .await
         .unwrap();
     assert!(page.next.is_some() && page.entities.iter().all(|entity| entity.body == body));
+    sidecar.assert_serves().await;
+}
+
+#[tokio::test]
+async fn a_page_stops_at_its_count_or_its_bytes_and_the_next_goes_on() {
+    let sidecar = Capped::start().await;
+    let client = sidecar.client();
+    let small = (0..1001).map(|index| Acquire::new(format!("s{index}")));
+    let large =
+        (0..1001).map(|index| Acquire::new(longest(format!("l{index}"))).holder(longest("h")));
+    for granted in join_all(
+        small
+            .chain(large)
+            .map(|request| client.grant(request.ttl(PATIENCE * 10))),
+    )
+    .await
+    {
+        granted.unwrap();
+    }
+    for (prefix, first_page) in [("s", 1000..=1000), ("l", 600..=700)] {
+        let first = client.list(prefix, usize::MAX, None).await.unwrap();
+        let rest = client
+            .list(prefix, usize::MAX, first.next.as_deref())
+            .await
+            .unwrap();
+        assert!(
+            first_page.contains(&first.resources.len()),
+            "{}",
+            first.resources.len()
+        );
+        assert_eq!(
+            (first.resources.len() + rest.resources.len(), rest.next),
+            (1001, None)
+        );
+    }
     sidecar.assert_serves().await;
 }

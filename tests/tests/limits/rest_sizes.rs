@@ -154,7 +154,7 @@ async fn each_limit_of_the_catalog_is_reached_and_then_named() {
         )
     })
     .await;
-    check(TABLE, 10_000, "10,000 changes", &|count| {
+    check(TABLE, 2000, "2,000 changes", &|count| {
         json!({"changes": vec![json!({"action": "updateComment", "comment": "c"}); count]})
     })
     .await;
@@ -197,6 +197,20 @@ async fn each_limit_of_the_catalog_is_reached_and_then_named() {
     }
     let comment = json!({"changes": [{"action": "updateComment", "comment": text(MIB)}]});
     sidecar.refuses(TABLE, comment, "1 MiB").await;
+    sidecar.assert_serves().await;
+}
+
+#[tokio::test]
+async fn a_table_takes_1000_branches_with_the_longest_names_and_still_commits() {
+    let sidecar = Capped::start().await;
+    let (path, branch) = (
+        format!("{TABLE}/branches"),
+        |index| json!({"branch": format!("{index:x<200}")}),
+    );
+    for index in 1..1000 {
+        sidecar.accepts(&path, branch(index)).await;
+    }
+    sidecar.refuses(&path, branch(1000), "1,000 branches").await;
     sidecar.assert_serves().await;
 }
 
