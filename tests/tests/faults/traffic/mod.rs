@@ -69,7 +69,6 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// Returns once every client has had a success.
     pub async fn start(zones: Vec<Routes>, rng: &mut Rng) -> Self {
         let mut traffic = Self {
             tables: commits::create_tables(&zones[0].http[0]).await,
@@ -102,7 +101,6 @@ impl Traffic {
                 traffic.zones.rotate_left(1);
             }
         }
-        traffic.await_progress().await;
         traffic
     }
 
