@@ -83,14 +83,9 @@ pub async fn commit(mut actor: Actor, table: Table) {
     let (http, user) = (http(), format!("writer-{}", actor.unique()));
     let mut work = actor.unique();
     while actor.goes_on().await {
-        let Some(head) = head(
-            &http,
-            &table,
-            any_sidecar(&mut actor).as_str(),
-            &actor.recorder,
-        )
-        .await
-        else {
+        let sidecar = &actor.routes.http[actor.sidecar];
+        let Some(head) = head(&http, &table, sidecar, &actor.recorder).await else {
+            actor.move_on();
             continue;
         };
         pause(&mut actor.rng, 0..40).await;
@@ -101,11 +96,12 @@ pub async fn commit(mut actor: Actor, table: Table) {
             work,
         };
         let (body, sent) = (request(&table, &user, snapshot), actor.recorder.now());
-        let mut verdict = post(&http, &table, &mut actor, &body).await;
+        let mut verdict = post(&http, &table, &actor, &body).await;
         for _ in 0..REPLAYS {
             // Only a success settles it: after a refusal, the first copy may still be on its way.
             if verdict.is_none() {
-                verdict = post(&http, &table, &mut actor, &body)
+                actor.move_on();
+                verdict = post(&http, &table, &actor, &body)
                     .await
                     .filter(|&success| success);
             }
@@ -126,13 +122,9 @@ pub async fn commit(mut actor: Actor, table: Table) {
     }
 }
 
-fn any_sidecar(actor: &mut Actor) -> String {
-    actor.rng.choice(&actor.routes.http).unwrap().clone()
-}
-
 /// Whether it was published, or `None` if that is unknown.
-async fn post(http: &Client, table: &Table, actor: &mut Actor, body: &Value) -> Option<bool> {
-    let url = table.url(&any_sidecar(actor), "commit");
+async fn post(http: &Client, table: &Table, actor: &Actor, body: &Value) -> Option<bool> {
+    let url = table.url(&actor.routes.http[actor.sidecar], "commit");
     let (status, reply) = send(http.post(url).json(body)).await.ok()?;
     match status.as_u16() {
         200 => Some(reply["success"].as_bool().unwrap()),

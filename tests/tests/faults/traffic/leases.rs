@@ -39,15 +39,19 @@ pub async fn call(mut actor: Actor, resource: String, known: Known) {
             _ => LeaseOp::Revoked(token),
         };
         let wait = Duration::from_millis([0, 300][actor.rng.usize(..2)]);
-        let sidecar = actor.rng.usize(..stubs.len());
+        let sidecar = actor.sidecar;
         let sent = actor.recorder.now();
         let answer = send(&mut stubs[sidecar], resource.clone(), hoped, wait);
         let (op, answered) = match tokio::time::timeout(TIMEOUT, answer).await {
             Ok(Ok(Some(op))) => (op, Some(actor.recorder.now())),
             Ok(Ok(None)) => continue,
-            Ok(Err(status)) if surely_not_applied(&status) => continue,
+            Ok(Err(status)) if surely_not_applied(&status) => {
+                actor.move_on();
+                continue;
+            }
             _ => {
                 stubs[sidecar] = connect(&actor.routes.grpc[sidecar]);
+                actor.move_on();
                 (hoped, None)
             }
         };

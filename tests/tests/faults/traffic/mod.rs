@@ -24,6 +24,8 @@ pub struct Routes {
 /// One client.
 struct Actor {
     routes: Routes,
+    /// Where its bare calls go. Were it new for each call, one bad sidecar would stall every client.
+    sidecar: usize,
     rng: Rng,
     recorder: Recorder,
     shared: Arc<Shared>,
@@ -40,7 +42,14 @@ impl Actor {
     /// Pauses, which keeps the traffic light, and says whether to go on.
     async fn goes_on(&mut self) -> bool {
         crate::pause(&mut self.rng, 10..120).await;
+        if self.rng.u8(..30) == 0 {
+            self.move_on();
+        }
         !self.shared.stop.load(Ordering::Relaxed)
+    }
+
+    fn move_on(&mut self) {
+        self.sidecar = (self.sidecar + self.rng.usize(1..3)) % self.routes.grpc.len();
     }
 
     fn unique(&self) -> u64 {
@@ -112,6 +121,7 @@ impl Traffic {
         self.successes.push((kind, successes.clone()));
         self.tasks.spawn(act(Actor {
             routes: self.zones[0].clone(),
+            sidecar: rng.usize(..self.zones[0].grpc.len()),
             rng: rng.fork(),
             recorder: self.recorder.clone(),
             shared: self.shared.clone(),
