@@ -1,11 +1,11 @@
 //! Deals out faults. etcd has one deck and the sidecars another, so their faults overlap.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use leasegate_tests::proxy::Proxy;
 
-use crate::cluster::{Cluster, SIZE};
+use crate::cluster::{Cluster, SIZE, Zone};
 use crate::history::Recorder;
 use crate::pause;
 
@@ -24,6 +24,10 @@ enum Fault {
     SidecarToEtcd(Link),
     /// Between a zone's clients and every sidecar.
     ZoneToSidecars(Link),
+    /// See [`flicker`]. Between every sidecar and etcd.
+    FlickerToEtcd,
+    /// Between every client and the sidecars.
+    FlickerToSidecars,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -42,6 +46,8 @@ const ETCD_DECK: &[Fault] = &[
     Fault::IsolateFollower,
     Fault::MoveLeader,
     Fault::KillEtcd,
+    Fault::FlickerToEtcd,
+    Fault::FlickerToEtcd,
 ];
 
 const SIDECAR_DECK: &[Fault] = &[
@@ -54,6 +60,7 @@ const SIDECAR_DECK: &[Fault] = &[
     Fault::ZoneToSidecars(Link::DropSilently),
     Fault::ZoneToSidecars(Link::LoseReplies),
     Fault::ZoneToSidecars(Link::Delay),
+    Fault::FlickerToSidecars,
 ];
 
 /// Goes on for `length`, and at least until every fault has been dealt once. All is healed after.
@@ -67,7 +74,7 @@ pub async fn run(cluster: &Cluster, recorder: &Recorder, length: Duration, rng: 
             if dealt % deck.len() == 0 {
                 rng.shuffle(&mut deck);
             }
-            pause(&mut rng, 500..2000).await;
+            pause(&mut rng, 400..1600).await;
             inflict(cluster, recorder, deck[dealt % deck.len()], &mut rng).await;
         }
     };
@@ -119,6 +126,17 @@ async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut
             lasts.await;
             etcd.restart_all().await;
         }
+        Fault::FlickerToEtcd => {
+            flicker(cluster.to_etcd.iter().flatten().collect(), length, rng).await
+        }
+        Fault::FlickerToSidecars => {
+            flicker(
+                cluster.zones.iter().flat_map(Zone::links).collect(),
+                length,
+                rng,
+            )
+            .await
+        }
         Fault::KillSidecar => {
             let sidecar = &cluster.sidecars[target];
             assert_eq!(sidecar.process().status(), None, "it had ended by itself");
@@ -147,6 +165,19 @@ async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut
             lasts.await;
             cluster.zones[target].links().for_each(Proxy::heal);
         }
+    }
+}
+
+/// Loses replies for a moment and then resets the connections, again and again. A long fault
+/// catches few writes in flight, since everyone soon waits; this leaves many landed but in doubt.
+async fn flicker(links: Vec<&Proxy>, length: Duration, rng: &mut Rng) {
+    let start = Instant::now();
+    while start.elapsed() < length {
+        links.iter().for_each(|link| link.lose_replies());
+        pause(rng, 30..90).await;
+        links.iter().for_each(|link| link.cut());
+        links.iter().for_each(|link| link.heal());
+        pause(rng, 150..400).await;
     }
 }
 
