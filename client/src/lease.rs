@@ -167,9 +167,10 @@ impl Page {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Change {
-    /// The lease was held when the watch began.
+    /// The sidecar knew of the lease when the watch began. Its view can lag, so one that was
+    /// granted a moment before may follow as [`Change::Granted`].
     Held(Lease),
-    /// Every lease that was held when the watch began has been sent.
+    /// Every [`Change::Held`] has been sent.
     Synced,
     /// The lease was granted.
     Granted(Lease),

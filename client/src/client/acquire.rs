@@ -1,19 +1,18 @@
 //! Getting a lease, and not leaving one behind when the caller gives up.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use leasegate_proto::{from_wire, to_wire, v1};
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use super::Client;
 use super::failover::{ask, mismatched};
+use super::renewer::SidecarRenewer;
 use crate::guard::{lease_span, tenure};
 use crate::transport::{Call, Reply};
-use crate::{Ended, Error, Grant, Guard, Lease, Moment, Renewer, Verdict};
+use crate::{Ended, Error, Grant, Guard, Lease, Moment};
 
 /// Renewals of a grant that arrived late, before it is handed out as it is.
 const MAX_REFRESHES: usize = 3;
@@ -132,13 +131,7 @@ impl Client {
     }
 
     fn guard_in(&self, span: tracing::Span, grant: Grant) -> Guard {
-        let renewer = Arc::new(SidecarRenewer {
-            client: self.clone(),
-            resource: grant.lease.resource.clone(),
-            token: grant.lease.token,
-            ttl: grant.lease.ttl,
-            endpoint: AtomicUsize::new(0),
-        });
+        let renewer = Arc::new(SidecarRenewer::new(self.clone(), &grant.lease));
         let background = Some(self.0.background.clone());
         Guard::start_in(span, background, grant, renewer, self.clock())
     }
@@ -245,56 +238,5 @@ impl Client {
             return Err(Error::lost(resource, Ended::Expired));
         }
         Ok(())
-    }
-}
-
-struct SidecarRenewer {
-    client: Client,
-    resource: String,
-    token: i64,
-    ttl: Duration,
-    /// Where the latest attempt went.
-    endpoint: AtomicUsize,
-}
-
-#[async_trait]
-impl Renewer for SidecarRenewer {
-    async fn renew(&self, attempt: u32) -> Result<Verdict, Error> {
-        let endpoint = match attempt {
-            0 => self.client.preferred(),
-            _ => (self.endpoint.load(Ordering::Relaxed) + 1) % self.client.endpoints().len(),
-        };
-        self.endpoint.store(endpoint, Ordering::Relaxed);
-        let call = Call::Renew(v1::RenewRequest {
-            resource: self.resource.clone(),
-            token: self.token,
-        });
-        let answer = self
-            .client
-            .attempt(endpoint, Moment::default(), |transport| {
-                ask(transport, call)
-            });
-        let (_, Reply::Renew(reply)) = answer.await? else {
-            return Err(mismatched());
-        };
-        if attempt > 0 {
-            self.client.prefer(endpoint);
-        }
-        Ok(match from_wire(reply.valid_for) {
-            Some(valid_for) if reply.renewed => Verdict::Renewed(valid_for),
-            _ => Verdict::Refused,
-        })
-    }
-
-    async fn release(&self) -> Result<(), Error> {
-        let call = Call::Release(v1::ReleaseRequest {
-            resource: self.resource.clone(),
-            token: self.token,
-        });
-        self.client.send(call).await.map(drop)
-    }
-
-    fn patience(&self) -> Option<Duration> {
-        Some((self.ttl / 6).min(Duration::from_secs(2)))
     }
 }

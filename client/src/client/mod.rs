@@ -3,6 +3,9 @@
 mod acquire;
 mod builder;
 mod failover;
+mod renewer;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::fmt;

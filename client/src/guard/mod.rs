@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
+pub(crate) use renew::MAX_IN_FLIGHT;
 pub use renew::{Renewer, Verdict};
 use state::State;
 pub use stream::{Renewal, Renewals};

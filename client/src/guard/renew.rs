@@ -13,7 +13,7 @@ use super::state::State;
 use crate::{Error, Moment};
 
 /// Unanswered attempts at one renewal.
-const MAX_IN_FLIGHT: usize = 3;
+pub(crate) const MAX_IN_FLIGHT: usize = 3;
 /// Later attempts are left out of the trace, or a long hold would make an endless one.
 const TRACED_ATTEMPTS: u64 = 20;
 

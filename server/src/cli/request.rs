@@ -52,8 +52,10 @@ impl Request {
             }
             answer = self.try_then_wait(client, acquire) => Ok(answer),
         };
-        // Whatever is not taken back in time expires.
-        let _ = timeout(Duration::from_secs(2), client.flush()).await;
+        // Whatever is not taken back in time expires. A grant has no time to spare for that.
+        if !matches!(answer, Ok(Ok(_))) {
+            let _ = timeout(Duration::from_secs(2), client.flush()).await;
+        }
         answer
     }
 

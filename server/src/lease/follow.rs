@@ -8,8 +8,9 @@ use futures::stream::FuturesUnordered;
 use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::rules::{self, Overdue};
+use super::stalls::SLOW_READ;
 use super::{Inner, LeaseKeys, State, keys, observe};
-use crate::store::{KeyValue, Revision, StoreError};
+use crate::store::{KeyValue, Op, Priority, Revision, StoreError, Txn};
 use crate::telemetry::metrics::METRICS;
 
 const LIST_PAGE: usize = 2000;
@@ -48,18 +49,26 @@ impl Inner {
     }
 
     async fn follow_from(&self, listing: Vec<KeyValue>, revision: Revision) -> StoreError {
-        self.update(|State { mirror, callers }| {
-            mirror.replace(&listing, revision, self.clock.now(), callers);
-            callers.wake_all();
-        });
+        self.update(
+            |State {
+                 mirror, callers, ..
+             }| {
+                mirror.replace(&listing, revision, self.clock.now(), callers);
+                callers.wake_all();
+            },
+        );
         drop(listing);
         self.synced.send_replace(true);
         let mut changes = self.store.watch(keys::under(""), revision + 1);
         loop {
             match changes.next().await {
-                Some(Ok(events)) => self.update(|State { mirror, callers }| {
-                    mirror.apply(&events, self.clock.now(), callers);
-                }),
+                Some(Ok(events)) => self.update(
+                    |State {
+                         mirror, callers, ..
+                     }| {
+                        mirror.apply(&events, self.clock.now(), callers);
+                    },
+                ),
                 Some(Err(error)) => return error,
                 None => return StoreError::Unavailable("the watch ended".into()),
             }
@@ -82,7 +91,9 @@ impl Inner {
         loop {
             let room = MAX_EXPIRING.saturating_sub(expiring.len());
             let (overdue, next) = {
-                let State { mirror, callers } = &mut *self.state();
+                let State {
+                    mirror, callers, ..
+                } = &mut *self.state();
                 let delay = |resource: &str| match callers.waiting_for(resource) {
                     0 => self.stagger,
                     _ => Duration::ZERO,
@@ -107,8 +118,25 @@ impl Inner {
         }
     }
 
+    /// Reads from the store, and notes whether it stalls.
+    pub(super) async fn sound(&self) -> Result<(), StoreError> {
+        let sent = self.clock.now();
+        let read = Txn::of([Op::Get("lease".into())]).priority(Priority::Renewal);
+        let answer = self.store.txn(read).await;
+        let now = self.clock.now();
+        if answer.is_err() || now > sent + SLOW_READ {
+            self.state().stalls.note(now);
+        }
+        answer.map(drop)
+    }
+
     /// A failure needs no handling: the mirror finds the key overdue again.
     pub(super) async fn expire(&self, resource: &str, overdue: Overdue) {
+        if matches!(overdue, Overdue::Waiter { .. })
+            && (self.sound().await.is_err() || self.state().stalls.spare_waiters(self.clock.now()))
+        {
+            return;
+        }
         let result = self
             .store
             .txn(rules::expire(&LeaseKeys::new(resource), &overdue))

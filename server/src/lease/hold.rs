@@ -107,7 +107,9 @@ impl Leases {
 
     /// The first waiter, if its call is live on this sidecar. It is told to await the outcome.
     fn successor(&self, resource: &str) -> Option<Successor> {
-        let State { mirror, callers } = &mut *self.0.state();
+        let State {
+            mirror, callers, ..
+        } = &mut *self.0.state();
         let place = mirror.first(resource)?;
         let caller = callers
             .of(resource, place.id)

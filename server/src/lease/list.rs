@@ -149,7 +149,9 @@ impl Leases {
         self.probe().await?;
         let (sender, changes) = mpsc::channel(WATCH_BACKLOG);
         let mut first: Vec<_> = {
-            let State { mirror, callers } = &mut *self.0.state();
+            let State {
+                mirror, callers, ..
+            } = &mut *self.0.state();
             if callers.watcher_count() >= MAX_WATCHERS {
                 let message =
                     format!("this sidecar has reached its limit of {MAX_WATCHERS} watches");

@@ -14,6 +14,7 @@ mod queue;
 mod record;
 pub mod rules;
 mod service;
+mod stalls;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -37,7 +38,7 @@ pub use self::record::{Held, Record};
 pub use self::service::{LeaseServer, Screen};
 pub use self::timeline::{Ending, Hold};
 use crate::error::Failure;
-use crate::store::{Op, Priority, SharedStore, Txn};
+use crate::store::SharedStore;
 
 /// The lease service of one sidecar. Clones share it, and its tasks end with the last one.
 #[derive(Clone)]
@@ -60,6 +61,7 @@ struct Inner {
 struct State {
     mirror: Mirror,
     callers: Callers,
+    stalls: stalls::Stalls,
 }
 
 impl Inner {
@@ -123,8 +125,7 @@ impl Leases {
                 "a background task has failed: restart the sidecar",
             ));
         }
-        let read = Txn::of([Op::Get("lease".into())]).priority(Priority::Renewal);
-        self.0.store.txn(read).await?;
+        self.0.sound().await?;
         let mut synced = self.0.synced.subscribe();
         match tokio::time::timeout(Duration::from_secs(1), synced.wait_for(|synced| *synced)).await
         {

@@ -10,7 +10,7 @@ use tonic::Code;
 
 use super::acquire::{Acquired, OnTimeout, granted};
 use super::callers::{CallId, Caller, Offer};
-use super::limits::{MAX_WAITERS, WAITER_LIFE};
+use super::limits::MAX_WAITERS;
 use super::mirror::Step;
 use super::observe::Wait;
 use super::record::{Held, Record};
@@ -26,6 +26,8 @@ const MAX_CALLS: usize = 200_000;
 const BEAT_TICK: Duration = Duration::from_millis(600);
 /// How long past its deadline a call lets the mirror catch up, in case its turn has come.
 const CATCH_UP: Duration = Duration::from_millis(500);
+/// Longer than an etcd election.
+const SHORT_OUTAGE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(50);
 
 pub(super) struct Queued<'a> {
@@ -61,7 +63,9 @@ impl<'a> Queued<'a> {
         repeatable: bool,
     ) -> Result<Self, Failure> {
         let (id, wake) = (request.waiter_id(), Arc::<Notify>::default());
-        let State { mirror, callers } = &mut *leases.0.state();
+        let State {
+            mirror, callers, ..
+        } = &mut *leases.0.state();
         // A repeat has been waiting since its place was taken.
         if let Some(earlier) = mirror.waiter(resource, id) {
             request.since_ms = earlier.since_ms;
@@ -171,7 +175,7 @@ impl<'a> Queued<'a> {
                 Ok(Some(held)) => return Ok(Some(held)),
                 Ok(None) => {}
                 // A short outage is sat out. After a longer one, another sidecar may do better.
-                Err(_) if self.now() < self.beaten + WAITER_LIFE => {
+                Err(_) if self.now() < self.beaten + SHORT_OUTAGE => {
                     self.leases.0.clock.sleep(RETRY).await
                 }
                 Err(failure) => return self.take_offer().await.map(Some).ok_or(failure),
@@ -181,7 +185,9 @@ impl<'a> Queued<'a> {
 
     /// Offers are made under the same lock, so a call never acts while one is under way.
     fn next(&mut self, stays: bool) -> Next {
-        let State { mirror, callers } = &mut *self.leases.0.state();
+        let State {
+            mirror, callers, ..
+        } = &mut *self.leases.0.state();
         let step = mirror.step(self.resource, &self.request, self.call.0, self.since);
         if step != Step::Behind {
             // Another copy of the request may have queued again, and holds the place for both.
@@ -207,14 +213,19 @@ impl<'a> Queued<'a> {
     }
 
     async fn accept(&mut self, offer: Offer) -> Option<Held> {
-        let answer = offer.await;
+        let answer = self.beating(offer).await;
         self.in_doubt |= answer.is_err();
         answer.ok().flatten()
     }
 
     async fn claim(&mut self, place: Place, seen: Revision) -> Result<Option<Held>, Failure> {
         let lease = Record::clone(&self.request).stamped(SystemTime::now());
-        let claimed = self.txn(rules::claim(self.keys, place, &lease)).await;
+        let claim = self
+            .leases
+            .0
+            .store
+            .txn(rules::claim(self.keys, place, &lease));
+        let claimed = self.beating(claim).await.map_err(Failure::from);
         self.in_doubt |= claimed.as_ref().is_err_and(Failure::is_unknown);
         let claimed = claimed?;
         if !claimed.succeeded {
@@ -251,6 +262,24 @@ impl<'a> Queued<'a> {
         Ok(())
     }
 
+    /// Keeps the place while `write` waits its turn, which under load can outlast a waiter's life.
+    async fn beating<T>(&mut self, write: impl Future<Output = T>) -> T {
+        let clock = self.leases.0.clock;
+        let beats = async {
+            loop {
+                clock
+                    .sleep_until(next_beat(self.beaten).max(clock.now() + RETRY))
+                    .await;
+                let _ = self.beat().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = write => outcome,
+            never = beats => never,
+        }
+    }
+
     /// If the place is gone, the mirror will say why: it expired, or it was granted.
     async fn beat(&mut self) -> Result<(), Failure> {
         let sent = self.now();
@@ -273,9 +302,7 @@ impl<'a> Queued<'a> {
         }
         let request = Record::clone(&self.request).stamped(SystemTime::now());
         let tried = self.leases.try_acquire(self.keys, &request).await?;
-        if self.in_doubt
-            && on_timeout == OnTimeout::KeepPlace
-            && matches!(tried, Acquired::Busy(None))
+        if self.in_doubt && on_timeout == OnTimeout::KeepPlace && matches!(tried, Acquired::Busy(_))
         {
             return Err(Failure::unknown(
                 "a claim of the lease was not confirmed, and may yet land",

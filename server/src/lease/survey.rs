@@ -37,7 +37,9 @@ impl Leases {
         resource: &str,
         look: impl FnOnce(Option<Glance<'_>>, Vec<&Hold>) -> T,
     ) -> T {
-        let State { mirror, callers } = &*self.0.state();
+        let State {
+            mirror, callers, ..
+        } = &*self.0.state();
         look(
             mirror.glance(resource),
             callers.timeline.of(resource).collect(),
@@ -46,7 +48,9 @@ impl Leases {
 
     /// The resources that nobody holds or awaits, but that were held lately. In no order.
     pub fn lately_held(&self) -> Vec<Arc<str>> {
-        let State { mirror, callers } = &*self.0.state();
+        let State {
+            mirror, callers, ..
+        } = &*self.0.state();
         callers
             .timeline
             .resources()

@@ -8,7 +8,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::store::in_memory;
+use crate::store::{
+    Changes, KeyRange, Page, Priority, Store, StoreError, Txn, TxnResult, in_memory,
+};
 
 const TTL: Duration = Duration::from_secs(10);
 const LONG: Duration = Duration::from_secs(600);
@@ -247,4 +249,79 @@ async fn draining_sends_waiters_away_and_keeps_leases_and_places() {
     assert_eq!(call.await.unwrap(), Err(Failure::stopping()));
     assert_eq!(b.check("r").await, Ok(Some(first)));
     assert_eq!(waiters(&b).await, ["second"]);
+}
+
+/// Holds back the transactions of one priority until a moment; or all of them, as an election does.
+struct Slow {
+    store: SharedStore,
+    delay: Mutex<(Option<Priority>, Instant)>,
+}
+
+#[async_trait::async_trait]
+impl Store for Slow {
+    async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError> {
+        let (priority, until) = *self.delay.lock().unwrap();
+        if priority.is_none_or(|slow| slow == txn.priority) && Instant::now() < until {
+            tokio::time::sleep_until(until).await;
+            if priority.is_none() && txn.priority == Priority::Renewal && !txn.is_read_only() {
+                return Err(StoreError::Unknown("it went to the old leader".into()));
+            }
+        }
+        self.store.txn(txn).await
+    }
+
+    async fn range(
+        &self,
+        range: KeyRange,
+        limit: usize,
+        at: Option<i64>,
+    ) -> Result<Page, StoreError> {
+        self.store.range(range, limit, at).await
+    }
+
+    fn watch(&self, range: KeyRange, from: i64) -> Changes {
+        self.store.watch(range, from)
+    }
+}
+
+/// Two sidecars, of which the first is on the slow store.
+fn slow_and_quick() -> (Arc<Slow>, [Leases; 2]) {
+    let store = in_memory();
+    let delay = Mutex::new((None, Instant::now()));
+    let slow = Arc::new(Slow {
+        store: store.clone(),
+        delay,
+    });
+    let start = |store| Leases::start_with(store, Clock::tokio(), Duration::ZERO);
+    (slow.clone(), [start(slow), start(store)])
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stall_of_the_store_costs_no_waiter_its_place() {
+    let (slow, [a, b]) = slow_and_quick();
+    drop(b);
+    take(&a, "first").await;
+    let call = queue(&a, request("second", LONG)).await;
+    let mut events = a.watch("").await.unwrap().skip(2);
+    *slow.delay.lock().unwrap() = (None, Instant::now() + Duration::from_secs(3));
+    assert_eq!(
+        events.next().await.unwrap().unwrap().change(),
+        Change::Ended
+    );
+    granted(call.await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_waiter_keeps_its_place_while_its_claim_waits_behind_other_work() {
+    let (slow, [a, b]) = slow_and_quick();
+    let first = take(&b, "first").await;
+    let second = queue(&a, request("second", LONG)).await;
+    let third = queue(&b, request("third", LONG)).await;
+    *slow.delay.lock().unwrap() = (
+        Some(Priority::Normal),
+        Instant::now() + Duration::from_secs(4),
+    );
+    b.release("r", first.token, None).await.unwrap();
+    granted(second.await.unwrap());
+    assert!(!third.is_finished());
 }

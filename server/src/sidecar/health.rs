@@ -55,6 +55,13 @@ impl Health {
         }
     }
 
+    /// Ends the health watches, which would otherwise hold up the drain.
+    pub async fn close(&self) {
+        for service in SERVICES {
+            self.reporter.clone().clear_service_status(service).await;
+        }
+    }
+
     pub async fn follow(&self, leases: &Leases) -> ! {
         loop {
             tokio::time::sleep(INTERVAL).await;

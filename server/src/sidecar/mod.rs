@@ -67,6 +67,7 @@ impl Sidecar {
         tracing::info!("stopping; leases stay held");
         self.leases.drain();
         health.update(&self.leases).await;
+        health.close().await;
         let closed = tokio::time::timeout(DRAIN_LIMIT, connections.close());
         if closed.await.is_err() {
             tracing::warn!("closing the connections that were still busy after {DRAIN_LIMIT:?}");

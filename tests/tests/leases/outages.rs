@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use futures::StreamExt;
 use futures::future::{Either, select};
-use leasegate_client::Error;
+use leasegate_client::{Change, Error};
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually};
@@ -144,4 +145,33 @@ async fn with_etcd_unreachable_nothing_is_granted_and_the_error_says_why() {
             .await
             .held
     );
+}
+
+#[tokio::test]
+async fn waiters_keep_their_places_through_an_election() {
+    let deployment = Deployment::on_etcd(3, 3).await;
+    let (etcd, client) = (deployment.etcd(), deployment.client());
+    let holder = take(&client, ask("r", "holder")).await;
+    let names: Vec<_> = (0..9).map(|index| format!("w{index}")).collect();
+    let mut calls = Vec::new();
+    for (index, name) in names.iter().enumerate() {
+        calls.push(queue(&deployment.sidecar(index).client(), "r", name).await);
+    }
+    let mut changes = deployment.sidecar(0).client().watch("r").await.unwrap();
+
+    // Freezing is the slower failure: nobody is told that the leader has gone.
+    etcd.freeze(etcd.leader().await);
+    // A lease that outlasts every place shows that expiry has been at work since.
+    take(&client, ask("timer", "a").ttl(4 * SECOND)).await;
+    take(&client, ask("timer", "b")).await;
+
+    assert_eq!(waiters(&client, "r").await, names);
+    client.release("r", holder).await.unwrap();
+    while let Some(change) = changes.next().await {
+        match change.unwrap() {
+            Change::Left(_, waiter) => panic!("{} lost its place", waiter.holder),
+            Change::Granted(lease) => return assert_eq!(lease.holder, "w0"),
+            _ => {}
+        }
+    }
 }

@@ -18,7 +18,13 @@ async fn sigterm_ends_it_cleanly_and_leaves_leases_held(deployment: Deployment) 
     // Neither a waiting call nor an open stream may keep it from ending.
     let waiter = queue(&client, "r", "b").await;
     let _watch = client.watch("").await.unwrap();
+    let mut health = HealthClient::new(channel(sidecar).await);
+    let _health_watch = health.watch(HealthCheckRequest::default()).await.unwrap();
     assert_eq!(sidecar.terminate().await.code(), Some(0));
+    assert!(
+        !sidecar.log().contains("still busy"),
+        "the drain was held up"
+    );
 
     if deployment.etcd.is_none() {
         sidecar.restart().await;

@@ -1,0 +1,117 @@
+//! Renews a lease through whichever sidecar answers.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use leasegate_proto::{from_wire, v1};
+
+use super::Client;
+use super::failover::{ask, mismatched};
+use crate::guard::MAX_IN_FLIGHT;
+use crate::transport::{Call, Reply};
+use crate::{Error, Lease, Moment, Renewer, Verdict};
+
+pub(super) struct SidecarRenewer {
+    client: Client,
+    resource: String,
+    token: i64,
+    ttl: Duration,
+    attempts: Mutex<Attempts>,
+}
+
+/// The endpoints of the latest attempt, and of those still unanswered.
+#[derive(Default)]
+struct Attempts {
+    latest: usize,
+    unanswered: Vec<usize>,
+}
+
+impl Attempts {
+    /// The next endpoint in turn. The last free slot goes to one that is not silent already, or a
+    /// frozen sidecar would take them all while the others are briefly down.
+    fn next(&self, count: usize) -> usize {
+        let last_slot = self.unanswered.len() + 1 >= MAX_IN_FLIGHT;
+        let mut in_turn = (1..=count).map(|step| (self.latest + step) % count);
+        let chosen = in_turn.find(|endpoint| !(last_slot && self.unanswered.contains(endpoint)));
+        chosen.unwrap_or((self.latest + 1) % count)
+    }
+}
+
+/// Counts an attempt as unanswered until it is dropped.
+struct Unanswered<'a>(&'a SidecarRenewer, usize);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        let unanswered = &mut self.0.attempts().unanswered;
+        if let Some(index) = unanswered.iter().position(|endpoint| *endpoint == self.1) {
+            unanswered.swap_remove(index);
+        }
+    }
+}
+
+impl SidecarRenewer {
+    pub fn new(client: Client, lease: &Lease) -> Self {
+        Self {
+            client,
+            resource: lease.resource.clone(),
+            token: lease.token,
+            ttl: lease.ttl,
+            attempts: Mutex::default(),
+        }
+    }
+
+    fn attempts(&self) -> MutexGuard<'_, Attempts> {
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn begin(&self, attempt: u32) -> Unanswered<'_> {
+        let mut attempts = self.attempts();
+        let endpoint = match attempt {
+            0 => self.client.preferred(),
+            _ => attempts.next(self.client.endpoints().len()),
+        };
+        attempts.latest = endpoint;
+        attempts.unanswered.push(endpoint);
+        Unanswered(self, endpoint)
+    }
+}
+
+#[async_trait]
+impl Renewer for SidecarRenewer {
+    async fn renew(&self, attempt: u32) -> Result<Verdict, Error> {
+        let unanswered = self.begin(attempt);
+        let endpoint = unanswered.1;
+        let call = Call::Renew(v1::RenewRequest {
+            resource: self.resource.clone(),
+            token: self.token,
+        });
+        let answer = self
+            .client
+            .attempt(endpoint, Moment::default(), |transport| {
+                ask(transport, call)
+            });
+        let (_, Reply::Renew(reply)) = answer.await? else {
+            return Err(mismatched());
+        };
+        if attempt > 0 {
+            self.client.prefer(endpoint);
+        }
+        Ok(match from_wire(reply.valid_for) {
+            Some(valid_for) if reply.renewed => Verdict::Renewed(valid_for),
+            _ => Verdict::Refused,
+        })
+    }
+
+    async fn release(&self) -> Result<(), Error> {
+        let call = Call::Release(v1::ReleaseRequest {
+            resource: self.resource.clone(),
+            token: self.token,
+        });
+        self.client.send(call).await.map(drop)
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        Some((self.ttl / 6).min(Duration::from_secs(2)))
+    }
+}
