@@ -17,7 +17,6 @@ const STATE_BACKLOG: usize = 64;
 pub(super) struct Shared {
     inner: Mutex<Inner>,
     resource: String,
-    ttl: Duration,
     clock: Clock,
     origin: Moment,
     changes: broadcast::Sender<State>,
@@ -85,7 +84,14 @@ impl Shared {
             })) => inner.machine.refused(now),
             Some(Err(_)) | None => {}
         }
+        // Time alone can change the state, and `change` may read what was announced.
+        self.announce(&mut inner, now);
         let result = change(&mut inner, now);
+        self.announce(&mut inner, now);
+        result
+    }
+
+    fn announce(&self, inner: &mut Inner, now: Duration) {
         let state = inner.state(now);
         if state != inner.announced {
             tracing::info!(resource = ?self.resource, "the publisher is {state}");
@@ -93,7 +99,6 @@ impl Shared {
             // Nobody need be listening.
             _ = self.changes.send(state);
         }
-        result
     }
 
     pub fn states(&self) -> BoxStream<'static, State> {
@@ -124,11 +129,6 @@ impl Shared {
         self.stopping.cancel();
         self.wake_driver();
     }
-
-    pub async fn stop_is_overdue(&self) {
-        self.stopping.cancelled().await;
-        self.clock.sleep(self.ttl).await;
-    }
 }
 
 pub(super) fn start(client: Client, request: Acquire) -> Arc<Shared> {
@@ -149,7 +149,6 @@ pub(super) fn start(client: Client, request: Acquire) -> Arc<Shared> {
             announced: State::Starting,
         }),
         resource: request.resource.clone(),
-        ttl: request.ttl,
         clock: client.clock(),
         origin: client.clock().now(),
         changes: broadcast::Sender::new(STATE_BACKLOG),

@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use super::state::{Rival, StartFailure, State};
 
+/// A revoke closes a resource for the revoked lease's TTL, which a refused claim does not reveal.
+const LONGEST_CLOSURE: Duration = Duration::from_secs(24 * 3600);
+
 /// The periods that the rules use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -88,6 +91,8 @@ pub struct Machine {
     disposal: Option<Action>,
     publishing: bool,
     stopping: bool,
+    /// When a stop gives up on the publication under way.
+    cut_off: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -129,6 +134,7 @@ impl Machine {
             disposal: None,
             publishing: false,
             stopping: false,
+            cut_off: None,
         }
     }
 
@@ -161,13 +167,14 @@ impl Machine {
 
     /// When [`poll`](Self::poll) is next due if no event comes first.
     pub fn wake_at(&self) -> Option<Duration> {
-        match self.phase {
+        let due = match self.phase {
             Phase::Held { deadline, .. } => Some(deadline),
             Phase::Waiting { until } | Phase::Quarantined { until } if !self.publishing => {
                 Some(until)
             }
             _ => None,
-        }
+        };
+        due.into_iter().chain(self.cut_off).min()
     }
 
     /// Acts on the passing of time, and returns the next thing to do.
@@ -237,22 +244,30 @@ impl Machine {
 
     /// Ends a publication that certainly did, or certainly did not, take effect.
     pub fn publish_settled(&mut self) {
-        self.publishing = false;
+        (self.publishing, self.cut_off) = (false, None);
     }
 
-    /// Ends a publication that may still land.
+    /// Ends a publication that may still land, unless a stop has already given up on it.
     pub fn publish_unknown(&mut self, now: Duration) {
         if std::mem::take(&mut self.publishing) {
+            self.cut_off = None;
             self.quarantine(now);
         }
     }
 
     /// Asks for a clean stop: what is under way finishes first, and a held lease is then released.
+    /// A publication that has not ended one TTL after the next poll counts as unknown.
     pub fn stop(&mut self) {
         self.stopping = true;
     }
 
     fn expire(&mut self, now: Duration) {
+        if self.stopping
+            && self.publishing
+            && now >= *self.cut_off.get_or_insert(now + self.timing.ttl)
+        {
+            self.publish_unknown(now);
+        }
         if matches!(self.phase, Phase::Held { deadline, .. } if now >= deadline) {
             self.quarantine(now);
         }
@@ -320,7 +335,11 @@ impl Start {
             Claim::Unsent(why) => StartFailure::Unanswered(why),
             Claim::NotFree | Claim::Granted { .. } => StartFailure::NotFree,
         };
-        if sent >= self.give_up {
+        let give_up = match failure {
+            StartFailure::NotFree => self.give_up.saturating_add(LONGEST_CLOSURE),
+            _ => self.give_up,
+        };
+        if sent >= give_up {
             Phase::Over(State::Failed(failure))
         } else {
             next

@@ -318,3 +318,35 @@ fn a_grant_that_arrives_during_a_stop_is_released() {
     machine.claimed(at(1), granted(1, 0));
     assert_eq!(machine.poll(at(1)), Some(Action::Release(1)));
 }
+
+#[test]
+fn a_stop_gives_up_on_a_publication_after_a_ttl_and_its_late_end_changes_nothing() {
+    let mut machine = holding();
+    machine.begin_publish(at(1)).unwrap();
+    machine.stop();
+    assert_eq!(machine.poll(at(2)), None);
+    machine.renewed(at(5), at(11));
+    machine.stop();
+    assert_eq!(
+        (machine.poll(at(7)), machine.wake_at()),
+        (None, Some(at(8)))
+    );
+    assert_eq!(machine.poll(at(8)), Some(Action::Abandon(1)));
+    assert_eq!(machine.poll(at(8)), None);
+    machine.publish_unknown(at(9));
+    assert_eq!(machine.state(at(9)), State::Stopped);
+    assert_eq!((machine.poll(at(99)), machine.wake_at()), (None, None));
+}
+
+#[test]
+fn a_start_on_a_resource_that_is_never_free_fails_after_the_longest_closure() {
+    let (mut machine, day) = (starting(), 24 * 3600);
+    assert_eq!(
+        claim(&mut machine, day + 10, day + 10, Claim::NotFree),
+        State::Starting
+    );
+    assert_eq!(
+        claim(&mut machine, day + 11, day + 11, Claim::NotFree),
+        State::Failed(StartFailure::NotFree)
+    );
+}

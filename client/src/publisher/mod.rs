@@ -85,7 +85,7 @@ impl Publisher {
     }
 
     /// The present state, then each change, ending with the final state. A reader that falls 64
-    /// changes behind misses the oldest.
+    /// changes behind misses the oldest. A change that is read late may no longer be true.
     pub fn states(&self) -> BoxStream<'static, State> {
         self.shared.states()
     }
@@ -94,8 +94,9 @@ impl Publisher {
     /// comes first.
     pub async fn held(&self) -> Result<i64, State> {
         let mut states = self.states();
-        while let Some(state) = states.next().await {
-            if let State::Held { token } = state {
+        while states.next().await.is_some() {
+            // A change may have waited in the stream through a pause.
+            if let State::Held { token } = self.state() {
                 return Ok(token);
             }
         }
@@ -134,7 +135,6 @@ impl Publisher {
             biased;
             outcome = checked => outcome,
             _ = lost => None,
-            () = self.shared.stop_is_overdue() => None,
         };
         let result = match outcome.ok_or(Error::Unknown(None))? {
             Outcome::Unknown(cause) => return Err(Error::Unknown(Some(cause))),
@@ -151,7 +151,8 @@ impl Publisher {
     }
 
     /// Stops, and gives the final state. A publication under way has one TTL to finish, with the
-    /// lease still renewed. The lease is then released, unless a publication is in doubt.
+    /// lease still renewed. The lease is then released, unless a publication is in doubt: one that
+    /// takes longer is, even if it blocks a thread or is no longer polled.
     pub async fn stop(&self) -> State {
         self.shared.stop();
         self.states().count().await;

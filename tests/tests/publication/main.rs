@@ -10,3 +10,4 @@ mod pin_command;
 mod pin_faults;
 mod processes;
 mod publisher;
+mod publisher_stalls;
