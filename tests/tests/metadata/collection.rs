@@ -11,13 +11,17 @@ use leasegate_client::metadata::{Entity, List, Metadata, Path, Refusal::*};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually};
 use leasegate_tests::sidecar::Sidecar;
+use tokio::sync::oneshot;
 
-use crate::gate::Gate;
+use crate::gate::{Fault, Gate};
 use crate::pair::{Pair, connect, on_both_stores, path, refusal, serve};
 use crate::processes::{self, stop_and_open};
 use crate::stored;
 
-on_both_stores!(nothing_is_collected_before_its_retention_or_without_the_lease);
+on_both_stores!(
+    nothing_is_collected_before_its_retention_or_without_the_lease,
+    a_collector_that_loses_its_lease_mid_pass_deletes_nothing_more,
+);
 processes::on_both_stores!(a_kill_while_collecting_100_000_entities_leaves_nothing);
 
 async fn nothing_is_collected_before_its_retention_or_without_the_lease(pair: Pair) {
@@ -37,6 +41,42 @@ async fn nothing_is_collected_before_its_retention_or_without_the_lease(pair: Pa
     pair.collect().await;
     assert_eq!(pair.keys().await, before);
     rival.release().await.unwrap();
+    pair.assert_stored(&[]).await;
+}
+
+async fn a_collector_that_loses_its_lease_mid_pass_deletes_nothing_more(pair: Pair) {
+    let schema = pair.add("s:a").await;
+    pair.add("s:a/t:x/column:c").await;
+    pair.b.drop_cascade(&schema).await.unwrap();
+    let before = pair.keys().await;
+    let hour = Duration::from_secs(3600);
+    let later = Arc::new(move || SystemTime::now() + 2 * hour);
+    let metadata = pair.inner.clone().with_wall_clock(later);
+    let collector = Collector::new(metadata, pair.leases.clone(), hour);
+
+    // The first delete goes through, and the second waits while the lease changes hands.
+    let ((arrive, arrived), (go, wait)) = (oneshot::channel(), oneshot::channel());
+    let stop_again = async { pair.gate.on_next_write(Fault::Stop(arrive, wait)) };
+    let take_over = async {
+        let arrived = tokio::time::timeout(PATIENCE, arrived).await;
+        arrived.expect("no second delete came").unwrap();
+        let lease = pair.leases.check(COLLECTOR_RESOURCE, 0).await.unwrap();
+        let token = lease.current.unwrap().token;
+        let revoked = pair.leases.revoke_now(COLLECTOR_RESOURCE, token).await;
+        assert!(revoked.unwrap());
+        let successor = pair.leases.acquire(Acquire::new(COLLECTOR_RESOURCE)).await;
+        let left = pair.keys().await;
+        go.send(()).unwrap();
+        (successor.unwrap(), left)
+    };
+    let ((collected, ()), (successor, left)) =
+        tokio::join!(pair.race(collector.collect(), stop_again), take_over);
+
+    assert!(left.len() < before.len(), "the pass had not begun");
+    assert_eq!(pair.keys().await, left);
+    let error = collected.unwrap_err().to_string();
+    assert!(error.contains("lease was lost"), "{error}");
+    successor.release().await.unwrap();
     pair.assert_stored(&[]).await;
 }
 
