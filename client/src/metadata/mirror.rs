@@ -13,7 +13,8 @@ use super::{Entity, Error, Metadata, Refusal};
 pub enum Mirrored {
     /// It was applied.
     Written(Entity),
-    /// A rival got there first, and what the rival wrote stays.
+    /// A rival got there first, and what the rival wrote stays. With [`Refusal::LeaseHeld`] or
+    /// [`Refusal::LeaseLost`] no turn could be had or kept, and the rival may have written nothing.
     Skipped(Refusal),
 }
 
@@ -22,16 +23,45 @@ impl Metadata {
     ///
     /// Use it after changing the external catalog: an error there would make the caller retry, and
     /// repeat the external change. It never touches an entity that has since taken the same name.
+    ///
+    /// If the entity is leased, it waits its turn, since the holder may never write. The write in
+    /// that turn has a request id of its own.
     pub async fn alter_best_effort(
         &self,
         read: &Entity,
         body: impl Into<Bytes>,
     ) -> Result<Mirrored, Error> {
-        match self.alter(read, body).await {
+        let body = body.into();
+        let mut outcome = self.alter(read, body.clone()).await;
+        if matches!(outcome, Err(Error::Refused(Refusal::LeaseHeld, _))) {
+            for _ in 1..MAX_ATTEMPTS {
+                outcome = self.alter_in_turn(read, body.clone()).await;
+                if !matches!(outcome, Err(Error::Refused(Refusal::LeaseLost, _))) {
+                    break;
+                }
+            }
+        }
+        match outcome {
             Ok(entity) => Ok(Mirrored::Written(entity)),
             Err(Error::Refused(refusal, _)) => Ok(Mirrored::Skipped(refusal)),
             Err(error) => Err(error),
         }
+    }
+
+    async fn alter_in_turn(&self, read: &Entity, body: Bytes) -> Result<Entity, Error> {
+        // `read` may be a bare reference, which names no lease.
+        let current = self.get_by_id(&read.id).await?;
+        let guard = self.take_turn(&current).await.map_err(|error| {
+            let refusal = match error {
+                Error::Call(crate::Error::Busy { .. }) => Refusal::LeaseHeld,
+                Error::Call(crate::Error::Lost { .. }) => Refusal::LeaseLost,
+                _ => return error,
+            };
+            Error::Refused(refusal, error.to_string())
+        })?;
+        let outcome = self.writer(Some(&guard)).alter(read, body).await;
+        end_turn(guard, outcome.as_ref().is_err_and(Error::is_unknown)).await;
+        outcome
     }
 
     /// Drops a mirror and all below it, after the external catalog has confirmed its own drop.

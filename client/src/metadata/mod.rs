@@ -51,6 +51,9 @@ pub struct Metadata {
 impl Metadata {
     /// Writes under the entity's lease, with [`Guard::token`](crate::Guard::token). Without a
     /// token, a write is refused while anyone holds that lease.
+    ///
+    /// Two entities' leases can bear the same token. Write to the entity that was leased, and read
+    /// it again by its id: its path may lead to another by now.
     #[must_use]
     pub fn with_token(&self, token: i64) -> Self {
         Self {
@@ -108,16 +111,18 @@ impl Metadata {
     }
 
     /// Creates an entity, or replaces its body whatever its version. An existing entity keeps its
-    /// id, and its version advances.
+    /// id, and its version advances. With a token, use [`import_over`](Self::import_over).
     pub async fn import(&self, path: &Path, body: impl Into<Bytes>) -> Result<Entity, Error> {
-        let request = v1::ImportRequest {
-            path: path.to_wire(),
-            body: checked(body.into())?,
-            token: self.token,
-            request_id: self.request_id(),
-            create_parents: self.parents,
-        };
-        self.send(Call::Import(request)).await?.entity()
+        self.send_import(path, "", body.into()).await
+    }
+
+    /// Replaces the body whatever its version, if the path still leads to the entity that was read.
+    pub async fn import_over(
+        &self,
+        read: &Entity,
+        body: impl Into<Bytes>,
+    ) -> Result<Entity, Error> {
+        self.send_import(&read.path, &read.id, body.into()).await
     }
 
     /// Replaces the body, if the entity is still at the version read. This is the strict write: a
@@ -171,6 +176,18 @@ impl Metadata {
             page_token: page.unwrap_or_default().into(),
         };
         self.send(Call::History(request)).await?.page()
+    }
+
+    async fn send_import(&self, path: &Path, id: &str, body: Bytes) -> Result<Entity, Error> {
+        let request = v1::ImportRequest {
+            path: path.to_wire(),
+            id: id.into(),
+            body: checked(body)?,
+            token: self.token,
+            request_id: self.request_id(),
+            create_parents: self.parents,
+        };
+        self.send(Call::Import(request)).await?.entity()
     }
 
     async fn send_drop(

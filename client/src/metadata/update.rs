@@ -24,8 +24,8 @@ pub enum UpdateError<E> {
 }
 
 impl Metadata {
-    /// Sets the holder, TTL and wait of the leases that `update` and `drop_mirror` take: by default
-    /// `HOSTNAME:PID`, 10 s and 60 s. The request's resource, label and request id are not used.
+    /// Sets the holder, TTL and wait of the leases that `update` and the mirror calls take: by
+    /// default `HOSTNAME:PID`, 10 s and 60 s. Its resource, label and request id are not used.
     #[must_use]
     pub fn with_lease(&self, template: Acquire) -> Self {
         Self {

@@ -34,8 +34,11 @@ enum Action {
     Import {
         #[command(flatten)]
         new: New,
-        /// The token of the entity's lease
-        #[arg(long, env = "LEASEGATE_TOKEN")]
+        /// Refuse unless the entity exists and has this id
+        #[arg(long, env = "LEASEGATE_ENTITY_ID")]
+        id: Option<String>,
+        /// The token of the entity's lease; needs --id
+        #[arg(long, env = "LEASEGATE_TOKEN", requires = "id")]
         token: Option<i64>,
     },
     /// Show an entity
@@ -104,8 +107,8 @@ struct Existing {
     /// Refuse unless the entity is at this version [default: the one it has now]
     #[arg(long, env = "LEASEGATE_ENTITY_VERSION")]
     version: Option<i64>,
-    /// The token of the entity's lease
-    #[arg(long, env = "LEASEGATE_TOKEN")]
+    /// The token of the entity's lease; needs --id
+    #[arg(long, env = "LEASEGATE_TOKEN", requires = "id")]
     token: Option<i64>,
     /// Names this write, so that running it again gets the first answer
     #[arg(long, env = "LEASEGATE_REQUEST_ID", requires_all = ["id", "version"])]
@@ -132,9 +135,13 @@ impl Meta {
                     .create(&new.path, new.body.read()?)
                     .await?
             }
-            Action::Import { new, token } => {
+            Action::Import { new, id, token } => {
                 let writer = new.writer(&tree).with_token(token.unwrap_or(0));
-                writer.import(&new.path, new.body.read()?).await?
+                let read = Entity::reference(new.path, id.unwrap_or_default(), 0);
+                match read.id.is_empty() {
+                    true => writer.import(&read.path, new.body.read()?).await?,
+                    false => writer.import_over(&read, new.body.read()?).await?,
+                }
             }
             Action::Get { path, raw: false } => tree.get(&path).await?,
             Action::Get { path, raw: true } => return write_raw(&tree.get(&path).await?.body),

@@ -32,7 +32,6 @@ pub enum Write {
         path: Path,
         body: Bytes,
         parents: bool,
-        token: i64,
     },
     Alter(Target, Bytes),
     Rename(Target, Path),
@@ -64,6 +63,22 @@ impl<'a> Facts<'a> {
 }
 
 impl Write {
+    /// An import that names its entity is an alter at any version. Only that kind takes a token,
+    /// since the lease of whichever entity has the path by now may bear the same number.
+    pub fn import(target: Target, body: Bytes, parents: bool) -> Result<Self, Error> {
+        match (target.id.is_empty(), target.token) {
+            (false, _) => Ok(Self::Alter(target, body)),
+            (true, 0) => Ok(Self::Import {
+                path: target.path,
+                body,
+                parents,
+            }),
+            (true, _) => Err(Error::Invalid(
+                "an import with a token must give the id of the entity that was leased".into(),
+            )),
+        }
+    }
+
     /// The entity's path, and for a rename its destination.
     pub fn paths(&self) -> Vec<Path> {
         match self {
@@ -114,13 +129,9 @@ impl Write {
             if target.version.is_some_and(|version| version < 1) {
                 return Err(Error::Invalid("the version must be at least 1".into()));
             }
-        }
-        let token = match self {
-            Self::Import { token, .. } => *token,
-            _ => self.target().map_or(0, |target| target.token),
-        };
-        if token < 0 {
-            return Err(Error::Invalid("the token must not be negative".into()));
+            if target.token < 0 {
+                return Err(Error::Invalid("the token must not be negative".into()));
+            }
         }
         Ok(())
     }
@@ -131,8 +142,8 @@ impl Write {
             (Self::Create { path, .. }, Lookup::Found(_)) => {
                 return Err(Error::AlreadyExists(path.clone()));
             }
-            (Self::Import { body, token, .. }, Lookup::Found(entity)) => {
-                fence(entity, *token, facts, txn)?;
+            (Self::Import { body, .. }, Lookup::Found(entity)) => {
+                fence(entity, 0, facts, txn)?;
                 txn.alter(entity, body.clone())?
             }
             (
@@ -145,7 +156,6 @@ impl Write {
                     path,
                     body,
                     parents,
-                    token: 0,
                 },
                 Lookup::Missing(ancestor),
             ) => {
@@ -153,9 +163,6 @@ impl Write {
                     require_parent(ancestor, path)?;
                 }
                 create_below(ancestor, path, body.clone(), txn)?
-            }
-            (Self::Import { path, .. }, Lookup::Missing(ancestor)) => {
-                return Err(missing_below(ancestor, path));
             }
             (Self::Alter(target, body), _) => {
                 let entity = admit(target, facts, txn)?;

@@ -203,12 +203,8 @@ impl MetadataService for Service {
     async fn import(&self, request: Request<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
         let request = request.into_inner();
         let receipt = receipt("import", &request, &request.request_id)?;
-        let write = Write::Import {
-            path: request.path.into(),
-            body: request.body,
-            parents: request.create_parents,
-            token: request.token,
-        };
+        let target = target(request.path, request.id, None, request.token);
+        let write = Write::import(target, request.body, request.create_parents)?;
         let entity = self.write(write, receipt).await?;
         Ok(Response::new(v1::ImportResponse { entity }))
     }

@@ -51,7 +51,7 @@ impl Metadata {
         write.validate()?;
         let paths = write.paths();
         let request_key = receipt.map(|receipt| keys::request(&receipt.request_id));
-        // An import names no id, so it learns one before it can read that entity's lease.
+        // An import that names no id learns one before it can read that entity's lease.
         let mut id = write.target().map(|t| t.id.clone()).unwrap_or_default();
 
         for tries in 0..MAX_TRIES {

@@ -62,14 +62,18 @@ async fn an_entity_lives_and_dies_by_the_command_line(deployment: Deployment) {
         .current
         .unwrap();
     refused("import s:a/t:x --body three", "lease_held");
-    refused("drop s:a/t:x --token 1", "lease_lost");
+    refused(&format!("drop s:a/t:x --id {id} --token 1"), "lease_lost");
     let token = lease.token;
     assert_eq!(
-        done(&format!("import s:a/t:x --body three --token {token}"))[0]["id"],
+        done(&format!(
+            "import s:a/t:x --body three --id {id} --token {token}"
+        ))[0]["id"],
         id
     );
     assert_eq!(
-        done(&format!(r"rename s:a/t:x s:a/t:y\/z --token {token}"))[0]["version"],
+        done(&format!(
+            r"rename s:a/t:x s:a/t:y\/z --id {id} --token {token}"
+        ))[0]["version"],
         4
     );
 
@@ -113,6 +117,8 @@ async fn bodies_and_names_are_data_and_bad_input_is_a_usage_error() {
         ("meta get orders", "KIND:NAME"),
         ("meta alter t:x", "--body"),
         ("meta drop t:x --request-id r", "--version"),
+        ("meta import t:x --token 7", "--id"),
+        ("meta drop t:x --token 7", "--id"),
         (&too_deep, "limit of 32"),
     ] {
         let output = run(&sidecar, line);

@@ -5,6 +5,8 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::future::join_all;
+use leasegate::lease::LeaseKeys;
+use leasegate::store::{KeyRange, Op, Txn};
 use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
 use leasegate_tests::process::eventually;
@@ -14,6 +16,7 @@ use crate::pair::{Pair, on_both_stores, path, refusal};
 
 on_both_stores!(
     a_lease_binds_every_kind_of_write,
+    an_import_cannot_use_the_same_token_on_another_entity,
     a_lease_taken_after_the_read_still_binds,
     a_lease_that_expires_after_the_read_is_lost,
     an_ancestors_rename_and_drop_ignore_leases_below,
@@ -38,20 +41,60 @@ async fn a_lease_binds_every_kind_of_write(pair: Pair) {
     for (token, why) in [(0, LeaseHeld), (foreign.token(), LeaseLost)] {
         let rival = pair.b.with_token(token);
         assert_eq!(refusal(rival.alter(&read, "b").await), why);
-        assert_eq!(refusal(rival.import(&read.path, "b").await), why);
+        assert_eq!(refusal(rival.import_over(&read, "b").await), why);
         assert_eq!(refusal(rival.rename(&read, &to).await), why);
         assert_eq!(refusal(rival.drop_cascade(&read).await), why);
     }
+    assert_eq!(refusal(pair.b.import(&read.path, "b").await), LeaseHeld);
     pair.assert_stored(&["t:other v1", "t:x v1"]).await;
 
     let holder = pair.a.with_token(guard.token());
     holder.alter(&read, "a").await.unwrap();
-    let read = holder.import(&read.path, "a").await.unwrap();
+    let read = holder.import_over(&read, "a").await.unwrap();
     let read = holder.rename(&read, &to).await.unwrap();
     assert_eq!(refusal(pair.b.alter(&read, "b").await), LeaseHeld);
     holder.drop(&read).await.unwrap();
-    assert_eq!(refusal(holder.import(&to, "a").await), NotFound);
+    assert_eq!(refusal(holder.import_over(&read, "a").await), NotFound);
     pair.assert_stored(&["t:other v1"]).await;
+}
+
+/// Leases both entities in one revision, as a batch of grants does, and gives their one token.
+async fn lease_together(pair: &Pair, entities: [&Entity; 2]) -> i64 {
+    let acquire = Acquire::new(&entities[0].lease_resource).ttl(Duration::from_secs(600));
+    pair.leases.grant(acquire).await.unwrap();
+    let keys = entities.map(|entity| LeaseKeys::new(&entity.lease_resource).lease());
+    let first = || pair.store.range(KeyRange::prefix(keys[0].clone()), 1, None);
+    let record = first().await.unwrap().entries.remove(0).value;
+    let puts = keys.clone().map(|key| Op::Put(key, record.clone()));
+    pair.store.txn(Txn::when([]).then(puts)).await.unwrap();
+    first().await.unwrap().entries[0].mod_revision
+}
+
+async fn an_import_cannot_use_the_same_token_on_another_entity(pair: Pair) {
+    let (a, b) = (pair.add("s:a").await, pair.add("s:b").await);
+    let (ours, theirs) = (pair.add("s:a/t:x").await, pair.add("s:b/t:x").await);
+    let holder = pair
+        .a
+        .with_token(lease_together(&pair, [&ours, &theirs]).await);
+    let moved = pair.b.rename(&a, &path("s:c")).await.unwrap();
+    let usurper = pair.b.rename(&b, &a.path).await.unwrap();
+
+    let named = holder.with_request_id("r");
+    assert_eq!(refusal(named.import_over(&ours, "stale").await), NotFound);
+    let unnamed = holder.import(&ours.path, "stale").await.unwrap_err();
+    assert!(
+        unnamed.to_string().contains("must give the id"),
+        "{unnamed}"
+    );
+
+    // The path leads to our entity again, yet a late copy of the refused import stays refused.
+    pair.b.rename(&usurper, &b.path).await.unwrap();
+    pair.b.rename(&moved, &a.path).await.unwrap();
+    assert_eq!(refusal(named.import_over(&ours, "stale").await), NotFound);
+    holder.import_over(&ours, "ours").await.unwrap();
+    holder.import_over(&theirs, "theirs").await.unwrap();
+    let stored = ["s:a v3", "s:a/t:x v2 ours", "s:b v3", "s:b/t:x v2 theirs"];
+    pair.assert_stored(&stored).await;
 }
 
 async fn a_lease_taken_after_the_read_still_binds(pair: Pair) {

@@ -1,13 +1,14 @@
 //! Entities that mirror an external catalog.
 
 use leasegate_client::Acquire;
-use leasegate_client::metadata::{Mirrored, Refusal::*};
+use leasegate_client::metadata::{Entity, Mirrored, Refusal::*};
 use leasegate_tests::process::eventually;
 
 use crate::pair::{Pair, on_both_stores, path};
 
 on_both_stores!(
     two_repairs_of_one_mirror_both_succeed,
+    a_best_effort_alter_yields_to_a_holder_only_if_it_writes_or_stays,
     an_alter_cannot_orphan_a_dropped_mirror,
     a_mirrors_drop_waits_for_its_lease,
     a_mirrors_drop_follows_a_renamed_ancestor,
@@ -22,6 +23,40 @@ async fn two_repairs_of_one_mirror_both_succeed(pair: Pair) {
     assert_eq!(late, Ok(Mirrored::Skipped(Conflict)));
     assert!(matches!(first, Ok(Mirrored::Written(entity)) if entity.version == 2));
     pair.assert_stored(&["t:x v2 b"]).await;
+}
+
+async fn a_best_effort_alter_yields_to_a_holder_only_if_it_writes_or_stays(pair: Pair) {
+    for (name, writes) in [("t:idle", false), ("t:written", true)] {
+        let read = pair.add(name).await;
+        let acquire = Acquire::new(&read.lease_resource);
+        let guard = pair.leases.acquire(acquire).await.unwrap();
+        let impatient = pair.a.with_lease(Acquire::new(""));
+        let skipped = impatient.alter_best_effort(&read, "impatient").await;
+        assert_eq!(skipped, Ok(Mirrored::Skipped(LeaseHeld)));
+
+        let holder = async {
+            eventually("the alter to queue", || async {
+                (pair.waiters().await == 1).then_some(())
+            })
+            .await;
+            if writes {
+                let holder = pair.b.with_token(guard.token());
+                holder.alter(&read, "holder").await.unwrap();
+            }
+            guard.release().await.unwrap();
+        };
+        let bare = Entity::reference(read.path.clone(), &read.id, read.version);
+        let (mirrored, ()) = tokio::join!(pair.a.alter_best_effort(&bare, "mirror"), holder);
+        let expected = match writes {
+            true => Mirrored::Skipped(Conflict),
+            false => Mirrored::Written(pair.b.get(&read.path).await.unwrap()),
+        };
+        assert_eq!(mirrored, Ok(expected));
+        let lease = pair.leases.check(&read.lease_resource, 0).await.unwrap();
+        assert!(!lease.held);
+    }
+    pair.assert_stored(&["t:idle v2 mirror", "t:written v2 holder"])
+        .await;
 }
 
 async fn an_alter_cannot_orphan_a_dropped_mirror(pair: Pair) {

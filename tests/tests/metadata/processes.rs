@@ -118,7 +118,7 @@ async fn a_holder_frozen_past_its_ttl_cannot_write(deployment: Deployment) {
     let mut command = deployment
         .sidecar(0)
         .command(["meta", "import", "t:x", "--token", &stale]);
-    command.arg("--body-file").arg(&body);
+    command.args(["--id", &entity.id, "--body-file"]).arg(&body);
     let holder = Process::spawn("the holder", command);
     holder.freeze();
 
