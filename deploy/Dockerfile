@@ -12,8 +12,8 @@ COPY server server
 COPY tests tests
 RUN cargo build --release --locked --package leasegate && mkdir /data
 
-# The C library and the root certificates, with no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /src/target/release/leasegate /usr/local/bin/leasegate
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532

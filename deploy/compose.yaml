@@ -4,13 +4,17 @@
 name: leasegate
 
 x-etcd: &etcd
-  image: quay.io/coreos/etcd:v3.6.5
+  build:
+    context: .
+    dockerfile: etcd.Dockerfile
   restart: unless-stopped
   environment:
     ETCD_DATA_DIR: /data/etcd
     ETCD_LISTEN_CLIENT_URLS: http://0.0.0.0:2379
     ETCD_LISTEN_PEER_URLS: http://0.0.0.0:2380
     ETCD_INITIAL_CLUSTER: etcd-0=http://etcd-0:2380,etcd-1=http://etcd-1:2380,etcd-2=http://etcd-2:2380
+    # A member that comes back must not force an election.
+    ETCD_PRE_VOTE: "true"
     # Every renewal is a write, and stays in etcd's history until it is compacted.
     ETCD_AUTO_COMPACTION_MODE: periodic
     ETCD_AUTO_COMPACTION_RETENTION: 1m

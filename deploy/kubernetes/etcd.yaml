@@ -31,7 +31,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: etcd}
       containers:
         - name: etcd
-          image: quay.io/coreos/etcd:v3.6.5
+          image: etcd
           command:
             - etcd
             - --name=$(POD)
@@ -41,6 +41,8 @@ spec:
             - --advertise-client-urls=http://$(POD).etcd:2379
             - --initial-advertise-peer-urls=http://$(POD).etcd:2380
             - --initial-cluster=etcd-0=http://etcd-0.etcd:2380,etcd-1=http://etcd-1.etcd:2380,etcd-2=http://etcd-2.etcd:2380
+            # A member that comes back must not force an election.
+            - --pre-vote=true
             # Every renewal is a write, and stays in etcd's history until it is compacted.
             - --auto-compaction-mode=periodic
             - --auto-compaction-retention=1m

@@ -1,5 +1,5 @@
 # kubectl apply -k deploy/kubernetes
-# First set both images below, and create the Secret `leasegate-tokens`: see docs/deployment.md.
+# First set the images below, and create the Secret `leasegate-tokens`: see docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: leasegate
@@ -12,6 +12,10 @@ images:
   - name: leasegate
     newName: registry.example.com/leasegate
     newTag: 0.1.0
+  # Built from deploy/etcd.Dockerfile, or your own etcd 3.4 or later.
+  - name: etcd
+    newName: registry.example.com/leasegate-etcd
+    newTag: "3.4"
   # Your Paimon REST catalog, listening on 127.0.0.1:8080.
   - name: catalog
     newName: registry.example.com/paimon-catalog
