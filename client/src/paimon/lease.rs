@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::http::{self, Failure};
 use super::{Catalog, Error, Table, TableName};
@@ -54,6 +55,9 @@ pub struct CommitLease {
     clock: Clock,
     /// Cleared once the server has shown that it has no release call.
     can_release: Arc<AtomicBool>,
+    /// Counts calls of `acquire`, and is locked while a release is under way. A release names only
+    /// the user, so one that crossed the next request for the lease would end the next lease.
+    turns: Arc<Mutex<u64>>,
 }
 
 impl Catalog {
@@ -146,6 +150,7 @@ impl CommitLease {
             user: user.into(),
             clock,
             can_release: Arc::new(true.into()),
+            turns: Arc::default(),
         }
     }
 
@@ -183,6 +188,11 @@ impl LeaseSource for CommitLease {
 
     async fn acquire(&self, wait: Duration) -> Result<Guard, Error> {
         let give_up = self.clock.now() + wait;
+        let turn = {
+            let mut turns = self.turns.lock().await;
+            *turns += 1;
+            *turns
+        };
         loop {
             let sent = self.clock.now();
             let limit = give_up.since(sent).max(PATIENCE);
@@ -195,6 +205,7 @@ impl LeaseSource for CommitLease {
                     Held {
                         lease: self.clone(),
                         length,
+                        turn,
                     },
                     self.clock,
                 ));
@@ -220,6 +231,7 @@ impl std::fmt::Debug for CommitLease {
 struct Held {
     lease: CommitLease,
     length: Duration,
+    turn: u64,
 }
 
 #[async_trait]
@@ -238,7 +250,8 @@ impl Renewer for Held {
     }
 
     async fn release(&self) -> Result<(), crate::Error> {
-        if !self.lease.can_release.load(Ordering::Relaxed) {
+        let turns = self.lease.turns.lock().await;
+        if *turns != self.turn || !self.lease.can_release.load(Ordering::Relaxed) {
             return Ok(());
         }
         let limit = self.length.min(PATIENCE);

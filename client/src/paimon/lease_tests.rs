@@ -191,3 +191,22 @@ async fn the_longest_lease_that_the_protocol_can_express_overflows_nothing() {
     sleep(ms(5000)).await;
     assert!(guard.is_held());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_guards_release_never_crosses_the_next_request_for_the_lease() {
+    let (lease, server) = serve(|call, _| match call {
+        RELEASE => (50, Ok(json!({}))),
+        _ => (10, grant("me", 9000)),
+    });
+    // A release that has not begun is not sent.
+    drop(lease.acquire(ms(0)).await.unwrap());
+    let second = lease.acquire(ms(0)).await.unwrap();
+    assert_eq!(server.times(RELEASE), [0; 0]);
+
+    // One that has begun is waited for.
+    drop(second);
+    sleep(ms(10)).await;
+    let _third = lease.acquire(ms(0)).await.unwrap();
+    assert_eq!(server.times(RELEASE), [20]);
+    assert_eq!(server.times(LOCK), [0, 10, 70]);
+}
