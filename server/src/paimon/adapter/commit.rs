@@ -82,12 +82,7 @@ impl Attempt<'_> {
         rules::check_commit_user(self.user())?;
         let own = self.own_lease().await?;
         let head = self.head().await?;
-        let replayed = match self.is_published(head.as_ref()).await? {
-            Some(published) => published,
-            // It does not follow the head, so the catalog can accept it only as a replay.
-            None => self.publish(0).await? == Outcome::Published,
-        };
-        if replayed {
+        if self.is_published(head.as_ref()).await? {
             return Ok(Outcome::Replayed);
         }
         if let Some(mut lease) = own {
@@ -115,7 +110,9 @@ impl Attempt<'_> {
         let taken_here = is_new(&lease);
         let outcome = self.on_the_head_of_now(&mut lease).await;
         let unused = match &outcome {
-            Ok(outcome) => *outcome == Outcome::Replayed,
+            Ok(Outcome::Published) => false,
+            Ok(Outcome::Replayed) => true,
+            Ok(Outcome::Stale | Outcome::Fenced) => self.caller.gone.is_cancelled(),
             Err(error) => !error.is_in_doubt(),
         };
         if taken_here && unused {
@@ -129,13 +126,17 @@ impl Attempt<'_> {
         if !self.adapter.catalog.fences() {
             let head = self.head().await?;
             if !self.commit.follows(head.as_ref()) {
-                return self.unless_published(head, Outcome::Stale).await;
+                return self.unless_published(head, Ok(Outcome::Stale)).await;
             }
         }
         self.send_on(lease).await
     }
 
     async fn send_on(&self, lease: &mut Held) -> Result<Outcome, RestError> {
+        // By now the lease may be that of the writer's next commit.
+        if self.caller.gone.is_cancelled() {
+            return Ok(Outcome::Fenced);
+        }
         let span = observe::of_lease("publish", lease);
         let outcome = self.publish_under(lease).instrument(span.clone()).await;
         observe::published(&span, self.commit, &outcome);
@@ -146,15 +147,16 @@ impl Attempt<'_> {
         if self.adapter.catalog.fences() {
             return self.publish(lease.token).await;
         }
-        match self.forward(lease).await? {
-            Outcome::Published => Ok(Outcome::Published),
+        match self.forward(lease).await {
+            Ok(Outcome::Published) => Ok(Outcome::Published),
+            Err(error) if error.is_in_doubt() => Err(error),
             refused => self.unless_published(self.head().await?, refused).await,
         }
     }
 
     async fn held_back(&self) -> Result<Outcome, RestError> {
         let outcome = self
-            .unless_published(self.head().await?, Outcome::Fenced)
+            .unless_published(self.head().await?, Ok(Outcome::Fenced))
             .await?;
         if outcome == Outcome::Replayed {
             let leave =
@@ -170,29 +172,28 @@ impl Attempt<'_> {
     async fn unless_published(
         &self,
         head: Option<Snapshot>,
-        refusal: Outcome,
+        refusal: Result<Outcome, RestError>,
     ) -> Result<Outcome, RestError> {
-        let published = self.is_published(head.as_ref()).await? == Some(true);
-        Ok(if published {
-            Outcome::Replayed
-        } else {
-            refusal
-        })
+        match self.is_published(head.as_ref()).await? {
+            true => Ok(Outcome::Replayed),
+            false => refusal,
+        }
     }
 
-    /// Whether this very snapshot is in the branch's history. `None` if the catalog cannot say.
-    async fn is_published(&self, head: Option<&Snapshot>) -> Result<Option<bool>, RestError> {
+    /// Whether this very snapshot is in the branch's history.
+    async fn is_published(&self, head: Option<&Snapshot>) -> Result<bool, RestError> {
         let (own, catalog) = (&self.commit.snapshot, &self.adapter.catalog);
         let Some(head) = head else {
-            return Ok(Some(false));
+            return Ok(false);
         };
         Ok(match own.id.cmp(&head.id) {
-            Ordering::Greater => Some(false),
-            Ordering::Equal => Some(head.same_as(own)),
+            Ordering::Greater => false,
+            Ordering::Equal => head.same_as(own),
             Ordering::Less => match catalog.history(self.caller, self.table, own.id).await? {
-                History::Published(published) => Some(published.same_as(own)),
-                History::Absent => Some(false),
-                History::Unavailable => None,
+                History::Published(published) => published.same_as(own),
+                History::Absent => false,
+                // It does not follow the head, so the catalog can accept it only as a replay.
+                History::Unavailable => self.publish(0).await? == Outcome::Published,
             },
         })
     }

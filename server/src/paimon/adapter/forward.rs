@@ -19,7 +19,8 @@ struct Keeper {
     caller: Caller,
     resource: String,
     lease: Held,
-    /// The last beat that this request knows of.
+    /// The last beat written while the writer waited for our reply. A later one may lie over that
+    /// of its next commit, and so must not be the one that a release compares.
     beat: Arc<AtomicI64>,
 }
 
@@ -36,7 +37,9 @@ impl Renewer for Keeper {
             .await;
         let renewed = renewed.map_err(|failure| Error::Unknown(failure.message))?;
         Ok(renewed.map_or(Verdict::Refused, |renewed| {
-            self.beat.fetch_max(renewed.beat, Ordering::Relaxed);
+            if !self.caller.gone.is_cancelled() {
+                self.beat.fetch_max(renewed.beat, Ordering::Relaxed);
+            }
             Verdict::Renewed(renewed.ttl)
         }))
     }
@@ -69,6 +72,7 @@ impl Attempt<'_> {
                 .renew(resource, lease.token)
                 .await
                 .map_err(unpublished)?;
+            let renewed = renewed.filter(|_| !self.caller.gone.is_cancelled());
             renewed.map(|renewed| lease.beat = renewed.beat).is_some()
         } else {
             let current = leases.check(resource).await.map_err(unpublished)?;

@@ -1,4 +1,7 @@
 //! Paimon's `commit-lock` calls, for writers that take a lease before they commit.
+//!
+//! A call whose writer has hung up changes nothing more: by then the lease or place under that name
+//! may be the one for its next commit.
 
 use std::time::{Duration, SystemTime};
 
@@ -58,11 +61,8 @@ impl Adapter {
             &request.commit_user,
         );
         let length = self.lease_length(&table)?;
-        if self
-            .own_lease(&table, user)
-            .await?
-            .is_some_and(|own| !self.may_extend(&own))
-        {
+        let own = self.own_lease(&table, user).await?;
+        if caller.gone.is_cancelled() || own.is_some_and(|own| !self.may_extend(&own)) {
             return Ok(LockAnswer::default());
         }
         let Some(lease) = self
@@ -72,8 +72,9 @@ impl Adapter {
             return Ok(LockAnswer::default());
         };
         let head = self.catalog.head(caller, &table).await;
-        if head.is_err() && is_new(&lease) {
+        if is_new(&lease) && (head.is_err() || caller.gone.is_cancelled()) {
             self.give_back(&table, &lease).await;
+            return head.map(|_| LockAnswer::default());
         }
         Ok(LockAnswer::granted(user, lease.record.ttl(), head?))
     }
@@ -90,7 +91,8 @@ impl Adapter {
             &request.commit_user,
         );
         self.lease_length(&table)?;
-        let Some(lease) = self.own_lease(&table, user).await? else {
+        let own = self.own_lease(&table, user).await?;
+        let Some(lease) = own.filter(|_| !caller.gone.is_cancelled()) else {
             return Ok(LockAnswer::default());
         };
         if !self.may_extend(&lease) {
@@ -124,8 +126,7 @@ impl Adapter {
             &request.commit_user,
         );
         match self.own_lease(&table, user).await? {
-            // By now the lease may be that of the writer's next commit.
-            Some(_) if caller.gone.is_cancelled() => Ok(false),
+            _ if caller.gone.is_cancelled() => Ok(false),
             Some(lease) => {
                 let span = observe::of_lease("release", &lease);
                 Ok(self

@@ -20,6 +20,17 @@ struct Plain {
     /// How long the next read of the head and the next commit take.
     head_takes: Mutex<Duration>,
     commit_takes: Mutex<Duration>,
+    kind: Kind,
+}
+
+/// Other ways in which an upstream meets a commit on an old head.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Usual,
+    RefusesWithAnError,
+    /// It serves no old snapshots, but knows a replay when it is sent one.
+    JudgesReplays,
 }
 
 async fn spend(time: &Mutex<Duration>) {
@@ -50,6 +61,9 @@ impl Catalog for Plain {
     }
 
     async fn history(&self, _: &Caller, _: &Table, id: i64) -> Result<History, RestError> {
+        if self.kind == Kind::JudgesReplays {
+            return Ok(History::Unavailable);
+        }
         Ok(History::Published(
             self.snapshots.lock().unwrap()[id as usize - 1].clone(),
         ))
@@ -65,7 +79,12 @@ impl Catalog for Plain {
         spend(&self.commit_takes).await;
         let mut snapshots = self.snapshots.lock().unwrap();
         if !commit.follows(snapshots.last()) {
-            return Ok(Outcome::Stale);
+            let known = snapshots.iter().any(|it| it.same_as(&commit.snapshot));
+            return match self.kind {
+                Kind::RefusesWithAnError => Err(RestError::exists(ResourceType::Snapshot, "it")),
+                Kind::JudgesReplays if known => Ok(Outcome::Published),
+                _ => Ok(Outcome::Stale),
+            };
         }
         snapshots.push(commit.snapshot.clone());
         Ok(Outcome::Published)
@@ -87,8 +106,15 @@ fn request(user: &str) -> LockRequest {
 
 impl Rig {
     fn new(settings: Settings) -> Self {
+        Self::before(Kind::Usual, settings)
+    }
+
+    fn before(kind: Kind, settings: Settings) -> Self {
         let leases = Leases::start_with(crate::store::in_memory(), Clock::tokio(), Duration::ZERO);
-        let catalog = Arc::<Plain>::default();
+        let catalog = Arc::new(Plain {
+            kind,
+            ..Plain::default()
+        });
         Self(Adapter::new(leases, catalog.clone(), settings), catalog)
     }
 
@@ -116,6 +142,13 @@ impl Rig {
             .await
             .unwrap()
             .acquired
+    }
+
+    async fn release(&self, caller: &Caller, user: &str) -> bool {
+        self.0
+            .release(caller, &name(), &request(user))
+            .await
+            .unwrap()
     }
 
     async fn holder(&self) -> Option<String> {
@@ -223,16 +256,19 @@ async fn a_publication_ends_a_lease_that_its_writer_was_renewing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_late_release_does_not_end_an_adopted_lease() {
-    let rig = Rig::new(Settings {
-        lease: 60 * SECOND,
-        ..Settings::default()
-    });
-    let caller = Caller::default();
-    let commit = rig.slow_commit(caller.clone(), "a", 1).await;
-    caller.gone.cancel();
-    assert!(rig.lock("a").await);
-    assert!(commit.await.unwrap());
-    assert_eq!(rig.holder().await.as_deref(), Some("a"));
+    // The shorter lease is renewed for the commit, over the adoption's beat.
+    for lease in [60 * SECOND, 5 * SECOND] {
+        let rig = Rig::new(Settings {
+            lease,
+            ..Settings::default()
+        });
+        let caller = Caller::default();
+        let commit = rig.slow_commit(caller.clone(), "a", 1).await;
+        caller.gone.cancel();
+        assert!(rig.lock("a").await);
+        assert!(commit.await.unwrap());
+        assert_eq!(rig.holder().await.as_deref(), Some("a"));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -257,4 +293,102 @@ async fn a_commit_that_its_own_copy_overtakes_is_a_success() {
         assert!(original.await.unwrap());
         assert_eq!(rig.holder().await.as_deref(), rival);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_for_a_commit_that_its_own_copy_overtook_is_not_passed_back() {
+    let rig = Rig::before(Kind::RefusesWithAnError, Settings::default());
+    let original = rig.slow_commit(Caller::default(), "a", 1).await;
+    assert!(rig.commit("a", 1).await);
+    assert!(original.await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_catalog_with_no_history_judges_a_commit_that_was_overtaken_while_it_waited() {
+    for (first, success) in [("a", true), ("rival", false)] {
+        let rig = Rig::before(Kind::JudgesReplays, Settings::default());
+        *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
+        let original = rig.commit_as(Caller::default(), "a", 1);
+        sleep(SECOND).await;
+        assert!(rig.commit(first, 1).await);
+        assert!(rig.commit("b", 2).await);
+        assert_eq!(original.await.unwrap(), success);
+        assert_eq!(rig.holder().await.is_none(), success);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_whose_writer_has_hung_up_does_not_use_its_next_lease() {
+    let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
+    assert!(rig.lock("a").await);
+    *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
+    let late = rig.commit_as(caller.clone(), "a", 1);
+    sleep(SECOND).await;
+    caller.gone.cancel();
+    assert!(rig.lock("a").await);
+    assert!(!late.await.unwrap());
+    assert_eq!(rig.holder().await.as_deref(), Some("a"));
+    assert!(rig.1.snapshots.lock().unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_is_given_back_if_its_writer_hangs_up_before_hearing_of_it() {
+    let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
+    assert!(rig.lock("a").await);
+    let queued = rig.commit_as(caller.clone(), "b", 1);
+    sleep(SECOND).await;
+    let first = rig.slow_commit(Caller::default(), "a", 1).await;
+    *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
+    assert!(first.await.unwrap());
+    sleep(SECOND).await;
+    assert_eq!(rig.holder().await.as_deref(), Some("b"));
+    caller.gone.cancel();
+    assert!(!queued.await.unwrap());
+    assert_eq!(rig.holder().await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lease_calls_whose_writer_has_hung_up_take_extend_and_end_nothing() {
+    let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
+    let (name, a) = (name(), request("a"));
+    *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
+    let hang_up = async {
+        sleep(SECOND).await;
+        caller.gone.cancel();
+    };
+    let (answer, ()) = tokio::join!(rig.0.acquire(&caller, &name, &a), hang_up);
+    assert!(!answer.unwrap().acquired);
+    assert_eq!(rig.holder().await, None);
+
+    assert!(rig.lock("a").await);
+    sleep(4 * SECOND).await;
+    assert!(!rig.0.acquire(&caller, &name, &a).await.unwrap().acquired);
+    assert!(!rig.0.renew(&caller, &name, &a).await.unwrap().acquired);
+    assert!(!rig.release(&caller, "a").await);
+    assert!(!rig.lock("b").await);
+    assert!(!rig.release(&caller, "b").await);
+    sleep(SECOND * 3 / 2).await;
+    assert_eq!(rig.holder().await, None);
+    assert!(!rig.lock("c").await);
+    assert!(rig.lock("b").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_draining_sidecar_finishes_a_sent_commit_and_turns_a_queued_one_away() {
+    let rig = Rig::new(Settings::default());
+    let sent = rig.slow_commit(Caller::default(), "a", 1).await;
+    let body = json!({"snapshot": {"id": 1, "commitUser": "b"}}).to_string();
+    let (caller, name, commit) = (
+        Caller::default(),
+        name(),
+        Commit::parse(body.into()).unwrap(),
+    );
+    let drain = async {
+        sleep(SECOND).await;
+        rig.0.leases.drain();
+    };
+    let (queued, ()) = tokio::join!(rig.0.commit(&caller, &name, &commit), drain);
+    assert_eq!(queued.unwrap_err().status, 503);
+    assert!(sent.await.unwrap());
+    assert_eq!(rig.holder().await, None);
 }

@@ -17,6 +17,10 @@ use crate::paimon::{
 use crate::telemetry::requests::send_upstream;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// Gateways send these about requests that they have already passed on.
+const GAVE_UP: [u16; 2] = [408, 499];
+/// These pass. A plain 500 may not: it is how some servers answer a route that they lack.
+const BUSY: [u16; 4] = [429, 502, 503, 504];
 
 /// The upstream's whole answer.
 struct Answer {
@@ -90,7 +94,7 @@ impl Answer {
         let mut message = format!("the upstream catalog answered {}", self.status.as_u16());
         message.extend(error.message.iter().map(|said| format!(": {said}")));
         // Paimon's clients believe the body's code over the status, so both must be refusals.
-        let refusal = |code: u16| (400..500).contains(&code) || code == 501;
+        let refusal = |code: u16| matches!(code, 400..=499 | 501) && !GAVE_UP.contains(&code);
         if !refusal(self.status.as_u16()) || !error.code.is_none_or(refusal) {
             return Err(unclear(message));
         }
@@ -99,6 +103,19 @@ impl Answer {
             verbatim,
             ..RestError::new(self.status, message)
         })
+    }
+
+    /// A passing fault is an error: without the snapshot, a replay might be refused.
+    fn history(self) -> Result<History, RestError> {
+        if self.is_missing_snapshot() {
+            return Ok(History::Absent);
+        }
+        let status = self.status.as_u16();
+        match self.read::<WithSnapshot<Snapshot>>(RestError::unavailable) {
+            Ok(found) => Ok(found.snapshot.map_or(History::Absent, History::Published)),
+            Err(error) if BUSY.contains(&status) || GAVE_UP.contains(&status) => Err(error),
+            Err(_) => Ok(History::Unavailable),
+        }
     }
 }
 
@@ -169,16 +186,9 @@ impl Catalog for Upstream {
     }
 
     async fn history(&self, caller: &Caller, _: &Table, id: i64) -> Result<History, RestError> {
-        let answer = self.get(caller, &format!("/snapshots/{id}")).await?;
-        if answer.is_missing_snapshot() {
-            return Ok(History::Absent);
-        }
-        Ok(
-            match answer.read::<WithSnapshot<Snapshot>>(RestError::unavailable) {
-                Ok(found) => found.snapshot.map_or(History::Absent, History::Published),
-                Err(_) => History::Unavailable,
-            },
-        )
+        self.get(caller, &format!("/snapshots/{id}"))
+            .await?
+            .history()
     }
 
     async fn publish(
@@ -204,5 +214,42 @@ impl Catalog for Upstream {
         } else {
             Outcome::Stale
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answer(status: u16, body: &'static str) -> Answer {
+        Answer {
+            status: StatusCode::from_u16(status).unwrap(),
+            body: body.into(),
+        }
+    }
+
+    #[test]
+    fn a_gateways_timeout_is_no_refusal() {
+        for (status, body, in_doubt) in [
+            (408, "", true),
+            (499, "", true),
+            (400, r#"{"code":408}"#, true),
+            (409, "", false),
+            (429, "", false),
+        ] {
+            let error = answer(status, body).read::<bool>(RestError::unknown);
+            assert_eq!(error.unwrap_err().is_in_doubt(), in_doubt, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_passing_fault_is_not_taken_for_a_catalog_with_no_history() {
+        for status in [408, 429, 502, 503, 504] {
+            assert!(!answer(status, "").history().unwrap_err().is_in_doubt());
+        }
+        for status in [403, 404, 405, 500, 501] {
+            let history = answer(status, "").history();
+            assert!(matches!(history, Ok(History::Unavailable)), "{status}");
+        }
     }
 }
