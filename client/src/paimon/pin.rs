@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 
-use super::{Branch, Catalog, Error, Head, Layout, TableName, View};
+use super::{Branch, Catalog, Error, Layout, Snapshot, TableName, View};
 
 const MAX_ROUNDS: usize = 50;
 
-/// Each branch's head, by its name in the catalog.
-type Heads = BTreeMap<String, Option<Head>>;
+/// Each branch's head, by its name in the catalog. The whole snapshot, because ids are used again
+/// after a rollback and older writers send no uuid.
+type Heads = BTreeMap<String, Option<Snapshot>>;
 
 impl Catalog {
     /// Pins every branch that a read of this table takes in to its own published head. It takes no
@@ -50,8 +51,10 @@ impl Catalog {
             try_join_all(empty.map(|branch| self.table(branch))).await?;
 
             let (table_id, layout) = structure;
-            let layout = layout
-                .map(|branch| Branch::pinned(branch.clone(), heads[&branch.object()].clone()));
+            let layout = layout.map(|branch| {
+                let snapshot = heads[&branch.object()].as_ref();
+                Branch::pinned(branch.clone(), snapshot.map(|it| it.head.clone()))
+            });
             return Ok(View {
                 table: name.without_branch(),
                 table_id,
@@ -70,12 +73,9 @@ impl Catalog {
     }
 
     async fn heads(&self, branches: &[TableName]) -> Result<Heads, Error> {
-        let reads = branches.iter().map(|branch| async {
-            Ok::<_, Error>((
-                branch.object(),
-                self.head(branch).await?.map(|snapshot| snapshot.head),
-            ))
-        });
+        let reads = branches
+            .iter()
+            .map(|branch| async { Ok::<_, Error>((branch.object(), self.head(branch).await?)) });
         Ok(try_join_all(reads).await?.into_iter().collect())
     }
 }

@@ -87,17 +87,24 @@ async fn branches_that_never_hold_still_together_give_an_error_and_no_view() {
 
 #[tokio::test]
 async fn a_snapshot_id_that_was_used_again_after_a_rollback_counts_as_a_change() {
-    let mut uuids = ["rolled back"].into_iter();
-    let mut mains = [1].into_iter();
-    let mock = Mock::start(move |call| match &*call.path {
-        "t" => table("id", json!({"scan.fallback-branch": "delta"})),
-        MAIN => head(mains.next().unwrap_or(2)),
-        _ => {
-            ok(json!({"snapshot": {"snapshot": {"id": 5, "uuid": uuids.next().unwrap_or("new")}}}))
-        }
-    })
-    .await;
-    assert_eq!(reads(&pin(&mock).await.unwrap()), [Some(2), Some(5)]);
+    // Older writers send no uuid.
+    for field in ["uuid", "deltaManifestList"] {
+        let mut values = ["rolled back"].into_iter();
+        let mut mains = [1].into_iter();
+        let mock = Mock::start(move |call| match &*call.path {
+            "t" => table("id", json!({"scan.fallback-branch": "delta"})),
+            MAIN => head(mains.next().unwrap_or(2)),
+            _ => ok(
+                json!({"snapshot": {"snapshot": {"id": 5, field: values.next().unwrap_or("new")}}}),
+            ),
+        })
+        .await;
+        assert_eq!(
+            reads(&pin(&mock).await.unwrap()),
+            [Some(2), Some(5)],
+            "{field}"
+        );
+    }
 }
 
 #[tokio::test]
