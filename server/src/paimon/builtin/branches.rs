@@ -29,6 +29,7 @@ pub struct CreateBranch {
 /// What a new branch begins with.
 struct Start {
     head: Option<Published>,
+    first_id: i64,
     schema: Schema,
     schema_file: Bytes,
 }
@@ -82,6 +83,7 @@ impl Builtin {
             links::set(&mut record.branches, new, start.schema.options())?;
             let body = BranchRecord {
                 head: start.head,
+                first_id: start.first_id,
                 ..BranchRecord::default()
             };
             let mut txn = self.metadata.begin();
@@ -109,6 +111,7 @@ impl Builtin {
         let Some(tag) = tag else {
             return Ok(Start {
                 head: None,
+                first_id: 1,
                 schema: current.schema,
                 schema_file: current.entity.body,
             });
@@ -122,6 +125,7 @@ impl Builtin {
         })?;
         Ok(Start {
             head: Some(self.as_head(source, &snapshot).await?),
+            first_id: snapshot.id,
             schema: serde_json::from_slice(&schema_file)
                 .map_err(|error| corrupt(self.warehouse.locate(&key), error))?,
             schema_file,
@@ -163,10 +167,11 @@ impl Builtin {
                 "branch {from:?} has no snapshot to fast-forward to"
             )));
         }
-        let ids = self.ids_up_to(&source, Series::Snapshot, source.head_id());
+        let ids = self.snapshot_ids(&source).await?;
+        let first_snapshot = ids.first().copied().unwrap_or(source.head_id());
         let work = Work::Forward(Forward {
             source: from.to_owned(),
-            first_snapshot: ids.await?.first().copied().unwrap_or(source.head_id()),
+            first_snapshot,
         });
         let mut attempts = Attempts::default();
         loop {
@@ -181,7 +186,7 @@ impl Builtin {
             let mut txn = self.metadata.begin();
             txn.unchanged(&source.entity);
             let head = source.record.head.clone().unwrap_or_default();
-            txn.alter(&target.entity, target.moved_to(head))?;
+            txn.alter(&target.entity, target.moved_to(head, first_snapshot))?;
             txn.alter(&old_schema.entity, new_schema.entity.body)?;
             txn.then([target.forget_recent()]);
             if lock.start_job(txn, &target, work.clone()).await? {

@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use super::error::log_unfinished;
 use super::records::{BranchRecord, Published, Totals};
-use super::state::{Attempts, Branch, no_table};
+use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
 use crate::lease::LeaseKeys;
 use crate::metadata::Transaction;
+use crate::paimon::warehouse::Series;
 use crate::paimon::{
     Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
 };
@@ -60,7 +61,8 @@ impl Catalog for Builtin {
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
-            let branch = same_branch(self.load(&table.name).await?, table)?;
+            let (branch, current) = self.load_with_schema(&table.name).await?;
+            let branch = same_branch(branch, table)?;
             if !self.settle(&branch).await? {
                 continue;
             }
@@ -70,6 +72,8 @@ impl Catalog for Builtin {
                     _ => Outcome::Stale,
                 });
             }
+            self.check_schema(&branch, current.schema.id, snapshot)
+                .await?;
             let mut txn = self.advance(&branch, commit)?;
             if token == 0 {
                 txn.when([keys.vacant()]);
@@ -97,6 +101,24 @@ impl Catalog for Builtin {
 }
 
 impl Builtin {
+    /// A fast-forward may have deleted the schema with which a writer loaded the table. No client
+    /// could read a head that names it.
+    async fn check_schema(&self, branch: &Branch, newest: i64, snapshot: &Snapshot) -> Result<()> {
+        let Some(id) = field::<i64>(snapshot, "schemaId").filter(|id| *id > newest) else {
+            return Ok(());
+        };
+        // A restore of the store leaves newer files, and Java takes the id from them.
+        let key = branch.dir().file(Series::Schema, id);
+        if self.warehouse.read(&key).await?.is_some() {
+            return Ok(());
+        }
+        Err(RestError::invalid(format!(
+            "the snapshot needs schema {id}, but the newest of {} is {newest}; \
+             after a fast-forward, load the table and write again",
+            branch.name
+        )))
+    }
+
     fn advance(&self, branch: &Branch, commit: &Commit) -> Result<Transaction> {
         let mut txn = self.metadata.begin();
         let mut totals = Some(Totals::default());

@@ -31,11 +31,23 @@ impl Builtin {
             return Ok(true);
         };
         let key = branch.dir().file(Series::Snapshot, head.id);
-        match self.warehouse.read(&key).await? {
-            Some(file) if file == head.json() => Ok(true),
+        let repaired = match self.warehouse.read(&key).await? {
+            Some(file) if file == head.json() => return Ok(true),
+            // The file of a former head may have been expired or rolled back, and must stay away.
+            _ if !self.is_current(branch).await? => return Ok(false),
             Some(_) => self.mend(branch).await.map(|()| false),
             None => self.create_snapshot_file(branch, head).await,
+        };
+        match repaired {
+            // A drop may have taken the directory from under the write.
+            Err(_) if !self.is_current(branch).await? => Ok(false),
+            repaired => repaired,
         }
+    }
+
+    async fn is_current(&self, branch: &Branch) -> Result<bool> {
+        let (then, now) = (&branch.entity, self.find(branch.entity.path.clone()).await?);
+        Ok(now.is_some_and(|now| now.id == then.id && now.version == then.version))
     }
 
     /// Writes the file of a snapshot that was published on `branch`, without the table's lock.
@@ -66,7 +78,8 @@ impl Builtin {
         Ok(is_right)
     }
 
-    async fn has_same_history(&self, branch: &Branch) -> Result<bool> {
+    /// Whether nothing but commits has happened to the branch since it was read.
+    pub(super) async fn has_same_history(&self, branch: &Branch) -> Result<bool> {
         match self.find(branch.entity.path.clone()).await? {
             Some(now) if now.id == branch.entity.id => {
                 Ok(decode::<BranchRecord>(&now)?.epoch == branch.record.epoch)
@@ -97,7 +110,12 @@ impl Builtin {
     /// Puts right the directory that `branch` had, whatever has become of the branch since.
     async fn mend(&self, branch: &Branch) -> Result<()> {
         let (dir, name) = (&branch.table_record.dir, branch.name.branch_or_main());
-        self.lock(branch).await?.mend(dir, name).await
+        let lock = self.lock(branch).await?;
+        let mended = lock.mend(dir, name).await;
+        if lock.check().is_ok() {
+            return mended;
+        }
+        lock.undo_late_steps(dir, name).await
     }
 }
 
@@ -135,8 +153,24 @@ impl Lock<'_> {
     }
 
     pub async fn purge(&self, dir: &str) -> Result<()> {
-        self.check()?;
-        Ok(self.warehouse.purge(dir).await?)
+        Ok(self.warehouse.purge(dir, || self.check().is_ok()).await?)
+    }
+
+    /// For a holder that has lost the lock. Its last steps may have landed after another sidecar
+    /// finished its work and took new commits.
+    pub async fn undo_late_steps(&self, table_dir: &str, branch: &str) -> Result<()> {
+        let mut attempts = Attempts::default();
+        loop {
+            attempts.next().await?;
+            let lock = self.acquire_lock(&self.table_id, table_dir).await?;
+            let mut mended = lock.run_job().await;
+            if mended.is_ok() {
+                mended = lock.mend(table_dir, branch).await;
+            }
+            if lock.check().is_ok() {
+                return mended;
+            }
+        }
     }
 
     /// Undoes what a late write or delete may have done to a branch's directory.
@@ -166,6 +200,9 @@ impl Lock<'_> {
                     self.run_job().await?;
                 }
                 continue;
+            }
+            for id in ids.iter().filter(|id| **id < branch.record.first_id) {
+                self.delete(&dir.file(Series::Snapshot, id)).await?;
             }
             for (snapshot, published) in self.recent(&branch).await? {
                 // Clients expire the oldest files. Those must stay away.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::error::corrupt;
 use super::paging::{Paged, Pager};
-use super::state::{Branch, field};
+use super::state::{Attempts, Branch, field};
 use super::{Builtin, Result};
 use crate::paimon::warehouse::Series;
 use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError, Snapshot};
@@ -56,7 +56,7 @@ impl Builtin {
         if id == branch.head_id() {
             return Ok(branch.head.clone());
         }
-        if !(1..branch.head_id()).contains(&id) {
+        if !branch.spans(id) {
             return Ok(None);
         }
         let key = branch.dir().file(Series::Snapshot, id);
@@ -65,33 +65,41 @@ impl Builtin {
         parsed.map_err(|error| corrupt(self.warehouse.locate(&key), error))
     }
 
-    /// The ids of a branch's files, up to the newest that the store knows.
-    pub(super) async fn ids_up_to(
-        &self,
-        branch: &Branch,
-        series: Series,
-        newest: i64,
-    ) -> Result<Vec<i64>> {
-        let mut ids = self.warehouse.ids(&branch.dir(), series).await?;
+    /// The ids of the published snapshots that have files.
+    pub(super) async fn snapshot_ids(&self, branch: &Branch) -> Result<Vec<i64>> {
+        let mut ids = self.warehouse.ids(&branch.dir(), Series::Snapshot).await?;
+        ids.retain(|id| branch.spans(*id));
+        Ok(ids)
+    }
+
+    /// The ids of a branch's schema files, up to the newest that the store knows.
+    async fn schema_ids(&self, branch: &Branch, newest: i64) -> Result<Vec<i64>> {
+        let mut ids = self.warehouse.ids(&branch.dir(), Series::Schema).await?;
         ids.retain(|id| *id <= newest);
         Ok(ids)
     }
 
     pub(super) async fn get_snapshot(&self, name: &Identifier, version: &str) -> Result<Reply> {
-        let branch = self.settled(name).await?;
-        let found = match (version, version.parse()) {
-            ("LATEST", _) => branch.head.clone(),
-            ("EARLIEST", _) => self.earliest(&branch).await?,
-            (_, Ok(id)) => self.snapshot(&branch, id).await?,
-            (tag, Err(_)) => self.tag(&branch, tag).await?.map(|tag| tag.snapshot),
+        let mut attempts = Attempts::default();
+        let found = loop {
+            attempts.next().await?;
+            let branch = self.settled(name).await?;
+            let found = match (version, version.parse()) {
+                ("LATEST", _) => break branch.head,
+                ("EARLIEST", _) => self.earliest(&branch).await?,
+                (_, Ok(id)) => self.snapshot(&branch, id).await?,
+                (tag, Err(_)) => self.tag(&branch, tag).await?.map(|tag| tag.snapshot),
+            };
+            if self.has_same_history(&branch).await? {
+                break found;
+            }
         };
         let snapshot = found.ok_or_else(|| no_snapshot(version))?;
         Reply::json(&Wrapped { snapshot })
     }
 
     async fn earliest(&self, branch: &Branch) -> Result<Option<Snapshot>> {
-        let ids = self.ids_up_to(branch, Series::Snapshot, branch.head_id());
-        for id in ids.await? {
+        for id in self.snapshot_ids(branch).await? {
             if let Some(snapshot) = self.snapshot(branch, id).await? {
                 return Ok(Some(snapshot));
             }
@@ -101,14 +109,20 @@ impl Builtin {
 
     pub(super) async fn list_snapshots(&self, name: &Identifier, call: &Call) -> Result<Reply> {
         let pager = Pager::of_documents(call)?;
-        let branch = self.settled(name).await?;
-        let ids = self.ids_up_to(&branch, Series::Snapshot, branch.head_id());
-        let (ids, next) = pager.newest_first(ids.await?)?;
-        let mut snapshots = Vec::new();
-        for id in ids {
-            snapshots.extend(self.snapshot(&branch, id).await?);
+        let mut attempts = Attempts::default();
+        loop {
+            attempts.next().await?;
+            let branch = self.settled(name).await?;
+            let (ids, next) = pager.newest_first(self.snapshot_ids(&branch).await?)?;
+            let mut snapshots = Vec::new();
+            for id in ids {
+                snapshots.extend(self.snapshot(&branch, id).await?);
+            }
+            // Otherwise the files may be of two histories.
+            if self.has_same_history(&branch).await? {
+                return Paged::reply("snapshots", snapshots, next);
+            }
         }
-        Paged::reply("snapshots", snapshots, next)
     }
 
     async fn schema_file(&self, branch: &Branch, id: i64) -> Result<Option<Value>> {
@@ -124,7 +138,7 @@ impl Builtin {
         let id = match version {
             "LATEST" => Some(newest),
             "EARLIEST" => {
-                let ids = self.ids_up_to(&branch, Series::Schema, newest).await?;
+                let ids = self.schema_ids(&branch, newest).await?;
                 ids.first().copied()
             }
             id => Some(id.parse().map_err(|_| {
@@ -144,7 +158,7 @@ impl Builtin {
     pub(super) async fn list_schemas(&self, name: &Identifier, call: &Call) -> Result<Reply> {
         let pager = Pager::of_documents(call)?;
         let (branch, current) = self.settled_schema(name).await?;
-        let ids = self.ids_up_to(&branch, Series::Schema, current.schema.id);
+        let ids = self.schema_ids(&branch, current.schema.id);
         let (ids, next) = pager.newest_first(ids.await?)?;
         let mut schemas = Vec::new();
         for id in ids {

@@ -44,11 +44,7 @@ impl Lock<'_> {
         let mut touched = None;
         let result = self.run_job_noting(&mut touched).await;
         if let (Err(_), Err(_), Some((dir, branch))) = (&result, self.check(), touched) {
-            // This process stalled. Its last steps may have landed after another sidecar finished
-            // the job and took new commits.
-            let lock = self.acquire_lock(&self.table_id, &dir).await?;
-            lock.run_job().await?;
-            lock.mend(&dir, &branch).await?;
+            self.undo_late_steps(&dir, &branch).await?;
         }
         result
     }

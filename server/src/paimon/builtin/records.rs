@@ -91,6 +91,10 @@ pub struct BranchRecord {
     /// An id up to this one may have named another snapshot before.
     #[prost(int64, tag = "3")]
     pub reused_up_to: i64,
+    /// The branch never had a snapshot below this id. Such a file is a late write to an earlier
+    /// branch of its name.
+    #[prost(int64, tag = "4")]
+    pub first_id: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]

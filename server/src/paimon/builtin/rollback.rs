@@ -31,12 +31,13 @@ enum Instant {
 }
 
 impl Branch {
-    /// The branch's record with a head that no commit led to.
-    pub fn moved_to(&self, head: Published) -> Vec<u8> {
+    /// The branch's record with a head that no commit led to, and other snapshots from `from_id` on.
+    pub fn moved_to(&self, head: Published, from_id: i64) -> Vec<u8> {
         let record = BranchRecord {
             head: Some(head),
             epoch: self.record.epoch + 1,
             reused_up_to: self.record.reused_up_to.max(self.head_id()),
+            first_id: self.record.first_id.min(from_id),
         };
         record.encode_to_vec()
     }
@@ -64,7 +65,7 @@ impl Builtin {
                 check_origin(&branch, from, target.id)?;
             }
             let mut txn = self.metadata.begin();
-            txn.alter(&branch.entity, branch.moved_to(head.clone()))?;
+            txn.alter(&branch.entity, branch.moved_to(head.clone(), target.id))?;
             if lock.start_job(txn, &branch, Work::Trim(())).await? {
                 tracing::info!(
                     table = ?name.to_string(),

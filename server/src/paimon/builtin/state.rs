@@ -109,6 +109,11 @@ impl Branch {
         self.head.as_ref().map_or(0, |head| head.id)
     }
 
+    /// Whether the branch can have published a snapshot with this id.
+    pub fn spans(&self, id: i64) -> bool {
+        (self.record.first_id.max(1)..=self.head_id()).contains(&id)
+    }
+
     pub fn awaits_job(&self) -> bool {
         let job = self.table_record.job.as_ref();
         job.is_some_and(|job| job.branch == self.name.branch_or_main())

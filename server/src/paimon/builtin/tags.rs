@@ -11,7 +11,7 @@ use super::paging::{Paged, Pager};
 use super::schema::or_default;
 use super::state::{Branch, millis};
 use super::{Builtin, Result};
-use crate::paimon::warehouse::{Series, Tag, check_file_name};
+use crate::paimon::warehouse::{Series, Tag, WarehouseError, check_file_name};
 use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError, Snapshot};
 
 #[derive(Deserialize)]
@@ -86,9 +86,16 @@ impl Builtin {
             retained,
         };
         let file = tag.to_file().map_err(|error| corrupt(name, error))?;
+        let is_free = self.warehouse.read(&key).await?.is_none();
         lock.check()?;
-        let created = self.warehouse.create(&key, file).await;
-        if created.map_err(RestError::unknown)? || request.ignore_if_exists {
+        let create = async {
+            // A write that was sent again, because its answer was lost, finds its own file.
+            Ok::<_, WarehouseError>(
+                self.warehouse.create(&key, file.clone()).await?
+                    || self.warehouse.read(&key).await?.as_ref() == Some(&file),
+            )
+        };
+        if (is_free && create.await.map_err(RestError::unknown)?) || request.ignore_if_exists {
             return Ok(());
         }
         Err(RestError::exists(ResourceType::Tag, request.tag_name))

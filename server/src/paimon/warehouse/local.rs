@@ -59,6 +59,11 @@ impl Disk {
         ))
     }
 
+    pub async fn lacks(&self, dir: &str) -> bool {
+        let found = tokio::fs::symlink_metadata(self.root.join(dir)).await;
+        found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
+
     /// Unlike the object store's listing, this follows no link and leaves no empty directory.
     pub async fn remove_tree(&self, dir: &str) -> io::Result<()> {
         match tokio::fs::remove_dir_all(self.root.join(dir)).await {

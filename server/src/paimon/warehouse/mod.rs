@@ -12,7 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, memory::InMemory};
 
@@ -21,6 +21,9 @@ pub use tag::Tag;
 
 /// Clients write some of the files that the catalog reads.
 const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// As many as S3 deletes in one request.
+const DELETE_BATCH: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("warehouse {place}: {cause}")]
@@ -119,19 +122,32 @@ impl Warehouse {
         }
     }
 
-    /// Deletes a directory and all that is in it.
-    pub async fn purge(&self, dir: &str) -> Result<(), WarehouseError> {
+    /// Deletes a directory and all that is in it, for as long as `may` holds. That is asked after
+    /// each look at the directory, so what is found once it has a new owner stays.
+    pub async fn purge(&self, dir: &str, may: impl Fn() -> bool) -> Result<(), WarehouseError> {
         let path = self.writable(dir).await?;
+        let ask = || match may() {
+            true => Ok(()),
+            false => Err(self.error(dir, "the sidecar lost its lock while deleting this")),
+        };
         if let Some(disk) = &self.disk {
+            if disk.lacks(dir).await {
+                return Ok(());
+            }
+            ask()?;
             let removed = disk.remove_tree(dir).await;
             return removed.map_err(|error| self.error(dir, error));
         }
         let files = self.objects.list(Some(&path)).map_ok(|file| file.location);
-        let mut deletions = self.objects.delete_stream(files.boxed());
-        while let Some(deleted) = deletions.next().await {
-            match deleted {
-                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(self.error(dir, error)),
+        let mut batches = files.chunks(DELETE_BATCH);
+        while let Some(batch) = batches.next().await {
+            ask()?;
+            let mut deletions = self.objects.delete_stream(stream::iter(batch).boxed());
+            while let Some(deleted) = deletions.next().await {
+                match deleted {
+                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                    Err(error) => return Err(self.error(dir, error)),
+                }
             }
         }
         Ok(())

@@ -29,7 +29,8 @@ async fn a_disk_and_memory_behave_alike() {
 
         let neighbour = format!("{}2/kept", dir.key());
         warehouse.replace(&neighbour, "kept".into()).await.unwrap();
-        warehouse.purge(dir.key()).await.unwrap();
+        assert!(warehouse.purge(dir.key(), || false).await.is_err());
+        warehouse.purge(dir.key(), || true).await.unwrap();
         assert_eq!(warehouse.read(&key).await, Ok(None));
         assert_eq!(warehouse.delete(&key).await, Ok(()));
         assert_eq!(warehouse.read(&neighbour).await, Ok(Some("kept".into())));
@@ -58,9 +59,9 @@ async fn no_key_or_link_leads_out_of_the_warehouse() {
         assert!(warehouse.replace(key, "x".into()).await.is_err(), "{key}");
         assert!(warehouse.create(key, "x".into()).await.is_err(), "{key}");
         assert!(warehouse.delete(key).await.is_err(), "{key}");
-        assert!(warehouse.purge(key).await.is_err(), "{key}");
+        assert!(warehouse.purge(key, || true).await.is_err(), "{key}");
     }
-    warehouse.purge("t").await.unwrap();
+    warehouse.purge("t", || true).await.unwrap();
     assert!(!root.join("t").exists());
     assert_eq!(std::fs::read_dir(&outside).unwrap().count(), 1);
     assert_eq!(std::fs::read(outside.join("file")).unwrap(), b"kept");

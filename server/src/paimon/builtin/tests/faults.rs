@@ -1,4 +1,4 @@
-//! An object store whose writes can fail, stall or dawdle.
+//! An object store whose calls can fail, stall or dawdle.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
@@ -15,10 +15,14 @@ use object_store::{
 };
 use tokio::sync::oneshot;
 
+type Stall = Option<(String, oneshot::Sender<oneshot::Sender<()>>)>;
+
 #[derive(Debug, Default)]
 struct Plan {
     writes_left: Option<usize>,
-    stall: Option<(String, oneshot::Sender<oneshot::Sender<()>>)>,
+    stall: Stall,
+    stall_read: Stall,
+    send_twice: bool,
     dawdle: bool,
 }
 
@@ -50,6 +54,18 @@ impl Faulty {
         receiver
     }
 
+    /// The same for the next read of a file, or deep listing of a directory.
+    pub fn stall_read(&self, file: &str) -> oneshot::Receiver<oneshot::Sender<()>> {
+        let (stalled, receiver) = oneshot::channel();
+        self.plan.lock().unwrap().stall_read = Some((file.to_owned(), stalled));
+        receiver
+    }
+
+    /// Every write lands, loses its answer and is sent again.
+    pub fn send_twice(&self) {
+        self.plan.lock().unwrap().send_twice = true;
+    }
+
     /// Every call takes a random time.
     pub fn dawdle(&self) {
         self.plan.lock().unwrap().dawdle = true;
@@ -61,27 +77,28 @@ impl Faulty {
         }
     }
 
-    async fn admit(&self, path: &Path) -> Result<()> {
-        self.delay().await;
-        let stall = {
-            let mut plan = self.plan.lock().unwrap();
-            match &mut plan.writes_left {
-                Some(0) => {
-                    return Err(object_store::Error::Generic {
-                        store: "faulty",
-                        source: "injected".into(),
-                    });
-                }
-                Some(left) => *left -= 1,
-                None => {}
-            }
-            plan.stall
-                .take_if(|(file, _)| path.filename() == Some(file))
-        };
+    async fn pause(&self, path: &Path, which: fn(&mut Plan) -> &mut Stall) {
+        let stall = which(&mut self.plan.lock().unwrap())
+            .take_if(|(file, _)| path.filename() == Some(file));
         if let Some((_, stalled)) = stall {
             let (resume, resumed) = oneshot::channel();
             stalled.send(resume).unwrap();
             resumed.await.ok();
+        }
+    }
+
+    async fn admit(&self, path: &Path) -> Result<()> {
+        self.delay().await;
+        self.pause(path, |plan| &mut plan.stall).await;
+        match &mut self.plan.lock().unwrap().writes_left {
+            Some(0) => {
+                return Err(object_store::Error::Generic {
+                    store: "faulty",
+                    source: "injected".into(),
+                });
+            }
+            Some(left) => *left -= 1,
+            None => {}
         }
         Ok(())
     }
@@ -97,6 +114,9 @@ impl fmt::Display for Faulty {
 impl ObjectStore for Faulty {
     async fn put_opts(&self, path: &Path, data: PutPayload, how: PutOptions) -> Result<PutResult> {
         self.admit(path).await?;
+        if self.plan.lock().unwrap().send_twice {
+            self.files.put_opts(path, data.clone(), how.clone()).await?;
+        }
         self.files.put_opts(path, data, how).await
     }
 
@@ -110,6 +130,7 @@ impl ObjectStore for Faulty {
 
     async fn get_opts(&self, path: &Path, how: GetOptions) -> Result<GetResult> {
         self.delay().await;
+        self.pause(path, |plan| &mut plan.stall_read).await;
         self.files.get_opts(path, how).await
     }
 
@@ -129,7 +150,12 @@ impl ObjectStore for Faulty {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.files.list(prefix)
+        let (this, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let list = async move {
+            this.pause(&prefix, |plan| &mut plan.stall_read).await;
+            this.files.list(Some(&prefix))
+        };
+        stream::once(list).flatten().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

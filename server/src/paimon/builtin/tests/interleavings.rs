@@ -8,7 +8,7 @@ use super::{Node, World, name};
 use crate::paimon::{Caller, Catalog, Outcome, Route};
 
 /// Main has a1..a4. Branch `b` has a2, b3 and a schema of its own. Both have tags.
-async fn diverged() -> World {
+pub(super) async fn diverged() -> World {
     let world = World::new().await;
     let node = &world.b;
     node.append("t", &["a1", "a2", "a3", "a4"]).await;
@@ -23,7 +23,7 @@ async fn diverged() -> World {
     world
 }
 
-fn set_option() -> Value {
+pub(super) fn set_option() -> Value {
     json!({"changes": [{"action": "setOption", "key": "x", "value": "y"}]})
 }
 
@@ -149,11 +149,7 @@ async fn a_sidecar_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
     let stalled = world.a.disk.stall("snapshot-2");
     let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
         let _resume = stalled.await.unwrap();
-        let leases = &world.b.catalog.leases;
-        let table = world.b.catalog.load(&name("t")).await.unwrap().table;
-        let resource = format!("paimon-files/{}", table.id);
-        let holder = leases.check(&resource, 0).await.unwrap().current.unwrap();
-        leases.revoke(&resource, holder.token).await.unwrap();
+        world.revoke_lock().await;
         world.b.append("t", &["b2", "b3"]).await;
     });
     rolled_back.unwrap();

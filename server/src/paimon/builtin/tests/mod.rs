@@ -2,6 +2,7 @@
 
 mod faults;
 mod interleavings;
+mod overtaken;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -76,6 +77,15 @@ impl World {
             files.insert(path.to_owned(), gist.to_string().replace('"', ""));
         }
         files
+    }
+
+    /// Ends the lock on the table's files, as a freeze of its holder would.
+    async fn revoke_lock(&self) {
+        let leases = &self.b.catalog.leases;
+        let table = self.b.catalog.load(&name("t")).await.unwrap().table;
+        let resource = format!("paimon-files/{}", table.id);
+        let holder = leases.check(&resource, 0).await.unwrap().current.unwrap();
+        leases.revoke(&resource, holder.token).await.unwrap();
     }
 
     /// The uuids in main's snapshot files, by name.

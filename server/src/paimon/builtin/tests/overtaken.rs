@@ -1,0 +1,196 @@
+//! Calls that go on after the branch has changed under them.
+
+use serde_json::{Value, json};
+
+use super::interleavings::{diverged, set_option};
+use super::{World, name};
+use crate::paimon::{Caller, Catalog, Commit, Outcome, Route};
+
+/// The key of a file within the table.
+async fn key(world: &World, path: &str) -> String {
+    let main = world.b.catalog.load(&name("t")).await.unwrap();
+    format!("{}/{path}", main.table_record.dir)
+}
+
+/// Writes a file behind the catalog's back.
+async fn plant(world: &World, path: &str, json: Value) {
+    let (warehouse, key) = (&world.b.catalog.warehouse, key(world, path).await);
+    warehouse
+        .replace(&key, json.to_string().into())
+        .await
+        .unwrap();
+}
+
+fn uuids(listed: &Value) -> Vec<&str> {
+    let snapshots = listed["snapshots"].as_array().unwrap().iter();
+    snapshots.map(|it| it["uuid"].as_str().unwrap()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sidecar_that_lost_the_lock_does_not_empty_the_branch_that_it_was_making() {
+    let world = diverged().await;
+    let stalled = world.a.disk.stall_read("branch-c");
+    let create = world
+        .a
+        .ok(Route::CreateBranch(name("t")), json!({"branch": "c"}));
+    let (_, wanted) = tokio::join!(create, async {
+        let _resume = stalled.await.unwrap();
+        world.revoke_lock().await;
+        world.b.append("t$branch_c", &["c1", "c2"]).await;
+        world
+            .b
+            .ok(Route::AlterTable(name("t$branch_c")), set_option())
+            .await;
+        world.files().await
+    });
+    assert_eq!(world.files().await, wanted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
+    let world = World::new().await;
+    world.a.append("t", &["a1"]).await;
+    for path in ["snapshot/snapshot-2", "snapshot/snapshot-3"] {
+        plant(&world, path, json!({"uuid": "stray"})).await;
+    }
+    let stalled = world.a.disk.stall("snapshot-3");
+    tokio::join!(world.a.append("t", &["a2"]), async {
+        let _resume = stalled.await.unwrap();
+        world.revoke_lock().await;
+        world.b.append("t", &["b3", "b4"]).await;
+    });
+    assert_eq!(world.snapshot_files().await, ["a1", "a2", "b3", "b4"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_file_does_not_join_the_next_branch_of_that_name() {
+    let world = diverged().await;
+    let create = Route::CreateBranch(name("t"));
+    world.b.ok(create.clone(), json!({"branch": "c"})).await;
+    let stalled = world.a.disk.stall("snapshot-1");
+    tokio::join!(world.a.append("t$branch_c", &["late"]), async {
+        let _resume = stalled.await.unwrap();
+        world
+            .b
+            .ok(Route::DropBranch(name("t"), "c".into()), json!({}))
+            .await;
+        world
+            .b
+            .ok(create, json!({"branch": "c", "fromTag": "two"}))
+            .await;
+    });
+    let path = "branch/branch-c/snapshot/snapshot-1";
+    assert!(!world.files().await.contains_key(path));
+
+    // It stays if its sidecar dies.
+    let late = json!({"id": 1, "uuid": "late", "commitUser": "w"});
+    plant(&world, path, late).await;
+    let list = Route::ListSnapshots(name("t$branch_c"));
+    assert_eq!(uuids(&world.b.ok(list, json!({})).await), ["a2"]);
+    world
+        .b
+        .ok(Route::ForwardBranch(name("t"), "c".into()), json!({}))
+        .await;
+    assert_eq!(world.snapshot_files().await, ["a1", "a2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_reader_does_not_bring_back_a_head_that_has_expired_since() {
+    let world = World::new().await;
+    world.a.append("t", &["a1"]).await;
+    let stalled = world.a.disk.stall_read("snapshot-1");
+    tokio::join!(world.a.head("t"), async {
+        let _resume = stalled.await.unwrap();
+        world.b.append("t", &["b2"]).await;
+        let expired = key(&world, "snapshot/snapshot-1").await;
+        world.b.catalog.warehouse.delete(&expired).await.unwrap();
+    });
+    assert_eq!(world.snapshot_files().await, ["b2"]);
+    assert_eq!(world.files().await["snapshot/LATEST"], "2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_a_rollback_overtakes_shows_one_history() {
+    let world = World::new().await;
+    world.a.append("t", &["a1", "a2", "a3"]).await;
+    let stalled = world.a.disk.stall_read("snapshot-2");
+    let list = world.a.ok(Route::ListSnapshots(name("t")), json!({}));
+    let (listed, ()) = tokio::join!(list, async {
+        let _resume = stalled.await.unwrap();
+        world.b.roll_back(1).await.unwrap();
+        world.b.append("t", &["b2"]).await;
+    });
+    assert_eq!(uuids(&listed), ["b2", "a1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_a_rollback_overtakes_shows_no_unpublished_file() {
+    let world = World::new().await;
+    world.a.append("t", &["a1", "a2", "a3"]).await;
+    let stalled = world.a.disk.stall_read("snapshot-2");
+    let get = world
+        .a
+        .call(Route::GetSnapshot(name("t"), "2".into()), json!({}));
+    let (shown, ()) = tokio::join!(get, async {
+        let _resume = stalled.await.unwrap();
+        world.b.roll_back(1).await.unwrap();
+        let stray = json!({"id": 2, "uuid": "stray", "commitUser": "w"});
+        plant(&world, "snapshot/snapshot-2", stray).await;
+    });
+    assert_eq!(shown.unwrap_err().status, 404);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_fails_because_the_table_was_dropped_is_no_server_error() {
+    let world = World::new().await;
+    world.a.disk.fail_after(0);
+    world.a.append("t", &["a1"]).await;
+    let stalled = world.a.disk.stall("snapshot-1");
+    let get = world.a.call(Route::GetHead(name("t")), json!({}));
+    let (shown, ()) = tokio::join!(get, async {
+        let _resume = stalled.await.unwrap();
+        world.b.ok(Route::DropTable(name("t")), json!({})).await;
+    });
+    assert_eq!(shown.unwrap_err().status, 404);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
+    let world = diverged().await;
+    for value in ["1", "2"] {
+        let change = json!({"changes": [{"action": "setOption", "key": "x", "value": value}]});
+        world.a.ok(Route::AlterTable(name("t")), change).await;
+    }
+    let (catalog, caller) = (&world.a.catalog, Caller::default());
+    let table = catalog.table(&caller, &name("t")).await.unwrap();
+    world
+        .b
+        .ok(Route::ForwardBranch(name("t"), "b".into()), json!({}))
+        .await;
+
+    let snapshot = json!({"id": 4, "schemaId": 2, "commitUser": "w"});
+    let body = json!({"baseSnapshotUuid": "b3", "snapshot": snapshot});
+    let commit = Commit::parse(body.to_string().into()).unwrap();
+    let error = catalog
+        .publish(&caller, &table, &commit, 0)
+        .await
+        .unwrap_err();
+    assert_eq!(error.status, 400);
+    assert!(error.message.contains("needs schema 2"), "{error}");
+
+    plant(&world, "schema/schema-2", json!({})).await;
+    let outcome = catalog.publish(&caller, &table, &commit, 0).await;
+    assert_eq!(outcome, Ok(Outcome::Published));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tag_whose_write_was_sent_twice_is_not_reported_as_taken() {
+    let world = World::new().await;
+    world.a.append("t", &["a1"]).await;
+    world.a.disk.send_twice();
+    world.a.tag("t", "one", 1).await;
+    let again = world
+        .a
+        .call(Route::CreateTag(name("t")), json!({"tagName": "one"}));
+    assert_eq!(again.await.unwrap_err().status, 409);
+}
