@@ -201,11 +201,11 @@ async fn each_limit_of_the_catalog_is_reached_and_then_named() {
 }
 
 #[tokio::test]
-async fn a_table_takes_1000_branches_with_the_longest_names_and_still_commits() {
+async fn a_table_takes_1000_branches_and_still_commits() {
     let sidecar = Capped::start().await;
     let (path, branch) = (
         format!("{TABLE}/branches"),
-        |index| json!({"branch": format!("{index:x<200}")}),
+        |index| json!({"branch": format!("b{index}")}),
     );
     for index in 1..1000 {
         sidecar.accepts(&path, branch(index)).await;

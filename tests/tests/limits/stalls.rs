@@ -13,7 +13,7 @@ use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::process::{PATIENCE, eventually};
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tonic::Code;
@@ -212,6 +212,32 @@ async fn an_http_client_that_never_reads_is_held_back() {
         () = write => panic!("every request was taken"),
         _ = settled(&written) => sidecar.assert_serves().await,
     }
+}
+
+#[tokio::test]
+async fn connections_that_stall_before_their_first_request_are_closed() {
+    let sidecar = Capped::start().await;
+    let preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    let openings = ["", "GET /healthz HTTP/1.1\r\nhost:", &preface[..9], preface];
+    let stall = async |address, opening: &str| {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        socket.write_all(opening.as_bytes()).await.unwrap();
+        let closed = timeout(PATIENCE, socket.read_to_end(&mut Vec::new()))
+            .await
+            .is_ok();
+        (!closed).then(|| format!("{address} after {opening:?}"))
+    };
+    let ports = [sidecar.address(), sidecar.http_address()];
+    let stalls = ports
+        .into_iter()
+        .flat_map(|address| openings.map(|opening| stall(address, opening)));
+    let (left_open, ()) = tokio::join!(join_all(stalls), sidecar.assert_serves());
+    assert_eq!(
+        left_open.into_iter().flatten().collect::<Vec<_>>(),
+        [""; 0],
+        "gRPC is {}",
+        ports[0]
+    );
 }
 
 #[tokio::test]

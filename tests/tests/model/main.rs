@@ -4,8 +4,7 @@
 //! product's own. The order in which a call sends its transactions (`calls.rs`) and the guard's
 //! deadline (`clients.rs`) are restated here, since in the product they are async code.
 //!
-//! `LEASEGATE_MODEL_EXTRA_FAULTS=1` allows each run one more fault. That takes a release build,
-//! and gigabytes of memory.
+//! `LEASEGATE_MODEL_EXTRA_FAULTS=1` allows each run one more fault. That takes far longer.
 
 mod calls;
 mod clients;
