@@ -120,14 +120,18 @@ impl Inner {
 
     /// Reads from the store, and notes whether it stalls.
     pub(super) async fn sound(&self) -> Result<(), StoreError> {
-        let sent = self.clock.now();
         let read = Txn::of([Op::Get("lease".into())]).priority(Priority::Renewal);
-        let answer = self.store.txn(read).await;
-        let now = self.clock.now();
-        if answer.is_err() || now > sent + SLOW_READ {
-            self.state().stalls.note(now);
+        let mut read = self.store.txn(read);
+        // Noted while it lasts: after a failover, new reads get through before this one ends.
+        loop {
+            let answer = tokio::time::timeout(SLOW_READ, &mut read).await;
+            if !matches!(answer, Ok(Ok(_))) {
+                self.state().stalls.note(self.clock.now());
+            }
+            if let Ok(answer) = answer {
+                return answer.map(drop);
+            }
         }
-        answer.map(drop)
     }
 
     /// A failure needs no handling: the mirror finds the key overdue again.

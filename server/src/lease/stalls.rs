@@ -9,7 +9,7 @@ use leasegate_client::Moment;
 use super::limits::WAITER_LIFE;
 
 /// A read that takes longer shows a stall.
-pub const SLOW_READ: Duration = Duration::from_millis(300);
+pub const SLOW_READ: Duration = Duration::from_millis(250);
 /// A store that is always slow must not keep a dead waiter at the head of its queue for ever.
 const LONGEST_MERCY: Duration = Duration::from_secs(15);
 
