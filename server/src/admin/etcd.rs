@@ -3,40 +3,22 @@
 
 use std::time::Duration;
 
-use etcd_client::{
-    Client, CompactionOptions, DeleteOptions, GetOptions, KvClient, ResponseHeader, Txn, TxnOp,
-};
+use etcd_client::{Client, CompactionOptions, GetOptions, KvClient, ResponseHeader};
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::{Error, Progress};
-use crate::store::{EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, KeyValue, Revision, UNFINISHED};
+use crate::store::{EtcdConfig, FORMAT_KEY, KeyRange, Revision};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A defragmentation rewrites the whole database.
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 const PAGE: i64 = 1000;
 /// Written over and over to raise the revision.
-const SCRATCH: &str = "raise";
+pub(super) const SCRATCH: &str = "raise";
 const WRITES_AT_ONCE: usize = 256;
 const WRITES_A_ROUND: Revision = 50_000;
 /// About 100 MB of history, against a default quota of 2 GiB.
 const MOST_UNCOMPACTED: Revision = 1_000_000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Work {
-    Restore,
-    Move,
-}
-
-impl Work {
-    /// What stands in for the format version, so that every sidecar keeps off.
-    fn mark(self) -> String {
-        match self {
-            Self::Restore => format!("{UNFINISHED}restore"),
-            Self::Move => format!("{UNFINISHED}move"),
-        }
-    }
-}
 
 pub struct MemberStatus {
     pub id: u64,
@@ -74,7 +56,7 @@ async fn within<T>(
     }
 }
 
-fn revision(header: Option<&ResponseHeader>) -> Result<Revision, Error> {
+pub(super) fn revision(header: Option<&ResponseHeader>) -> Result<Revision, Error> {
     let headless = || Error::Failed("etcd's answer has no header".into());
     header.map(ResponseHeader::revision).ok_or_else(headless)
 }
@@ -105,12 +87,12 @@ impl Cluster {
         })
     }
 
-    fn kv(&self) -> KvClient {
+    pub(super) fn kv(&self) -> KvClient {
         let kv = self.client.kv_client();
         kv.max_decoding_message_size(usize::MAX)
     }
 
-    fn key(&self, key: impl AsRef<[u8]>) -> Vec<u8> {
+    pub(super) fn key(&self, key: impl AsRef<[u8]>) -> Vec<u8> {
         [self.prefix.as_bytes(), key.as_ref()].concat()
     }
 
@@ -135,35 +117,6 @@ impl Cluster {
             (url.as_str(), status.await)
         });
         futures::future::join_all(each).await
-    }
-
-    /// The work that was begun and not finished. Data of another format is an error.
-    pub(super) async fn unfinished(&self) -> Result<Option<Work>, Error> {
-        let read = ask(self.kv().get(self.key(FORMAT_KEY), None)).await?;
-        let found = read.kvs().first();
-        let found = found.map(|entry| String::from_utf8_lossy(entry.value()));
-        let Some(found) = found.filter(|found| *found != FORMAT.to_string()) else {
-            return Ok(None);
-        };
-        let mut known = [Work::Restore, Work::Move].into_iter();
-        match known.find(|work| work.mark() == found) {
-            None => Err(Error::Refused(format!(
-                "etcd holds data of format {found:.32}, which needs a newer Leasegate"
-            ))),
-            work => Ok(work),
-        }
-    }
-
-    pub(super) async fn begin(&self, work: Work) -> Result<(), Error> {
-        ask(self.kv().put(self.key(FORMAT_KEY), work.mark(), None)).await?;
-        Ok(())
-    }
-
-    /// Lets sidecars in again. Every later token is above the revision that it gives.
-    pub(super) async fn finish(&self) -> Result<Revision, Error> {
-        let format = TxnOp::put(self.key(FORMAT_KEY), FORMAT.to_string(), None);
-        let finish = Txn::new().and_then([format, TxnOp::delete(self.key(SCRATCH), None)]);
-        revision(ask(self.kv().txn(finish)).await?.header())
     }
 
     /// Whether nothing but the format's key lies under the prefix.
@@ -191,20 +144,6 @@ impl Cluster {
                 return Ok(());
             }
         }
-    }
-
-    pub(super) async fn clear(&self, range: &KeyRange) -> Result<(), Error> {
-        let options = DeleteOptions::new().with_range(self.key(&range.end));
-        ask(self.kv().delete(self.key(&range.start), Some(options))).await?;
-        Ok(())
-    }
-
-    /// One request, so the caller keeps it within etcd's limits.
-    pub(super) async fn put(&self, entries: &[KeyValue]) -> Result<(), Error> {
-        let put = |entry: &KeyValue| TxnOp::put(self.key(&entry.key), entry.value.clone(), None);
-        let puts: Vec<_> = entries.iter().map(put).collect();
-        ask(self.kv().txn(Txn::new().and_then(puts))).await?;
-        Ok(())
     }
 
     /// Fails if etcd takes no writes. It leaves nothing behind.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::directory::BARRED;
-use super::etcd::Work;
+use super::mark::{Mark, Work};
 use super::restore::Leftovers;
 use super::{Cluster, Directory, Error, Progress};
 use crate::lease::keys;
@@ -12,6 +12,8 @@ use crate::store::{FORMAT_KEY, KeyRange, KeyValue, Op, Revision};
 /// A request of several keys stays under this. One key alone fits in etcd's 1.5 MiB.
 const REQUEST_BYTES: usize = 512 << 10;
 const MOVED: &str = "was moved to etcd, and its tokens would repeat etcd's: start with --etcd";
+const IN_USE: &str = "etcd already holds leases or metadata under this prefix: stop the sidecars \
+                      that use it, and give an --etcd-prefix that is empty";
 
 pub struct Move {
     /// Whether etcd may be compacted while its revision is raised.
@@ -29,22 +31,23 @@ impl Move {
     /// Leases stay behind: a token is a revision, and cannot be carried to another store.
     pub async fn run(&self, from: &Directory, to: &Cluster) -> Result<Moved, Error> {
         let refuse = |why: &str| Err(Error::Refused(why.into()));
-        match (to.unfinished().await?, from.bar().await?) {
+        let unfinished = Work::unfinished(to).await?;
+        match (unfinished, from.bar().await?) {
             (Some(Work::Restore), _) => return refuse("a restore of this etcd is unfinished"),
             // It stopped between its last two steps.
             (Some(Work::Move), Some(why)) if why.ends_with(MOVED) => {}
             (_, Some(why)) => return refuse(&why),
-            (None, None) if !to.is_empty().await? => {
-                return refuse(
-                    "etcd already holds leases or metadata under this prefix: stop the sidecars \
-                     that use it, and give an --etcd-prefix that is empty",
-                );
-            }
+            (None, None) if !to.is_empty().await? => return refuse(IN_USE),
             _ => {}
         }
         let highest = from.status().await?.revision;
         to.check_raise(highest, self.compact).await?;
-        to.begin(Work::Move).await?;
+        let mark = Work::Move.begin(to, self.progress).await?;
+        // A sidecar may have been idle on this prefix, and written before it saw the mark.
+        if unfinished.is_none() && !to.is_empty().await? {
+            mark.lift().await?;
+            return refuse(IN_USE);
+        }
         to.raise(highest, self.compact, self.progress).await?;
 
         // What an interrupted move left: the directory may have been served since.
@@ -53,23 +56,24 @@ impl Move {
             start: "".into(),
             end: FORMAT_KEY.into(),
         };
-        to.clear(&before_mark).await?;
-        to.clear(&everything.after(FORMAT_KEY.as_bytes())).await?;
+        mark.clear(&before_mark).await?;
+        mark.clear(&everything.after(FORMAT_KEY.as_bytes())).await?;
 
         (self.progress)("copying the metadata");
-        let keys = copy(from, to).await?;
+        let keys = copy(from, &mark).await?;
         let leftovers = Leftovers::of(from).await?;
         leftovers.wait_out(Duration::ZERO, self.progress).await;
+        mark.check().await?;
         from.write([Op::Put(BARRED.into(), MOVED.into())]).await?;
         Ok(Moved {
             keys,
-            revision: to.finish().await?,
+            revision: mark.lift().await?,
             leases_cleared: leftovers.leases,
         })
     }
 }
 
-async fn copy(from: &Directory, to: &Cluster) -> Result<u64, Error> {
+async fn copy(from: &Directory, to: &Mark<'_>) -> Result<u64, Error> {
     let (mut range, leases, mut copied) = (KeyRange::prefix(""), keys::under(""), 0);
     loop {
         let mut entries = from.next(&mut range).await?;

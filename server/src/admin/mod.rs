@@ -8,6 +8,8 @@ mod directory;
 #[cfg(feature = "etcd")]
 mod etcd;
 #[cfg(feature = "etcd")]
+mod mark;
+#[cfg(feature = "etcd")]
 mod migration;
 #[cfg(feature = "etcd")]
 mod quota;

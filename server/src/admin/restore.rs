@@ -10,10 +10,6 @@ use crate::lease::Record;
 use crate::lease::keys::{self, Part};
 use crate::store::{Op, Revision};
 
-/// A sidecar that was left running sees the mark, and stops, within this time.
-#[cfg(feature = "etcd")]
-const NOTICE: Duration = Duration::from_secs(1);
-
 pub struct Restore {
     /// No token that was ever issued is higher.
     pub above: Revision,
@@ -89,9 +85,9 @@ impl Restore {
 
     #[cfg(feature = "etcd")]
     pub async fn etcd(&self, cluster: &super::Cluster) -> Result<Restored, Error> {
-        use super::etcd::Work;
+        use super::mark::Work;
 
-        match cluster.unfinished().await? {
+        match Work::unfinished(cluster).await? {
             None | Some(Work::Restore) => {}
             Some(Work::Move) => {
                 let why = "a move to this etcd is unfinished: run `leasegate admin move` again";
@@ -102,16 +98,15 @@ impl Restore {
         if cluster.is_empty().await? {
             (self.progress)("etcd holds no lease or metadata under this prefix");
         }
-        cluster.begin(Work::Restore).await?;
-        tokio::time::sleep(NOTICE).await;
+        let mark = Work::Restore.begin(cluster, self.progress).await?;
         (cluster.raise(self.above, self.compact, self.progress)).await?;
         let mut leftovers = Leftovers::default();
         let add = |key: &[u8], value: &[u8]| leftovers.add(key, value);
         cluster.scan(keys::under(""), add).await?;
         leftovers.wait_out(self.longest_ttl, self.progress).await;
-        cluster.clear(&keys::under("")).await?;
+        mark.clear(&keys::under("")).await?;
         Ok(Restored {
-            revision: cluster.finish().await?,
+            revision: mark.lift().await?,
             leases_cleared: leftovers.leases,
         })
     }

@@ -1,5 +1,6 @@
 //! The move from the embedded store to etcd.
 
+use leasegate::store::DEFAULT_PREFIX;
 use leasegate_client::metadata::Path;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::rest::Api;
@@ -129,4 +130,24 @@ async fn a_move_overwrites_nothing_and_invents_no_source() {
         .await;
     metadata.get(&path("t:resident")).await.unwrap();
     old.restart().await;
+}
+
+#[tokio::test]
+async fn a_move_keeps_what_a_sidecar_wrote_before_it_saw_the_mark() {
+    let [move_store, _] = commands("Moving to etcd");
+    let (etcd, old) = tokio::join!(Etcd::start(1), Sidecar::embedded());
+    let resident = Sidecar::on(&etcd).await;
+    resident.terminate().await;
+    old.terminate().await;
+    let moving = shell(&old, &etcd).spawn(move_store);
+    moving.wait_for_line("stopping any sidecar").await;
+    moving.freeze();
+    let (mut client, late) = (etcd.client(0).await, format!("{DEFAULT_PREFIX}late"));
+    client.put(&*late, "", None).await.unwrap();
+    moving.thaw();
+
+    assert_eq!(moving.exited().await.code(), Some(1));
+    assert!(moving.log().contains("already holds"), "{}", moving.log());
+    assert_eq!(client.get(late, None).await.unwrap().count(), 1);
+    tokio::join!(resident.restart(), old.restart());
 }

@@ -181,3 +181,26 @@ async fn a_raise_that_could_fill_etcd_is_refused_before_anything_changes() {
     shell.refuses(restore, "--compact").await;
     assert!(cycle(&Sidecar::on(&etcd).await.client(), "a", 1).await[0] < 100);
 }
+
+#[tokio::test]
+async fn a_restore_that_a_later_one_has_overtaken_deletes_no_lease() {
+    let etcd = Etcd::start(1).await;
+    let shell = Shell::default().with("ETCD", etcd.endpoints());
+    let restore = r#"leasegate admin restore --etcd "$ETCD" --above 20 --longest-ttl 1s"#;
+    let first = shell.spawn(restore);
+    first.wait_for_line("stopping any sidecar").await;
+    first.freeze();
+    shell.run(restore).await;
+
+    let sidecar = Sidecar::on(&etcd).await;
+    let client = sidecar.client();
+    let guard = client.acquire(lasting("a", 5)).await.unwrap();
+    first.thaw();
+    assert_eq!(first.exited().await.code(), Some(1));
+    assert!(
+        first.log().contains("taken this etcd over"),
+        "{}",
+        first.log()
+    );
+    assert!(client.check("a", guard.token()).await.unwrap().held);
+}
