@@ -9,6 +9,8 @@ use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent};
 use tracing_subscriber::{EnvFilter, Layer, Registry};
 
+use super::log_queue::LogQueue;
+
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     Text,
@@ -18,6 +20,7 @@ pub enum Format {
 pub fn layer(
     filter: &str,
     format: Format,
+    queue: LogQueue,
 ) -> Result<impl Layer<Registry> + Send + Sync + use<>, String> {
     let wanted = EnvFilter::try_new(filter).map_err(|error| format!("--log: {error}"))?;
     // Spans are left to the exporter, so that without one they cost nothing. Libraries' debug
@@ -26,7 +29,7 @@ pub fn layer(
         !site.is_span() && (super::is_ours(site) || *site.level() <= Level::INFO)
     };
     Ok(tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(move || queue.clone())
         .with_ansi(false)
         .event_format(format)
         .with_filter(filter_fn(allowed).and(wanted)))

@@ -45,6 +45,7 @@ pub struct Metrics {
     pub store_quota: Gauge,
     pub store_alarms: Gauge,
     pub spans: By<1>,
+    pub dropped_log_lines: Counter,
 }
 
 fn spans_of_work() -> Histogram {
@@ -177,6 +178,8 @@ impl Metrics {
                 "Spans offered to the collector",
                 counters("outcome", &["sent", "failed"]),
             ),
+            dropped_log_lines: names
+                .plain("dropped_log_lines", "Lines that stderr had no room for"),
             registry: names.0,
         }
     }

@@ -1,6 +1,7 @@
 //! Logs, traces and metrics. [`metrics`] and [`trace`] are what the other layers record into.
 
 mod export;
+mod log_queue;
 mod logs;
 pub mod metrics;
 pub mod requests;
@@ -16,6 +17,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 use url::Url;
 
+use self::log_queue::LogQueue;
 use crate::store::SharedStore;
 
 /// A dead collector may delay the exit by this much.
@@ -56,8 +58,9 @@ pub struct TelemetryArgs {
     etcd_quota: u64,
 }
 
-/// The process's telemetry, once it has started.
+/// The process's telemetry, once it has started. Dropping it writes out the log.
 pub struct Telemetry {
+    log: LogQueue,
     provider: Option<SdkTracerProvider>,
     etcd_quota: u64,
 }
@@ -65,7 +68,8 @@ pub struct Telemetry {
 impl TelemetryArgs {
     /// Installs the global subscriber. Call it once, inside the runtime.
     pub fn start(&self) -> Result<Telemetry, String> {
-        let logs = logs::layer(&self.log, self.log_format)?;
+        let log = LogQueue::start().map_err(|error| format!("cannot start the log: {error}"))?;
+        let logs = logs::layer(&self.log, self.log_format, log.clone())?;
         let (provider, unusable) = match export::provider(self.otlp.as_ref()) {
             Ok(provider) => (provider, None),
             Err(cause) if self.otlp.is_some() => return Err(format!("--otlp: {cause}")),
@@ -99,6 +103,7 @@ impl TelemetryArgs {
             );
         }
         Ok(Telemetry {
+            log,
             provider,
             etcd_quota: self.etcd_quota,
         })
@@ -112,12 +117,18 @@ impl Telemetry {
     }
 
     /// Sends the spans that are still queued.
-    pub async fn flush(self) {
-        if let Some(provider) = self.provider {
+    pub async fn flush(mut self) {
+        if let Some(provider) = self.provider.take() {
             let _ =
                 tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_LIMIT))
                     .await;
         }
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        self.log.drain();
     }
 }
 

@@ -1,6 +1,10 @@
+use std::process::Stdio;
+
+use futures::future::try_join_all;
 use leasegate_client::Client;
+use leasegate_tests::process::{PATIENCE, Port};
 use leasegate_tests::rest::HTTP;
-use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::Value;
 
 use crate::collector::hanging;
@@ -52,4 +56,39 @@ async fn every_json_line_parses() {
         [&line["trace_id"], &line["holder"], &line["reason"]],
         [&trace, FORGER, "revoked"]
     );
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_holds_up_no_call() {
+    let (dir, ports) = (
+        tempfile::tempdir().unwrap(),
+        [Port::reserve(), Port::reserve()],
+    );
+    let [grpc, http] = ports.each_ref().map(|port| port.address().to_string());
+    let mut serve = tokio::process::Command::from(sidecar::command());
+    serve.args(["serve", "--listen", &grpc, "--http", &http]);
+    serve.current_dir(&dir).kill_on_drop(true);
+    let _unread = serve
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+
+    let client = Client::builder(&grpc).timeout(PATIENCE).lazy().unwrap();
+    let name = "r".repeat(1000);
+    // Each revoke is logged: together, more than the pipe and the queue hold.
+    for _ in 0..50 {
+        try_join_all((0..100).map(|_| client.revoke(&name, 1)))
+            .await
+            .unwrap();
+    }
+    client.grant(request("r", "h")).await.unwrap();
+    let metrics = HTTP.get(format!("http://{http}/metrics")).send().await;
+    let metrics = metrics.unwrap().text().await.unwrap();
+    let dropped = |line: &str| {
+        line.strip_prefix("leasegate_dropped_log_lines_total ")?
+            .parse()
+            .ok()
+    };
+    assert!(metrics.lines().find_map(dropped) > Some(0_u64), "{metrics}");
 }
