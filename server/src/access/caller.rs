@@ -118,6 +118,8 @@ impl Caller {
             let asked: Vec<_> = names.iter().map(|name| self.may_see(name)).collect();
             verdicts.extend(futures::future::try_join_all(asked).await?);
         }
+        // A token that has just ended sees nothing, which must not read as "there is nothing".
+        self.token.as_ref().map_or(Ok(()), |token| token.check())?;
         let mut verdicts = verdicts.into_iter();
         let shown = items.into_iter().filter(|_| verdicts.next() == Some(true));
         Ok(shown.collect())

@@ -72,9 +72,7 @@ impl Gate {
     pub fn grpc(&self, peer: &Arc<Peer>, request: &mut Request) -> Option<Response> {
         match self.identify(peer, request, false) {
             Ok(caller) => {
-                let screen: Arc<dyn Screen> = Arc::new(caller.clone());
-                request.extensions_mut().insert(screen);
-                request.extensions_mut().insert(caller);
+                attach(request, caller);
                 None
             }
             Err(_) if request.uri().path().starts_with("/grpc.health.v1.Health/") => None,
@@ -108,7 +106,7 @@ impl Gate {
             None if caller.has(Grants::read_everything) => Ok(()),
             None => Err(rest_error(caller.refusal(Right::Read, "*"))),
         };
-        request.extensions_mut().insert(caller);
+        attach(request, caller);
         Some(refuse(request, verdict.err()?).await)
     }
 
@@ -147,6 +145,12 @@ impl Gate {
             owners: self.owners.clone(),
         })
     }
+}
+
+fn attach(request: &mut Request, caller: Caller) {
+    let screen: Arc<dyn Screen> = Arc::new(caller.clone());
+    request.extensions_mut().insert(screen);
+    request.extensions_mut().insert(caller);
 }
 
 fn bearer(header: &HeaderValue) -> Option<&[u8]> {

@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use leasegate_client::transport::{Call, Reply};
-use leasegate_proto::v1::{Change, ListRequest, ListResponse, RevokeRequest, WatchResponse};
+use leasegate_proto::v1::{
+    AcquireResponse, Change, ListRequest, ListResponse, RevokeRequest, WatchResponse,
+};
 
 use super::Caller;
 use super::owners::{ENTITY, FRESH};
@@ -114,24 +116,45 @@ impl Caller {
                 // A renewal must not wait for a read that an overloaded store puts last.
                 let renews = matches!(call, Call::Renew(_));
                 let age = if renews { Duration::MAX } else { FRESH };
-                // Nor is a call refused on an old reading: its entity may have just been moved here.
-                if !self.may_use(right, resource, age).await?
-                    && !self.may_use(right, resource, Duration::ZERO).await?
-                {
-                    return Err(self.refusal(right, &Space::Lease.show(&[resource])));
-                }
+                self.require_use(right, resource, age).await?;
             }
             Need::Listing(request) => return Ok(Reply::List(self.list(leases, request).await?)),
             Need::Nothing => {}
         }
         let may_wait = matches!(call, Call::Acquire(_));
         let answer = leases.dispatch_from(call, Some(traceparent));
-        tokio::select! {
+        let reply = tokio::select! {
             biased;
-            answer = answer => answer,
+            answer = answer => answer?,
             // A grant may have been on its way, so this is not a refusal.
-            why = self.dismissed(), if may_wait => Err(Failure::unknown(why.message)),
+            why = self.dismissed(), if may_wait => return Err(Failure::unknown(why.message)),
+        };
+        // The entity may have been moved out of the caller's scope during the wait.
+        if let Reply::Acquire(AcquireResponse {
+            lease: Some(lease), ..
+        }) = &reply
+            && let Err(refusal) = self.require_use(Right::Lease, &lease.resource, FRESH).await
+        {
+            let released = leases.release(&lease.resource, lease.token, None).await;
+            released.map_err(|failure| Failure::unknown(failure.message))?;
+            return Err(refusal);
         }
+        Ok(reply)
+    }
+
+    /// Nothing is refused on an old reading: the entity may have just been moved into scope.
+    async fn require_use(
+        &self,
+        right: Right,
+        resource: &str,
+        age: Duration,
+    ) -> Result<(), Failure> {
+        if self.may_use(right, resource, age).await?
+            || self.may_use(right, resource, Duration::ZERO).await?
+        {
+            return Ok(());
+        }
+        Err(self.refusal(right, &Space::Lease.show(&[resource])))
     }
 
     fn require_some_under(&self, prefix: &str) -> Result<(), Failure> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -15,7 +16,7 @@ use super::route::{Action, Matched};
 use super::{
     Adapter, Call, Caller, Commit, LocalCatalog, Reply, RestError, Route, Settings, Upstream,
 };
-use crate::lease::Leases;
+use crate::lease::{Leases, Screen};
 
 /// The catalog behind the adapter.
 #[derive(Clone)]
@@ -69,6 +70,12 @@ impl Service {
 
         let (parts, body) = request.into_parts();
         let (body, share) = self.bodies.read(body).await?;
+        let screen = parts.extensions.get::<Arc<dyn Screen>>();
+        let mut dismissed = screen.map_or(std::future::pending().boxed(), |it| it.dismissed());
+        // The caller's token may have ended while it sent the body.
+        if let Some(why) = (&mut dismissed).now_or_never() {
+            return Err(RestError::unavailable(why.message));
+        }
         let path = parts.uri.path();
         let route = matched.map_or(Ok(Route::Other), |matched| matched.route())?;
         if route == Route::Other {
@@ -94,15 +101,22 @@ impl Service {
         };
 
         // A disconnect drops this future. The call goes on in its own task, and is only told.
-        let _tell = caller.gone.clone().drop_guard();
+        let tell = caller.gone.clone().drop_guard();
         let work = async move {
             let _share = share;
             self.answer(&caller, call).await
         };
-        let reply = tokio::spawn(work.in_current_span())
-            .await
-            .map_err(RestError::unknown)??;
-        Ok(reply.into_response())
+        let mut work = tokio::spawn(work.in_current_span());
+        let reply = tokio::select! {
+            biased;
+            reply = &mut work => reply,
+            // It stops waiting for its turn, but a commit that was sent on is answered truly.
+            _ = dismissed => {
+                drop(tell);
+                work.await
+            }
+        };
+        Ok(reply.map_err(RestError::unknown)??.into_response())
     }
 
     async fn answer(&self, caller: &Caller, call: Call) -> Result<Reply, RestError> {

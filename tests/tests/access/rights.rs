@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use leasegate_client::Change;
 use leasegate_client::metadata::Path;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::{PATIENCE, eventually};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
@@ -86,6 +86,30 @@ async fn rights_over_an_entity_cover_its_lease_and_follow_a_rename() {
     all.rename(&mine, &away).await.unwrap();
     let look = async || is_denied(&team.check(&mine.lease_resource, 0).await).then_some(());
     eventually("the rights to follow the rename", look).await;
+}
+
+#[tokio::test]
+async fn a_waiter_is_not_granted_an_entity_that_has_left_its_scope() {
+    let guarded = Guarded::start(&[("team", "write meta:t:mine")]).await;
+    let (admin, team) = (guarded.client("admin"), guarded.client("team"));
+    let entity = admin.metadata().create(&path("t:mine"), "").await.unwrap();
+    let resource = &entity.lease_resource;
+    let guard = admin.acquire(lasting(resource)).await.unwrap();
+    let (waited, ()) = tokio::join!(team.grant(lasting(resource).wait(PATIENCE)), async {
+        let queued = async || {
+            admin.list(resource, 1, None).await.unwrap().resources[0]
+                .waiters
+                .pop()
+        };
+        eventually("the waiter", queued).await;
+        let fenced = admin.metadata().with_token(guard.token());
+        fenced.rename(&entity, &path("t:theirs")).await.unwrap();
+        let look = async || is_denied(&team.check(resource, 0).await).then_some(());
+        eventually("the rights to follow the rename", look).await;
+        guard.release().await.unwrap();
+    });
+    denied(waited, "lease");
+    assert!(!admin.check(resource, 0).await.unwrap().held);
 }
 
 #[tokio::test]

@@ -7,6 +7,8 @@ use leasegate_client::{Acquire, Change};
 use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_proto::v1::{AcquireRequest, SessionRequest};
 use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::sidecar::Sidecar;
+use serde_json::json;
 use tokio::time::timeout;
 use tonic::Code;
 
@@ -111,4 +113,35 @@ async fn a_broken_or_missing_file_keeps_the_old_tokens_and_says_so() {
 
     guarded.rewrite("# nobody\n", RELOADED).await;
     assert!(!works().await);
+}
+
+#[tokio::test]
+async fn a_queued_commit_is_not_published_once_its_token_is_removed() {
+    let builder = Sidecar::builder().args(["--commit-wait", "60s"]);
+    let guarded = Guarded::start_from(builder, &[("team", "write paimon:d")]).await;
+    let (id, table) = (
+        guarded.create_table("d", "t").await,
+        "/v1/p/databases/d/tables/t",
+    );
+    let post = async |name, tail, body| {
+        guarded
+            .http(name, "POST", &format!("{table}/{tail}"), body)
+            .await
+    };
+    let lock = json!({"tableId": id, "commitUser": "holder"});
+    assert!(post("admin", "commit-lock", lock.clone()).await.acquired());
+
+    let commit = json!({"tableId": id, "snapshot": {"id": 1, "commitUser": "late"}});
+    let (answer, ()) = tokio::join!(post("team", "commit", commit), async {
+        let admin = guarded.client("admin");
+        let queued = async || {
+            admin.list("entity/", 1, None).await.unwrap().resources[0]
+                .waiters
+                .pop()
+        };
+        eventually("the commit to queue", queued).await;
+        guarded.rewrite(&token_file(&[]), RELOADED).await;
+        post("admin", "commit-lock/release", lock).await.ok();
+    });
+    assert!(!answer.success());
 }
