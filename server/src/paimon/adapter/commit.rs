@@ -110,9 +110,8 @@ impl Attempt<'_> {
         let taken_here = is_new(&lease);
         let outcome = self.on_the_head_of_now(&mut lease).await;
         let unused = match &outcome {
-            Ok(Outcome::Published) => false,
-            Ok(Outcome::Replayed) => true,
-            Ok(Outcome::Stale | Outcome::Fenced) => self.caller.gone.is_cancelled(),
+            // A writer that has hung up keeps its turn: its retry may be using it, without a beat.
+            Ok(outcome) => *outcome == Outcome::Replayed,
             Err(error) => !error.is_in_doubt(),
         };
         if taken_here && unused {

@@ -332,7 +332,7 @@ async fn a_commit_whose_writer_has_hung_up_does_not_use_its_next_lease() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_turn_is_given_back_if_its_writer_hangs_up_before_hearing_of_it() {
+async fn a_commit_whose_writer_has_hung_up_leaves_the_turn_to_its_retry() {
     let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
     assert!(rig.lock("a").await);
     let queued = rig.commit_as(caller.clone(), "b", 1);
@@ -343,8 +343,11 @@ async fn a_turn_is_given_back_if_its_writer_hangs_up_before_hearing_of_it() {
     sleep(SECOND).await;
     assert_eq!(rig.holder().await.as_deref(), Some("b"));
     caller.gone.cancel();
+    assert!(!rig.commit("b", 1).await);
+    assert!(!rig.lock("rival").await);
     assert!(!queued.await.unwrap());
-    assert_eq!(rig.holder().await, None);
+    assert_eq!(rig.holder().await.as_deref(), Some("b"));
+    assert!(rig.commit("b", 2).await);
 }
 
 #[tokio::test(start_paused = true)]
