@@ -201,7 +201,9 @@ impl Lock<'_> {
                 }
                 continue;
             }
-            for id in ids.iter().filter(|id| **id < branch.record.first_id) {
+            let (foreign, ids) =
+                ids.split_at(ids.partition_point(|id| *id < branch.record.first_id));
+            for id in foreign {
                 self.delete(&dir.file(Series::Snapshot, id)).await?;
             }
             for (snapshot, published) in self.recent(&branch).await? {

@@ -95,6 +95,29 @@ async fn a_late_file_does_not_join_the_next_branch_of_that_name() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn clearing_a_late_file_does_not_bring_back_expired_snapshots() {
+    let world = diverged().await;
+    let create = Route::CreateBranch(name("t"));
+    world.b.ok(create.clone(), json!({"branch": "c"})).await;
+    let expired = "branch/branch-c/snapshot/snapshot-3";
+    let stalled = world.a.disk.stall("snapshot-1");
+    tokio::join!(world.a.append("t$branch_c", &["late"]), async {
+        let _resume = stalled.await.unwrap();
+        let drop = Route::DropBranch(name("t"), "c".into());
+        world.b.ok(drop, json!({})).await;
+        let again = json!({"branch": "c", "fromTag": "two"});
+        world.b.ok(create, again).await;
+        world.b.append("t$branch_c", &["c3", "c4", "c5"]).await;
+        for path in ["branch/branch-c/snapshot/snapshot-2", expired] {
+            let key = key(&world, path).await;
+            world.b.catalog.warehouse.delete(&key).await.unwrap();
+        }
+    });
+    let list = Route::ListSnapshots(name("t$branch_c"));
+    assert_eq!(uuids(&world.b.ok(list, json!({})).await), ["c5", "c4"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_reader_does_not_bring_back_a_head_that_has_expired_since() {
     let world = World::new().await;
     world.a.append("t", &["a1"]).await;
