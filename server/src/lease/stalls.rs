@@ -19,15 +19,21 @@ pub struct Stalls(Option<(Moment, Moment)>);
 
 impl Stalls {
     pub fn note(&mut self, now: Moment) {
-        // A run ends only after a calm that leaves time to expire waiters in.
-        let run = self.0.filter(|(_, last)| now < *last + 2 * WAITER_LIFE);
+        // A run ends once there has been time to expire waiters in: in a calm, or past its mercy.
+        let goes_on =
+            |(first, last): &(Moment, Moment)| now < mercy_until(*first, *last) + WAITER_LIFE;
+        let run = self.0.filter(goes_on);
         self.0 = Some((run.map_or(now, |(first, _)| first), now));
     }
 
     /// Whether overdue waiters are to be left alone for now.
     pub fn spare_waiters(&self, now: Moment) -> bool {
-        (self.0).is_some_and(|(first, last)| now < (last + WAITER_LIFE).min(first + LONGEST_MERCY))
+        (self.0).is_some_and(|(first, last)| now < mercy_until(first, last))
     }
+}
+
+fn mercy_until(first: Moment, last: Moment) -> Moment {
+    (last + WAITER_LIFE).min(first + LONGEST_MERCY)
 }
 
 #[cfg(test)]
@@ -44,7 +50,7 @@ mod tests {
         assert!(!stalls.spare_waiters(at(0)));
         for second in 0..30 {
             stalls.note(at(second));
-            assert_eq!(stalls.spare_waiters(at(second)), second < 15);
+            assert_eq!(stalls.spare_waiters(at(second)), second % 17 < 15);
         }
         stalls.note(at(40));
         assert!(stalls.spare_waiters(at(41)));

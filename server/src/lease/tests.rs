@@ -325,3 +325,17 @@ async fn the_first_waiter_keeps_its_place_while_its_claim_waits_behind_other_wor
     granted(second.await.unwrap());
     assert!(!third.is_finished());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_turns_away_a_waiter_of_its_own_process() {
+    let [a, b] = sidecars();
+    take(&b, "holder").await;
+    let client = a.client();
+    let waiting = tokio::spawn(async move { client.acquire(Acquire::new("r").wait(LONG)).await });
+    settle().await;
+    assert_eq!(waiters(&b).await.len(), 1);
+    a.drain();
+    settle().await;
+    assert_eq!(waiters(&b).await, [""; 0]);
+    assert!(matches!(waiting.await.unwrap(), Err(Error::Busy { .. })));
+}

@@ -98,6 +98,18 @@ impl Leases {
         })
     }
 
+    /// A caller in this process has no other sidecar to move to. Told of a drain, it would try this
+    /// one again and again, and so keep a place that it can never claim.
+    async fn acquire_locally(&self, request: v1::AcquireRequest) -> Result<Reply, Failure> {
+        match self.dispatch(Call::Acquire(request.clone())).await {
+            Err(_) if self.0.draining.is_cancelled() => {
+                (self.withdraw(&request.resource, &request.holder, &request.request_id)).await?;
+                Ok(Reply::Acquire(v1::AcquireResponse::default()))
+            }
+            reply => reply,
+        }
+    }
+
     async fn answer_acquire(
         &self,
         request: v1::AcquireRequest,
@@ -125,7 +137,10 @@ impl Transport for Leases {
     }
 
     async fn call(&self, call: Call) -> Result<Reply, leasegate_client::Error> {
-        let reply = self.dispatch(call).await;
+        let reply = match call {
+            Call::Acquire(request) => self.acquire_locally(request).await,
+            call => self.dispatch(call).await,
+        };
         Ok(reply.unwrap_or_else(|failure| Reply::Failure(failure.into())))
     }
 }
