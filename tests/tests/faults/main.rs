@@ -48,4 +48,14 @@ async fn three_sidecars_on_etcd_keep_their_guarantees_under_faults() {
         assert_eq!(log.lines().find(alarming), None);
     }
     check::all(&history, "etcd");
+    // A short run may miss these by chance.
+    if length >= Duration::from_secs(300) {
+        let fenced = history.holds.values().any(|holds| holds.fenced_off > 0);
+        let mut calls = history.leases.values().flatten();
+        assert!(fenced, "the faults left no stale holder to fence off");
+        assert!(
+            calls.any(|call| call.answered.is_none()),
+            "the faults left no call in doubt"
+        );
+    }
 }

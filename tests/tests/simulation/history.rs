@@ -46,6 +46,10 @@ pub enum Request {
     Write(Tag, i64),
     /// A Paimon commit, with its writer.
     Commit(Tag, String),
+    /// This Paimon writer takes or renews its commit lease.
+    Lock(String),
+    /// This Paimon writer gives it up.
+    Unlock(String),
     Other,
 }
 
@@ -56,6 +60,8 @@ pub enum Answer {
     Outcome(Outcome),
     /// A Paimon commit's `success: false`, which says that the snapshot is not published.
     NotPublished,
+    /// A commit lease, with its `leaseMillis`.
+    Locked(Millis),
     /// The body that a read of the editors' entity gave.
     Log(Bytes),
 }

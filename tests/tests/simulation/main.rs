@@ -13,8 +13,10 @@ mod store;
 mod truth;
 mod world;
 
+use std::cell::Cell;
 use std::ops::Range;
-use std::panic::catch_unwind;
+use std::panic::{self, UnwindSafe};
+use std::sync::Once;
 
 use check::{Reached, Report};
 
@@ -41,7 +43,36 @@ fn run(seed: u64, print_trace: bool) -> Report {
         }
         check::all(&run)
     };
-    catch_unwind(simulate).unwrap_or_else(|_| Report::panicked())
+    without_panic(simulate).unwrap_or_else(Report::panicked)
+}
+
+/// `None` after any panic on this thread. Tokio swallows those of spawned tasks, and to a client
+/// such a panic looks like one more lost reply.
+fn without_panic<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
+    thread_local!(static PANICKED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            PANICKED.set(true);
+            print(info);
+        }));
+    });
+    let outcome = panic::catch_unwind(work);
+    let panicked = PANICKED.take();
+    outcome.ok().filter(|_| !panicked)
+}
+
+#[test]
+fn a_panic_in_a_spawned_task_fails_its_run() {
+    let run = |healthy: bool| {
+        without_panic(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().build();
+            let task = async { _ = tokio::spawn(async move { assert!(healthy) }).await };
+            runtime.unwrap().block_on(task);
+        })
+    };
+    assert_eq!((run(false), run(true)), (None, Some(())));
 }
 
 #[test]

@@ -175,7 +175,11 @@ impl Link {
         let snapshot = &body["snapshot"];
         let request = match (snapshot["uuid"].as_str(), snapshot["commitUser"].as_str()) {
             (Some(tag), Some(user)) => Request::Commit(tag.into(), user.into()),
-            _ => Request::Other,
+            _ => match body["commitUser"].as_str() {
+                Some(user) if path.ends_with("/release") => Request::Unlock(user.into()),
+                Some(user) => Request::Lock(user.into()),
+                None => Request::Other,
+            },
         };
         let http = http::Request::builder()
             .method(method)
@@ -188,6 +192,9 @@ impl Link {
             let body: Value = serde_json::from_slice(&body).unwrap();
             let answer = match status {
                 StatusCode::OK if body["success"] == false => Answer::NotPublished,
+                StatusCode::OK if body["acquired"] == true => {
+                    Answer::Locked(body["leaseMillis"].as_u64().unwrap())
+                }
                 StatusCode::OK => Answer::Outcome(Outcome::Done),
                 StatusCode::INTERNAL_SERVER_ERROR => Answer::Outcome(Outcome::Unknown),
                 _ => Answer::Outcome(Outcome::Refused),

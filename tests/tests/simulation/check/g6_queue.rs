@@ -2,10 +2,11 @@
 
 use leasegate::lease::keys::Part;
 use leasegate::lease::limits::WAITER_LIFE;
+use leasegate_client::transport::Call;
 
 use super::{Evidence, Report};
-use crate::history::Stamp;
-use crate::plan::{Millis, Plan, SIDECARS};
+use crate::history::{Exchange, Request, Stamp};
+use crate::plan::{Fault, Millis, Plan, SIDECARS};
 use crate::truth::Span;
 
 /// A sidecar's stagger, a relisting, and a slow clock.
@@ -15,6 +16,7 @@ const SETTLE: Millis = 400;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     order(evidence, report);
+    places(evidence, report);
     clearing(evidence, report);
 }
 
@@ -36,6 +38,43 @@ fn order(evidence: &Evidence, report: &mut Report) {
         }
     }
     report.count("grants with several waiters", contested);
+}
+
+/// `order` takes the queue as it finds it, so it would pass a waiter that was sent to the back.
+fn places(evidence: &Evidence, report: &mut Report) {
+    let (exchanges, mut long_waits) = (&evidence.history.exchanges, 0);
+    for exchange in exchanges {
+        let (Request::Lease(Call::Acquire(call)), Some((answered, _))) =
+            (&exchange.request, &exchange.answer)
+        else {
+            continue;
+        };
+        let time = exchange.arrived.ms.saturating_sub(SETTLE)..answered.ms + 1;
+        let hits = |it: &Fault| it.kind.hits_sidecar(exchange.sidecar) && it.overlaps(&time);
+        let same_request = |it: &&Exchange| match &it.request {
+            Request::Lease(Call::Acquire(other)) => other.request_id == call.request_id,
+            Request::Lease(Call::Withdraw(other)) => other.request_id == call.request_id,
+            _ => false,
+        };
+        if evidence.plan.faults.iter().any(hits)
+            || exchanges.iter().filter(same_request).count() > 1
+        {
+            continue;
+        }
+        let is_own = |it: &&Span| {
+            matches!(it.part, Part::Waiter(_)) && it.record.request_id == call.request_id
+        };
+        let places = evidence.truth.spans.iter().filter(is_own).count();
+        report.require(places <= 1, *answered, || {
+            format!(
+                "{} lost its place while it waited on a healthy sidecar",
+                call.holder
+            )
+        });
+        long_waits +=
+            usize::from(answered.ms - exchange.arrived.ms > WAITER_LIFE.as_millis() as Millis);
+    }
+    report.count("undisturbed waits longer than a waiter's life", long_waits);
 }
 
 fn clearing(evidence: &Evidence, report: &mut Report) {
