@@ -109,12 +109,12 @@ impl Rest {
         self
     }
 
-    async fn create(&self, name: String) -> Table {
+    async fn create(&self, name: String, turns: bool) -> Table {
         let schema = json!({
             "fields": [{"id": 0, "name": "n", "type": "INT"}],
             "partitionKeys": [],
             "primaryKeys": [],
-            "options": {"rest.commit.lock-enabled": "true"},
+            "options": {"rest.commit.lock-enabled": turns.to_string()},
         });
         let request = json!({"identifier": {"database": "db", "object": name}, "schema": schema});
         self.post("/db/tables", &request).await.unwrap();
@@ -214,33 +214,44 @@ pub async fn commit(rig: &Rig) {
             "through to an upstream",
             Rest::of(fronting.sidecar(0)),
             Some(fronting.etcd()),
+            true,
         ),
         (
             "that upstream directly",
             Rest::of(&upstream).with_database().await,
             None,
+            true,
         ),
         (
             "built-in catalog",
             Rest::of(built_in.sidecar(0)).with_database().await,
             Some(built_in.etcd()),
+            true,
+        ),
+        (
+            "built-in catalog, without turns",
+            Rest::of(built_in.sidecar(0)),
+            Some(built_in.etcd()),
+            false,
         ),
     ];
     for repeat in 0..rig.options.repeats {
-        for (index, (subject, rest, etcd)) in subjects.iter().enumerate() {
+        for (index, (subject, rest, etcd, turns)) in subjects.iter().enumerate() {
             let committer = Committer {
                 rest: rest.clone(),
-                tables: vec![rest.create(format!("t{repeat}_{index}")).await],
+                tables: vec![rest.create(format!("t{repeat}_{index}"), *turns).await],
             };
             let count = async || futures::future::OptionFuture::from(etcd.map(round_trips)).await;
             let before = count().await;
             let tally = rig.load(subject, vec![committer], Duration::ZERO).await;
             if let Some((before, after)) = before.zip(count().await) {
+                tokio::time::sleep(rig.options.duration).await;
+                let probes = count().await.unwrap_or(after) - after;
                 // One more commit finishes after the counting has ended.
                 rig.record(
                     "etcd round trips a commit",
                     subject,
-                    (after - before) / (tally.confirmed() + 1) as f64,
+                    (after - before - probes) / (tally.confirmed() + 1) as f64,
                 );
             }
             rig.record("median ms", subject, tally.millis_at(0.5));
@@ -256,7 +267,7 @@ pub async fn tables(rig: &Rig) {
             rig.options.writers.min(count),
         );
         let began = Instant::now();
-        let creating = stream::iter(0..count).map(|index| rest.create(format!("t{index}")));
+        let creating = stream::iter(0..count).map(|index| rest.create(format!("t{index}"), true));
         let tables: Vec<_> = creating.buffer_unordered(writers).collect().await;
         rig.record("seconds to create", &subject, began.elapsed().as_secs_f64());
 

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
+use leasegate_client::Moment;
 use tracing::Instrument;
 
 use super::{Adapter, is_new, log_unreleased, observe, unpublished};
@@ -17,6 +18,8 @@ pub(super) struct Attempt<'a> {
     pub caller: &'a Caller,
     pub table: &'a Table,
     pub commit: &'a Commit,
+    /// When it asked for its lease, if it was given a new one.
+    pub asked: Option<Moment>,
 }
 
 impl Adapter {
@@ -34,6 +37,7 @@ impl Adapter {
             caller,
             table,
             commit,
+            asked: None,
         };
         let outcome = match self.settings.turn(&table.options)? {
             Some(length) => attempt.in_turn(length).await,
@@ -93,7 +97,10 @@ impl Attempt<'_> {
             };
         }
 
-        let wait = self.adapter.settings.wait;
+        let (wait, asked) = (
+            self.adapter.settings.wait,
+            self.adapter.leases.clock().now(),
+        );
         let taken = tokio::select! {
             biased;
             // Its place lapses, unless it comes back for it.
@@ -101,7 +108,10 @@ impl Attempt<'_> {
             taken = self.adapter.take_lease(self.table, self.user(), length, wait) => taken,
         };
         match taken.map_err(unpublished)? {
-            Some(lease) => self.with_grant(lease).await,
+            Some(lease) => {
+                let asked = is_new(&lease).then_some(asked);
+                Attempt { asked, ..*self }.with_grant(lease).await
+            }
             None => self.held_back().await,
         }
     }

@@ -12,6 +12,9 @@ use super::{Adapter, log_unreleased, unpublished};
 use crate::lease::Held;
 use crate::paimon::{Caller, Outcome, RestError};
 
+/// A grant needs no renewal to confirm it until this part of its TTL has passed.
+const RECENT: u32 = 10;
+
 /// The in-process transport of a forwarded commit's guard.
 #[derive(Clone)]
 struct Keeper {
@@ -65,9 +68,13 @@ impl Attempt<'_> {
     pub(super) async fn forward(&self, lease: &mut Held) -> Result<Outcome, RestError> {
         let (leases, resource) = (&self.adapter.leases, &self.table.resource);
         let (clock, extends) = (leases.clock(), self.adapter.may_extend(lease));
-        let sent = clock.now();
-        // Either shows that the lease has been held ever since the head was read.
-        let held = if extends {
+        let now = clock.now();
+        let recent = (self.asked).filter(|&asked| now < asked + lease.record.ttl() / RECENT);
+        let sent = recent.unwrap_or(now);
+        // Each shows that the lease has been held ever since the head was read.
+        let held = if recent.is_some() {
+            true
+        } else if extends {
             let renewed = leases
                 .renew(resource, lease.token)
                 .await

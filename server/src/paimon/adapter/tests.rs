@@ -237,6 +237,23 @@ async fn a_commit_whose_lease_has_passed_on_is_not_forwarded() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_grant_is_confirmed_before_its_commit_only_if_it_is_not_recent() {
+    for (wait, confirmed) in [(SECOND / 4, false), (SECOND, true)] {
+        let rig = Rig::new(Settings::default());
+        assert!(rig.lock("a").await);
+        *rig.1.commit_takes.lock().unwrap() = SECOND;
+        let commit = rig.commit_as(Caller::default(), "b", 1);
+        sleep(wait).await;
+        assert!(rig.release(&Caller::default(), "a").await);
+        sleep(SECOND / 2).await;
+        let lease = rig.0.leases.inspect("r").await.unwrap().unwrap();
+        assert_eq!((&*lease.record.holder, lease.beat > 0), ("b", confirmed));
+        assert!(commit.await.unwrap());
+        assert_eq!(rig.holder().await, None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_publication_ends_a_lease_that_its_writer_was_renewing() {
     let rig = Rig::new(Settings {
         lease: 60 * SECOND,
