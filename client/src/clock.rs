@@ -76,8 +76,13 @@ impl Clock {
 
     /// Returns once the clock reads `moment` or later.
     pub async fn sleep_until(&self, moment: Moment) {
+        self.nap_until(moment, LONGEST_NAP).await;
+    }
+
+    /// After a suspend, it may return up to `longest_nap` late.
+    pub(crate) async fn nap_until(&self, moment: Moment, longest_nap: Duration) {
         loop {
-            let left = moment.since(self.now()).min(LONGEST_NAP);
+            let left = moment.since(self.now()).min(longest_nap);
             if left.is_zero() {
                 return;
             }

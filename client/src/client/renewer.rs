@@ -111,7 +111,9 @@ impl Renewer for SidecarRenewer {
         self.client.send(call).await.map(drop)
     }
 
+    /// With one sidecar, a second attempt could only queue behind the first, and make it slower.
     fn patience(&self) -> Option<Duration> {
-        Some((self.ttl / 6).min(Duration::from_secs(2)))
+        let has_others = self.client.endpoints().len() > 1;
+        has_others.then(|| (self.ttl / 6).min(Duration::from_secs(2)))
     }
 }

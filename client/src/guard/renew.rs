@@ -16,6 +16,8 @@ use crate::{Error, Moment};
 pub(crate) const MAX_IN_FLIGHT: usize = 3;
 /// Later attempts are left out of the trace, or a long hold would make an endless one.
 const TRACED_ATTEMPTS: u64 = 20;
+/// Long enough that a process with many guards wakes for little but their renewals.
+const LONGEST_NAP: Duration = Duration::from_secs(5);
 
 /// A server's answer to a renewal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,7 +73,7 @@ pub(super) async fn keep_alive(
         let (sent, answer) = tokio::select! {
             biased;
             Some(answered) = in_flight.next() => answered,
-            () = clock.sleep_until(send_at.unwrap_or(deadline).min(deadline)) => continue,
+            () = clock.nap_until(send_at.unwrap_or(deadline).min(deadline), LONGEST_NAP) => continue,
         };
         match answer {
             Ok(Verdict::Renewed(valid_for)) => {

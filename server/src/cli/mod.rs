@@ -86,10 +86,21 @@ impl Command {
 
     fn runtime(&self) -> Builder {
         match self {
-            Self::Serve(_) | Self::Bench(_) => Builder::new_multi_thread(),
+            Self::Serve(_) | Self::Bench(_) => busy_runtime(),
             _ => Builder::new_current_thread(),
         }
     }
+}
+
+/// Works on half of the cores, unless `TOKIO_WORKER_THREADS` says otherwise. The rest are the
+/// neighbours', and work that stays on fewer threads travels in fuller batches.
+pub fn busy_runtime() -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        builder.worker_threads(cores.div_ceil(2));
+    }
+    builder
 }
 
 /// Runs the command that the process's arguments name.

@@ -10,6 +10,7 @@ mod keys;
 mod listing;
 mod path;
 mod read;
+mod recent;
 mod records;
 mod rules;
 mod service;
@@ -40,11 +41,12 @@ pub const MAX_DEPTH: usize = 32;
 /// Tells the time of day. It dates entities and starts their retention; no write depends on it.
 pub type WallClock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
-/// The entity tree in one store. Clones share their cache of path hints.
+/// The entity tree in one store. Clones share their caches.
 #[derive(Clone)]
 pub struct Metadata {
     store: SharedStore,
     hints: Arc<Mutex<read::Hints>>,
+    recent: Arc<recent::Recent>,
     wall_clock: WallClock,
 }
 
@@ -53,6 +55,7 @@ impl Metadata {
         Self {
             store,
             hints: Arc::default(),
+            recent: Arc::default(),
             wall_clock: Arc::new(SystemTime::now),
         }
     }

@@ -152,7 +152,9 @@ impl MetadataService for Service {
 
     async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
         let v1::GetRequest { path, id } = request.into_inner();
-        let entity = Some(self.find(path.into(), id).await?.into());
+        let entity = self.find(path.into(), id).await?;
+        self.0.recent.keep(&entity, entity.node_revision);
+        let entity = Some(entity.into());
         Ok(Response::new(v1::GetResponse { entity }))
     }
 

@@ -49,6 +49,9 @@ impl Metadata {
         receipt: Option<&Receipt>,
     ) -> Result<Option<Entity>, Error> {
         write.validate()?;
+        if let Some(altered) = self.alter_unread(write, receipt).await? {
+            return Ok(Some(altered));
+        }
         let paths = write.paths();
         let request_key = receipt.map(|receipt| keys::request(&receipt.request_id));
         // An import that names no id learns one before it can read that entity's lease.
@@ -98,11 +101,53 @@ impl Metadata {
             if let Some((receipt, key)) = receipt.zip(request_key.clone()) {
                 txn.record(key, &answer(receipt, &outcome));
             }
-            if self.commit(txn).await?.succeeded {
+            let result = self.commit(txn).await?;
+            if result.succeeded {
+                if let (Write::Alter(..), Ok(Some(altered))) = (write, &outcome) {
+                    self.recent.keep(altered, result.revision);
+                }
                 return outcome;
             }
         }
         Err(Error::contended())
+    }
+
+    /// Alters a recent entity without reading it: the compares stand in for the read. `None` means
+    /// that nothing was written, and only a read can tell why.
+    async fn alter_unread(
+        &self,
+        write: &Write,
+        receipt: Option<&Receipt>,
+    ) -> Result<Option<Entity>, Error> {
+        let Write::Alter(target, _) = write else {
+            return Ok(None);
+        };
+        let Some(entity) = self.recent.take(&target.id, &target.path) else {
+            return Ok(None);
+        };
+        let presumed = Facts {
+            lookups: &[Lookup::Found(entity)],
+            lease: target.token,
+            has_children: false,
+        };
+        let mut txn = self.begin();
+        let outcome = write.decide(&presumed, &mut txn);
+        let Ok(Some(altered)) = &outcome else {
+            return Ok(None);
+        };
+        if let Some(receipt) = receipt {
+            let key = keys::request(&receipt.request_id);
+            txn.record(key, &answer(receipt, &outcome));
+        }
+        match self.commit(txn).await {
+            Ok(result) if result.succeeded => {
+                self.recent.keep(altered, result.revision);
+                outcome
+            }
+            // A full store can still give a repeat its first answer.
+            Ok(_) | Err(Error::Store(StoreError::Full(_))) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Answers as the first copy of the request was answered.

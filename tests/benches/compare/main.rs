@@ -145,9 +145,16 @@ fn save(report: &Report, out: &Path) -> std::io::Result<()> {
     std::fs::write(out.join("chart.svg"), chart::draw(report))
 }
 
-#[tokio::main]
-async fn main() -> std::io::Result<ExitCode> {
-    let options = Options::parse();
+/// As in `leasegate bench`, and for every subject's clients alike.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::io::Result<ExitCode> {
+    let runtime = leasegate::cli::busy_runtime().enable_all().build()?;
+    runtime.block_on(run(Options::parse()))
+}
+
+async fn run(options: Options) -> std::io::Result<ExitCode> {
     let out = Path::new(env!("CARGO_MANIFEST_DIR"))
         .with_file_name("")
         .join(&options.out);

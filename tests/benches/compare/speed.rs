@@ -9,7 +9,7 @@ use leasegate_client::{Acquire, Client};
 use leasegate_tests::etcd::Etcd;
 
 use crate::peers::etcd::Use;
-use crate::peers::redis::{self, Redis};
+use crate::peers::redis::Redis;
 use crate::peers::zookeeper::{self, ZooKeeper};
 use crate::rig::{LEASEGATE, Rig, contenders, cyclers};
 
@@ -35,8 +35,7 @@ pub async fn cycles(rig: &Rig) {
             lock.rate(rig, CYCLES, deployment.etcd()).await;
         }
         if let Some((redis, zookeeper)) = &others {
-            rig.rate(CYCLES, redis::NAME, redis.workers(options.clients).await)
-                .await;
+            redis.rate(rig, CYCLES).await;
             let rate = zookeeper
                 .rate(options.clients, 10 * options.warm_up, options.duration)
                 .await;
@@ -130,9 +129,7 @@ pub async fn embedded(rig: &Rig) {
         rig.rate(CYCLES, LEASEGATE, cyclers(&[sidecar.client()], clients))
             .await;
         if rig.peers() {
-            let redis = Redis::start().await;
-            rig.rate(CYCLES, redis::NAME, redis.workers(clients).await)
-                .await;
+            Redis::start().await.rate(rig, CYCLES).await;
         }
     }
 }

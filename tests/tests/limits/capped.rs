@@ -37,6 +37,8 @@ impl Capped {
         // Each worker has a stack and a heap of its own, so their number must not follow the machine.
         let sidecar = Sidecar::builder()
             .env("TOKIO_WORKER_THREADS", "2")
+            // Or the allocator would have a gigabyte in hand before the cap is set.
+            .env("MIMALLOC_ARENA_RESERVE", "32MiB")
             .start()
             .await;
         let capped = Self { sidecar, http };

@@ -155,7 +155,7 @@ impl<C> Lane<C> {
     pub fn finish(&mut self, number: Number) {
         self.in_flight.remove(&number);
         match self.done() {
-            done if done == self.last => self.claims = Claims::default(),
+            done if done == self.last => self.claims.clear(),
             done => self.claims.tidy(done),
         }
     }

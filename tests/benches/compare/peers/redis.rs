@@ -1,8 +1,9 @@
 //! Redis's single-instance lock, SET NX PX and a scripted delete, with every write synced.
 //!
-//! All clients share one pipelined connection, as they share one stream to a sidecar. That is Redis's
-//! fastest way, and with replies of one line each it needs no client library.
+//! Its fastest way is one pipelined connection for all clients, as they share one stream to a sidecar;
+//! the usual way is a connection each. With replies of one line each, it needs no client library.
 
+use std::ops::Range;
 use std::process::Command;
 
 use async_trait::async_trait;
@@ -13,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 
-pub const NAME: &str = "Redis, fsync always";
+use crate::rig::Rig;
 
 const RELEASE: &str = "if redis.call('get',KEYS[1]) == ARGV[1] then return redis.call('del',KEYS[1]) else return 0 end";
 
@@ -57,7 +58,19 @@ impl Redis {
         }
     }
 
-    pub async fn workers(&self, count: usize) -> Vec<Locker> {
+    /// Records its cycles a second, in both ways.
+    pub async fn rate(&self, rig: &Rig, metric: &str) {
+        let (count, mut apart) = (rig.options.clients, Vec::new());
+        let pipelined = self.workers(0..count).await;
+        rig.rate(metric, "Redis, pipelined", pipelined).await;
+        for index in 0..count {
+            apart.extend(self.workers(index..index + 1).await);
+        }
+        rig.rate(metric, "Redis, a connection each", apart).await;
+    }
+
+    /// Workers that share a new connection.
+    async fn workers(&self, indexes: Range<usize>) -> Vec<Locker> {
         let stream = TcpStream::connect(self.port.address()).await.unwrap();
         stream.set_nodelay(true).unwrap();
         let (reader, mut writer) = stream.into_split();
@@ -92,7 +105,7 @@ impl Redis {
                 let _ = caller.send(line);
             }
         });
-        (0..count)
+        indexes
             .map(|index| Locker {
                 calls: calls.clone(),
                 script: script.clone(),
