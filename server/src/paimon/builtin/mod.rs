@@ -12,6 +12,7 @@
 //! its successor, until that file is right. All that deletes or overwrites files, or changes a
 //! table's schemas or branches, holds the table's [`lock`].
 
+mod aside;
 mod binding;
 mod branches;
 mod commit;

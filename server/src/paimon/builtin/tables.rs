@@ -4,6 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
+use super::aside::aside;
 use super::databases::check_name;
 use super::error::log_unfinished;
 use super::records::{BranchRecord, TableRecord};
@@ -104,7 +105,7 @@ impl Builtin {
                 "a table may have at most 20,000 columns",
             ));
         }
-        let schema = Schema::first(request.schema, self.now_millis())?;
+        let schema = aside(|| Schema::first(request.schema, self.now_millis())).await?;
         let file = schema_file(&schema)?;
         let mut record = TableRecord {
             dir: table_dir(database, &name.table, fastrand::u64(..)),
@@ -175,7 +176,8 @@ impl Builtin {
             let (branch, current) = lock.branch(name).await?;
             let has_snapshots = branch.head.is_some();
             let old = &current.schema;
-            let next = old.altered(&request.changes, has_snapshots, self.now_millis())?;
+            let next =
+                aside(|| old.altered(&request.changes, has_snapshots, self.now_millis())).await?;
             // Until the change is stored, the store holds the only sure copy of the old schema.
             lock.write_schema(&branch, &current).await?;
             if next.definition == old.definition {
