@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use async_trait::async_trait;
 use leasegate_proto::to_wire;
 use tokio::time::{Instant, sleep};
@@ -10,6 +12,8 @@ const TTL: Duration = Duration::from_secs(3);
 enum Fake {
     Frozen,
     DownUntil(Instant),
+    /// Takes half a TTL over each call, and counts them.
+    Slow(Arc<AtomicUsize>),
 }
 
 #[async_trait]
@@ -19,6 +23,10 @@ impl Transport for Fake {
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Error> {
+        if let Self::Slow(calls) = self {
+            calls.fetch_add(1, Ordering::Relaxed);
+            sleep(TTL / 2).await;
+        }
         match (self, call) {
             (Self::Frozen, _) => std::future::pending().await,
             (Self::DownUntil(back), _) if Instant::now() < *back => {
@@ -59,4 +67,14 @@ async fn an_unanswered_attempt_keeps_the_outcome_unknown_whatever_follows() {
         .check("r", 1)
         .await;
     assert!(matches!(checked, Err(Error::Unavailable(_))), "{checked:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_sidecar_that_is_the_only_one_is_not_sent_a_renewal_twice() {
+    let calls = Arc::<AtomicUsize>::default();
+    let client = Client::over(vec![Arc::new(Fake::Slow(calls.clone()))], Clock::tokio());
+    let grant = Grant::new(Lease::new("r", "h", 1, TTL), client.clock().now());
+    let _guard = client.guard(grant);
+    sleep(TTL * 4 / 5).await;
+    assert_eq!(calls.load(Ordering::Relaxed), 1);
 }

@@ -16,8 +16,6 @@ use crate::{Error, Moment};
 pub(crate) const MAX_IN_FLIGHT: usize = 3;
 /// Later attempts are left out of the trace, or a long hold would make an endless one.
 const TRACED_ATTEMPTS: u64 = 20;
-/// Long enough that a process with many guards wakes for little but their renewals.
-const LONGEST_NAP: Duration = Duration::from_secs(5);
 
 /// A server's answer to a renewal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +50,8 @@ pub(super) async fn keep_alive(
     lease_span: Span,
 ) {
     let clock = state.clock;
+    // Short enough to renew in time after a suspend, and long enough for many guards to be cheap.
+    let nap = (state.lease.ttl / 5).clamp(Duration::from_secs(1), Duration::from_secs(5));
     let mut next_at = Some(first_at);
     let mut in_flight = FuturesUnordered::new();
     let (mut attempt, mut total) = (0_u32, 0_u64);
@@ -73,7 +73,7 @@ pub(super) async fn keep_alive(
         let (sent, answer) = tokio::select! {
             biased;
             Some(answered) = in_flight.next() => answered,
-            () = clock.nap_until(send_at.unwrap_or(deadline).min(deadline), LONGEST_NAP) => continue,
+            () = clock.nap_until(send_at.unwrap_or(deadline).min(deadline), nap) => continue,
         };
         match answer {
             Ok(Verdict::Renewed(valid_for)) => {

@@ -1,5 +1,6 @@
 //! Two writes through two sidecars. The first has read and decided when the second overtakes it.
 
+use leasegate_client::Acquire;
 use leasegate_client::metadata::Refusal::*;
 
 use crate::pair::{Pair, on_both_stores, path, refusal};
@@ -8,6 +9,8 @@ on_both_stores!(
     of_two_creates_of_one_name_one_wins,
     siblings_and_their_parents_alter_never_conflict,
     an_overtaken_alter_conflicts,
+    an_alter_of_a_recent_entity_takes_one_round_trip,
+    an_alter_that_skips_its_read_is_refused_all_the_same,
     an_alter_of_what_has_gone_is_not_found,
     an_alter_spares_a_recreated_name,
     an_overtaken_drop_conflicts,
@@ -49,6 +52,41 @@ async fn siblings_and_their_parents_alter_never_conflict(pair: Pair) {
     assert_eq!(pair.writes().len(), 1, "it needed no second try");
     pair.assert_stored(&["s:s v2 new", "s:s/t:a v1 a", "s:s/t:b v1 b"])
         .await;
+}
+
+async fn an_alter_of_a_recent_entity_takes_one_round_trip(pair: Pair) {
+    pair.add("s:s/t:x").await;
+    let mut read = pair.a.get(&path("s:s/t:x")).await.unwrap();
+    for body in ["after a get", "after an alter"] {
+        pair.gate.take_seen();
+        read = pair.a.alter(&read, body).await.unwrap();
+        assert_eq!(pair.gate.take_seen().len(), 1, "{body}");
+    }
+    assert_eq!(pair.b.get(&read.path).await, Ok(read));
+}
+
+async fn an_alter_that_skips_its_read_is_refused_all_the_same(pair: Pair) {
+    let parent = pair.add("s:s").await;
+    let at = pair.add("s:s/t:x").await.path;
+    let look = async || pair.a.get(&at).await.unwrap();
+
+    let read = look().await;
+    pair.b.alter(&read, "b").await.unwrap();
+    assert_eq!(refusal(pair.a.alter(&read, "a").await), Conflict);
+
+    let read = look().await;
+    let lease = Acquire::new(&read.lease_resource);
+    let guard = pair.leases.acquire(lease).await.unwrap();
+    assert_eq!(refusal(pair.a.alter(&read, "a").await), LeaseHeld);
+
+    let (read, stale) = (look().await, pair.a.with_token(guard.token()));
+    guard.release().await.unwrap();
+    assert_eq!(refusal(stale.alter(&read, "a").await), LeaseLost);
+
+    let read = look().await;
+    pair.b.rename(&parent, &path("s:moved")).await.unwrap();
+    assert_eq!(refusal(pair.a.alter(&read, "a").await), NotFound);
+    assert_eq!(pair.b.get(&path("s:moved/t:x")).await.unwrap().body, "b");
 }
 
 async fn an_overtaken_alter_conflicts(pair: Pair) {

@@ -19,6 +19,8 @@ impl Worker for Cycle {
             .acquire(self.acquire.clone())
             .await
             .map_err(|error| error.to_string())?;
+        // Releasing a lease that has run out is no error, but it is no cycle either.
+        guard.check().map_err(|error| error.to_string())?;
         guard.release().await.map_err(|error| error.to_string())
     }
 }

@@ -71,7 +71,7 @@ impl Attempt<'_> {
         let now = clock.now();
         let recent = (self.asked).filter(|&asked| now < asked + lease.record.ttl() / RECENT);
         let sent = recent.unwrap_or(now);
-        // Each shows that the lease has been held ever since the head was read.
+        // A recent grant cannot have expired since the head was read. Any other must be confirmed.
         let held = if recent.is_some() {
             true
         } else if extends {
