@@ -32,6 +32,23 @@ pub enum Acquired {
     Busy(Option<Held>),
 }
 
+/// The one call, of those that would wait for a resource that looks free, which tries a direct grant.
+/// Such tries go to the store one at a time, so the rest of a crowd queues at once, in a few batches.
+pub(super) struct Scout<'a>(&'a Leases, &'a str);
+
+impl<'a> Scout<'a> {
+    fn first(leases: &'a Leases, resource: &'a str) -> Option<Self> {
+        let is_first = leases.0.state().scouted.insert(resource.into());
+        is_first.then(|| Self(leases, resource))
+    }
+}
+
+impl Drop for Scout<'_> {
+    fn drop(&mut self) {
+        self.0.0.state().scouted.remove(self.1);
+    }
+}
+
 impl Leases {
     /// Dropping the future never releases a lease. A place is left at once if the request has no
     /// id, and otherwise kept for a repeat until it lapses.
@@ -54,7 +71,8 @@ impl Leases {
         let queues = wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace;
 
         let contended = self.clear_overdue(&resource).await;
-        if !(queues && contended) {
+        let scout = (queues && !contended).then(|| Scout::first(self, &resource));
+        if !queues || matches!(scout, Some(Some(_))) {
             let tried = self.try_acquire(&keys, &record).await?;
             match tried {
                 Acquired::Granted(_) => return Ok(tried),

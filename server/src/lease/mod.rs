@@ -20,6 +20,7 @@ mod survey;
 mod tests;
 mod timeline;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -62,6 +63,8 @@ struct State {
     mirror: Mirror,
     callers: Callers,
     stalls: stalls::Stalls,
+    /// The resources that have an [`acquire::Scout`].
+    scouted: HashSet<String>,
 }
 
 impl Inner {

@@ -95,6 +95,24 @@ async fn waiters_are_served_in_arrival_order_across_sidecars() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_crowd_at_a_free_resource_queues_in_a_few_batches() {
+    let (store, (batch, batches)) = (in_memory(), std::sync::mpsc::channel());
+    store.observe(Box::new(move |_| _ = batch.send(())));
+    let leases = Leases::start_with(store, Clock::tokio(), Duration::ZERO);
+    let call = |index| leases.acquire(request(&format!("w{index}"), LONG), OnTimeout::Leave);
+    let mut crowd: futures::stream::FuturesUnordered<_> = (0..90).map(call).collect();
+    assert_eq!(granted(crowd.next().await.unwrap()).record.holder, "w0");
+    tokio::select! {
+        second = crowd.next() => panic!("a second answer: {second:?}"),
+        () = settle() => {}
+    }
+    assert!(batches.try_iter().count() < 10);
+    assert_eq!(waiters(&leases).await.len(), 89);
+    drop(crowd);
+    assert!(leases.0.state().scouted.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_holders_lease_passes_one_ttl_after_its_last_renewal() {
     let [a, b] = sidecars();
     let dead = take(&a, "dead").await;

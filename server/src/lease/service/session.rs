@@ -19,8 +19,10 @@ use super::Screen;
 use crate::error::Failure;
 use crate::lease::Leases;
 
-/// Unanswered calls on one stream. Renewals may go beyond it: the store's queue bounds them.
+/// Unanswered calls on one stream. Renewals may go beyond it.
 const MAX_CALLS: usize = 1 << 17;
+/// With this many under way, further calls are left in the stream, where they take far less memory.
+const MAX_RENEWALS: usize = 1 << 15;
 /// A page is large, so few are built at once.
 const MAX_LISTS: usize = 8;
 /// With this much unread by the caller, no further call is taken from it.
@@ -58,6 +60,7 @@ pub(super) fn start(
         unread: unread.clone(),
         acquires: HashMap::new(),
         lists: 0,
+        renewals: 0,
     };
     tokio::spawn(session.run(leases, screen, requests));
     let taken = move |item: &Item| {
@@ -77,12 +80,14 @@ struct Session {
     unread: Arc<Unread>,
     acquires: HashMap<u64, AbortHandle>,
     lists: usize,
+    renewals: usize,
 }
 
 #[derive(Clone, Copy)]
 enum Kind {
     Acquire,
     List,
+    Renew,
     Other,
 }
 
@@ -103,7 +108,9 @@ impl Session {
             tokio::time::sleep(LINGER).await;
         });
         while (open && !lingered) || !calls.is_empty() {
-            let reads = open && self.unread.bytes.load(Ordering::Relaxed) < MAX_UNREAD_BYTES;
+            let reads = open
+                && self.renewals < MAX_RENEWALS
+                && self.unread.bytes.load(Ordering::Relaxed) < MAX_UNREAD_BYTES;
             // Tokio's budget would make every ready call return early, only to be polled again.
             tokio::select! {
                 biased;
@@ -149,7 +156,10 @@ impl Session {
                 return None;
             }
             Some(_) if leases.0.draining.is_cancelled() => Failure::stopping(),
-            Some(call @ Call::Renew(_)) => return Some((call, Kind::Other, None)),
+            Some(call @ Call::Renew(_)) => {
+                self.renewals += 1;
+                return Some((call, Kind::Renew, None));
+            }
             Some(_) if running >= MAX_CALLS => {
                 Failure::overloaded(format!("this session has {MAX_CALLS} unanswered calls"))
             }
@@ -178,6 +188,7 @@ impl Session {
         match kind {
             Kind::Acquire => _ = self.acquires.remove(&id),
             Kind::List => self.lists -= 1,
+            Kind::Renew => self.renewals -= 1,
             Kind::Other => {}
         }
         if let Some(reply) = reply {
