@@ -45,6 +45,19 @@ async fn a_sidecar_with_another_warehouse_does_not_start() {
 }
 
 #[tokio::test]
+async fn a_sidecar_that_starts_while_etcd_is_down_waits_for_it() {
+    let rig = Rig::on_etcd().await;
+    let (table, etcd) = (rig.table(1).await, rig.deployment.etcd());
+    etcd.kill_all();
+    let sidecar = beside(&rig, &rig.dir.path().join("warehouse")).spawn();
+    let process = sidecar.process();
+    process.wait_for_line("waits for its store").await;
+    etcd.restart_all().await;
+    sidecar.serving().await;
+    append(&table.through(Api(sidecar.http())), "late", 1).await;
+}
+
+#[tokio::test]
 async fn the_default_warehouse_is_in_the_data_directory() {
     let sidecar = Sidecar::embedded().await;
     let api = Api(sidecar.http());
