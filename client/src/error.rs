@@ -10,7 +10,8 @@ use crate::{Ended, Lease};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Someone else has the resource, or is ahead in its queue.
+    /// Someone else has the resource, or is ahead in its queue. If an earlier attempt went
+    /// unanswered, it may still leave a lease that nobody owns, for one TTL.
     #[error("{resource:?} is busy: {}", rival(.current.as_deref()))]
     #[non_exhaustive]
     Busy {

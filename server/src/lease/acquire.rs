@@ -71,8 +71,10 @@ impl Leases {
         let queues = wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace;
 
         let contended = self.clear_overdue(&resource).await;
-        let scout = (queues && !contended).then(|| Scout::first(self, &resource));
-        if !queues || matches!(scout, Some(Some(_))) {
+        let scout = (queues && !contended)
+            .then(|| Scout::first(self, &resource))
+            .flatten();
+        if !queues || scout.is_some() {
             let tried = self.try_acquire(&keys, &record).await?;
             match tried {
                 Acquired::Granted(_) => return Ok(tried),
@@ -82,7 +84,8 @@ impl Leases {
                     let id = record.waiter_id();
                     let found = self.0.store.txn(rules::find_place(&keys, id)).await?;
                     let Some((place, written)) = rules::place(&found, id) else {
-                        return Ok(tried);
+                        // That copy's claim may have landed between the two looks.
+                        return self.try_acquire(&keys, &record).await;
                     };
                     let mut call = Queued::new(self, &resource, &keys, record, repeatable)?;
                     call.resume(place, written);

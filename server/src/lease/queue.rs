@@ -42,14 +42,20 @@ pub(super) struct Queued<'a> {
     since: Revision,
     /// When the place was last confirmed.
     beaten: Moment,
-    /// Whether a write that would grant this request went unanswered.
-    in_doubt: bool,
+    /// The place of a claim or hand-off that went unanswered. At most one of those can land for a
+    /// place, so the call may go on asking for this one, but for no other.
+    unconfirmed: Option<Place>,
+    /// Whether the call has seen its request hold the lease.
+    was_granted: bool,
     leaves_on_drop: bool,
     observed: Wait,
 }
 
 enum Next {
     Offered(Offer),
+    /// The place of an unconfirmed grant is gone, and the lease is not the request's. The grant may
+    /// have landed and ended, so neither "busy" nor a second grant would be a true answer.
+    Untraceable,
     /// With the revision of the mirror that chose it.
     Step(Step, Revision),
 }
@@ -103,7 +109,8 @@ impl<'a> Queued<'a> {
             place: None,
             since: 0,
             beaten: leases.0.clock.now(),
-            in_doubt: false,
+            unconfirmed: None,
+            was_granted: false,
             leaves_on_drop: !repeatable,
             observed: Wait::begin(),
         })
@@ -143,7 +150,8 @@ impl<'a> Queued<'a> {
         };
         self.observed.end(&self.request, &outcome, on_timeout);
         self.leaves_on_drop &= outcome.is_err();
-        outcome.map_err(|failure| match self.in_doubt {
+        let in_doubt = self.was_granted || self.unconfirmed.is_some();
+        outcome.map_err(|failure| match in_doubt {
             true => Failure::unknown(failure.message),
             false => failure,
         })
@@ -159,6 +167,7 @@ impl<'a> Queued<'a> {
             let stays = !stopping && now < deadline;
             let outcome = match self.next(stays) {
                 Next::Offered(offer) => Ok(self.accept(offer).await),
+                Next::Untraceable => return Err(unconfirmed()),
                 Next::Step(..) if stopping => return Err(Failure::stopping()),
                 Next::Step(..) if now >= last_chance => return Ok(None),
                 Next::Step(Step::Wait, _) if !stays => return Ok(None),
@@ -188,16 +197,23 @@ impl<'a> Queued<'a> {
         let State {
             mirror, callers, ..
         } = &mut *self.leases.0.state();
-        let step = mirror.step(self.resource, &self.request, self.call.0, self.since);
-        if step != Step::Behind {
-            // Another copy of the request may have queued again, and holds the place for both.
-            self.place = mirror.place_of(self.resource, self.call.0).or(self.place);
-        }
-        if let Some(caller) = callers.get(self.resource, self.call) {
+        let mut caller = callers.get(self.resource, self.call);
+        if let Some(caller) = &mut caller {
             caller.idle = None;
             if let Some(offer) = caller.offer.take() {
                 return Next::Offered(offer);
             }
+        }
+        let step = mirror.step(self.resource, &self.request, self.call.0, self.since);
+        if matches!(step, Step::Wait | Step::Claim(_) | Step::Rejoin) {
+            let place = mirror.place_of(self.resource, self.call.0);
+            if self.unconfirmed.is_some() && self.unconfirmed != place {
+                return Next::Untraceable;
+            }
+            // Another copy of the request may have queued again, and holds the place for both.
+            self.place = place.or(self.place);
+        }
+        if let Some(caller) = caller {
             caller.idle = self
                 .place
                 .filter(|_| stays && matches!(step, Step::Wait | Step::Behind));
@@ -208,13 +224,15 @@ impl<'a> Queued<'a> {
     async fn take_offer(&mut self) -> Option<Held> {
         match self.next(false) {
             Next::Offered(offer) => self.accept(offer).await,
-            Next::Step(..) => None,
+            Next::Untraceable | Next::Step(..) => None,
         }
     }
 
     async fn accept(&mut self, offer: Offer) -> Option<Held> {
         let answer = self.beating(offer).await;
-        self.in_doubt |= answer.is_err();
+        if answer.is_err() {
+            self.unconfirmed = self.place;
+        }
         answer.ok().flatten()
     }
 
@@ -226,7 +244,9 @@ impl<'a> Queued<'a> {
             .store
             .txn(rules::claim(self.keys, place, &lease));
         let claimed = self.beating(claim).await.map_err(Failure::from);
-        self.in_doubt |= claimed.as_ref().is_err_and(Failure::is_unknown);
+        if claimed.as_ref().is_err_and(Failure::is_unknown) {
+            self.unconfirmed = Some(place);
+        }
         let claimed = claimed?;
         if !claimed.succeeded {
             // The store differs from that mirror, so a change is on its way.
@@ -242,7 +262,7 @@ impl<'a> Queued<'a> {
     }
 
     async fn adopt(&mut self, own: Held, seen: Revision) -> Result<Option<Held>, Failure> {
-        self.in_doubt = true;
+        self.was_granted = true;
         let adopted = self.leases.adopt(self.keys, own).await?;
         self.since = seen + 1;
         Ok(adopted)
@@ -294,22 +314,32 @@ impl<'a> Queued<'a> {
     /// The last word is the store's: the request may have been granted unnoticed.
     async fn give_up(&mut self, on_timeout: OnTimeout) -> Result<Acquired, Failure> {
         match (on_timeout, self.place) {
-            (OnTimeout::Leave, Some(place)) => _ = self.txn(rules::leave(self.keys, place)).await?,
+            (OnTimeout::Leave, Some(place)) => {
+                let left = self.txn(rules::leave(self.keys, place)).await?;
+                // If the place was still there, no grant has landed for it, and now none can.
+                self.unconfirmed.take_if(|_| left.succeeded);
+            }
             (OnTimeout::KeepPlace, _) if self.now() > self.beaten + BEAT_TICK / 2 => {
                 self.beat().await?
             }
             _ => {}
         }
-        let request = Record::clone(&self.request).stamped(SystemTime::now());
-        let tried = self.leases.try_acquire(self.keys, &request).await?;
-        if self.in_doubt && on_timeout == OnTimeout::KeepPlace && matches!(tried, Acquired::Busy(_))
-        {
-            return Err(Failure::unknown(
-                "a claim of the lease was not confirmed, and may yet land",
-            ));
+        if self.unconfirmed.is_none() {
+            let request = Record::clone(&self.request).stamped(SystemTime::now());
+            return self.leases.try_acquire(self.keys, &request).await;
         }
-        Ok(tried)
+        let held = rules::held(&self.txn(rules::check(self.keys)).await?);
+        let own = held.filter(|held| held.record.same_request(&self.request));
+        let adopted = self.leases.adopt(self.keys, own.ok_or_else(unconfirmed)?);
+        adopted
+            .await?
+            .map(Acquired::Granted)
+            .ok_or_else(unconfirmed)
     }
+}
+
+fn unconfirmed() -> Failure {
+    Failure::unknown("a grant to this request was not confirmed; it may have landed, or may yet")
 }
 
 impl Drop for Queued<'_> {

@@ -4,6 +4,8 @@ mod backend;
 mod batch;
 #[cfg(feature = "etcd")]
 mod etcd;
+#[cfg(test)]
+pub(crate) mod hooked;
 mod local;
 mod types;
 

@@ -102,9 +102,13 @@ impl Leases {
     /// one again and again, and so keep a place that it can never claim.
     async fn acquire_locally(&self, request: v1::AcquireRequest) -> Result<Reply, Failure> {
         match self.dispatch(Call::Acquire(request.clone())).await {
-            Err(_) if self.0.draining.is_cancelled() => {
-                (self.withdraw(&request.resource, &request.holder, &request.request_id)).await?;
-                Ok(Reply::Acquire(v1::AcquireResponse::default()))
+            Err(failure) if self.0.draining.is_cancelled() => {
+                match (self.withdraw(&request.resource, &request.holder, &request.request_id)).await
+                {
+                    Ok(_) => Ok(Reply::Acquire(v1::AcquireResponse::default())),
+                    Err(_) if failure.is_unknown() => Err(failure),
+                    Err(unwithdrawn) => Err(unwithdrawn),
+                }
             }
             reply => reply,
         }

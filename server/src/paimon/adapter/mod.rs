@@ -69,7 +69,9 @@ impl Adapter {
         length: Duration,
         wait: Duration,
     ) -> Result<Option<Held>, Failure> {
-        let request = v1::AcquireRequest {
+        let clock = self.leases.clock();
+        let deadline = clock.now() + wait;
+        let request = |wait| v1::AcquireRequest {
             resource: table.resource.clone(),
             holder: user.into(),
             request_id: user.into(),
@@ -78,7 +80,16 @@ impl Adapter {
             label: rules::label(&table.name),
         };
         let span = observe::acquiring(table, user);
-        let acquire = self.leases.acquire(request, OnTimeout::KeepPlace);
+        let ask = |wait| self.leases.acquire(request(wait), OnTimeout::KeepPlace);
+        let acquire = async {
+            match (ask(wait).await, deadline.since(clock.now())) {
+                // A repeat settles it, and some Paimon clients would not send one.
+                (Err(failure), left) if failure.is_unknown() && !left.is_zero() => {
+                    ask(left).await.map_err(|_| failure)
+                }
+                (answer, _) => answer,
+            }
+        };
         let acquired = acquire.instrument(span.clone()).await;
         observe::acquired(&span, &acquired);
         Ok(match acquired? {

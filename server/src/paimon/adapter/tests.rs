@@ -1,6 +1,7 @@
 //! The rules that depend on time or on one interleaving, on a paused clock.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use leasegate_client::Clock;
@@ -9,7 +10,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
+use crate::lease::LeaseKeys;
 use crate::paimon::{Commit, History, Outcome, Snapshot};
+use crate::store::hooked::hooked;
+use crate::store::{Op, SharedStore, StoreError, Txn, in_memory};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -110,7 +114,11 @@ impl Rig {
     }
 
     fn before(kind: Kind, settings: Settings) -> Self {
-        let leases = Leases::start_with(crate::store::in_memory(), Clock::tokio(), Duration::ZERO);
+        Self::on(in_memory(), kind, settings)
+    }
+
+    fn on(store: SharedStore, kind: Kind, settings: Settings) -> Self {
+        let leases = Leases::start_with(store, Clock::tokio(), Duration::ZERO);
         let catalog = Arc::new(Plain {
             kind,
             ..Plain::default()
@@ -410,5 +418,24 @@ async fn a_draining_sidecar_finishes_a_sent_commit_and_turns_a_queued_one_away()
     let (queued, ()) = tokio::join!(rig.0.commit(&caller, &name, &commit), drain);
     assert_eq!(queued.unwrap_err().status, 503);
     assert!(sent.await.unwrap());
+    assert_eq!(rig.holder().await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_asks_again_for_a_turn_that_the_store_did_not_confirm() {
+    let lost = AtomicBool::new(false);
+    let store = hooked(&in_memory(), move |store, txn: Txn| {
+        let lease = LeaseKeys::new("r").lease();
+        let grants = |op: &Op| matches!(op, Op::Put(key, _) if *key == lease);
+        let loses = txn.then.iter().any(grants) && !lost.swap(true, Ordering::Relaxed);
+        async move {
+            match store.txn(txn).await {
+                _ if loses => Err(StoreError::Unknown("the link broke".into())),
+                answer => answer,
+            }
+        }
+    });
+    let rig = Rig::on(store, Kind::Usual, Settings::default());
+    assert!(rig.commit("a", 1).await);
     assert_eq!(rig.holder().await, None);
 }

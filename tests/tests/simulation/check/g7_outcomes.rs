@@ -1,5 +1,7 @@
 //! G7: "done" means applied once, "refused" means never applied, and only "unknown" leaves it open.
 
+use std::collections::HashMap;
+
 use leasegate_client::transport::{Call, Reply};
 
 use super::{Evidence, Report};
@@ -107,19 +109,30 @@ fn what_callers_were_told(evidence: &Evidence, report: &mut Report) {
     report.count("callers told unknown", count(Outcome::Unknown));
 }
 
-/// A grant needs a copy of its request that was not answered "nothing was changed".
+fn may_have_been_granted(acquire: &Exchange) -> bool {
+    match &acquire.answer {
+        Some((_, Answer::Lease(Reply::Acquire(reply)))) => reply.granted,
+        _ => said(acquire) == Outcome::Unknown,
+    }
+}
+
+/// Each grant needs a copy of its request, of its own, that was answered neither "busy" nor
+/// "nothing was changed".
 fn grants(evidence: &Evidence, report: &mut Report) {
-    let mut adopted = 0;
+    let (mut adopted, mut unnoticed, mut grants) = (0, 0, HashMap::new());
     for lease in evidence.truth.leases() {
+        let request_id = &lease.record.request_id;
         let copies = evidence.history.exchanges.iter().filter(|it| {
-            matches!(&it.request, Request::Lease(Call::Acquire(asked)) if asked.request_id == lease.record.request_id)
+            matches!(&it.request, Request::Lease(Call::Acquire(asked)) if asked.request_id == *request_id)
         });
         let copies: Vec<_> = copies.collect();
         // A copy that failed after it had queued leaves a place, which only a live copy can claim.
-        let accounted = copies.is_empty() || copies.iter().any(|it| said(it) != Outcome::Refused);
-        report.require(accounted, lease.from, || {
+        let takers = copies.iter().filter(|it| may_have_been_granted(it)).count();
+        let nth = grants.entry(request_id).or_insert(0);
+        *nth += 1;
+        report.require(copies.is_empty() || *nth <= takers, lease.from, || {
             format!(
-                "token {} was granted to a request that was told it had failed",
+                "token {} is grant {nth} to a request of which only {takers} copies may have had one",
                 lease.revision
             )
         });
@@ -127,6 +140,12 @@ fn grants(evidence: &Evidence, report: &mut Report) {
             .iter()
             .filter(|it| lease.from < it.arrived && it.arrived < lease.until)
             .count();
+        let outlasts = |it: &&&Exchange| {
+            it.arrived < lease.from && it.answer.as_ref().is_some_and(|(at, _)| lease.until < *at)
+        };
+        let outlasting = copies.iter().filter(outlasts);
+        unnoticed += outlasting.filter(|it| said(it) == Outcome::Unknown).count();
     }
     report.count("repeats of an acquire that had been granted", adopted);
+    report.count("grants that ended before their call knew", unnoticed);
 }

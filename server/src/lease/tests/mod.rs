@@ -1,5 +1,7 @@
 //! Races between two sidecars on one store, under a paused clock.
 
+mod unconfirmed;
+
 use futures::StreamExt;
 use leasegate_client::{Acquire, Error};
 use leasegate_proto::to_wire;
@@ -8,9 +10,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::store::{
-    Changes, KeyRange, Page, Priority, Store, StoreError, Txn, TxnResult, in_memory,
-};
+use crate::store::hooked::hooked;
+use crate::store::{Priority, StoreError, Txn, in_memory};
 
 const TTL: Duration = Duration::from_secs(10);
 const LONG: Duration = Duration::from_secs(600);
@@ -98,7 +99,7 @@ async fn waiters_are_served_in_arrival_order_across_sidecars() {
 async fn a_crowd_at_a_free_resource_queues_in_a_few_batches() {
     let (store, (batch, batches)) = (in_memory(), std::sync::mpsc::channel());
     store.observe(Box::new(move |_| _ = batch.send(())));
-    let leases = Leases::start_with(store, Clock::tokio(), Duration::ZERO);
+    let leases = start(store);
     let call = |index| leases.acquire(request(&format!("w{index}"), LONG), OnTimeout::Leave);
     let mut crowd: futures::stream::FuturesUnordered<_> = (0..90).map(call).collect();
     assert_eq!(granted(crowd.next().await.unwrap()).record.holder, "w0");
@@ -270,58 +271,39 @@ async fn draining_sends_waiters_away_and_keeps_leases_and_places() {
 }
 
 /// Holds back the transactions of one priority until a moment; or all of them, as an election does.
-struct Slow {
-    store: SharedStore,
-    delay: Mutex<(Option<Priority>, Instant)>,
+type Delay = Arc<Mutex<(Option<Priority>, Instant)>>;
+
+fn start(store: SharedStore) -> Leases {
+    Leases::start_with(store, Clock::tokio(), Duration::ZERO)
 }
 
-#[async_trait::async_trait]
-impl Store for Slow {
-    async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError> {
-        let (priority, until) = *self.delay.lock().unwrap();
-        if priority.is_none_or(|slow| slow == txn.priority) && Instant::now() < until {
-            tokio::time::sleep_until(until).await;
-            if priority.is_none() && txn.priority == Priority::Renewal && !txn.is_read_only() {
-                return Err(StoreError::Unknown("it went to the old leader".into()));
+/// Two sidecars, of which the first suffers the delay.
+fn slow_and_quick() -> (Delay, [Leases; 2]) {
+    let (store, delay) = (in_memory(), Arc::new(Mutex::new((None, Instant::now()))));
+    let shared: Delay = delay.clone();
+    let slow = hooked(&store, move |store, txn: Txn| {
+        let (priority, until) = *shared.lock().unwrap();
+        async move {
+            if priority.is_none_or(|slow| slow == txn.priority) && Instant::now() < until {
+                tokio::time::sleep_until(until).await;
+                if priority.is_none() && txn.priority == Priority::Renewal && !txn.is_read_only() {
+                    return Err(StoreError::Unknown("it went to the old leader".into()));
+                }
             }
+            store.txn(txn).await
         }
-        self.store.txn(txn).await
-    }
-
-    async fn range(
-        &self,
-        range: KeyRange,
-        limit: usize,
-        at: Option<i64>,
-    ) -> Result<Page, StoreError> {
-        self.store.range(range, limit, at).await
-    }
-
-    fn watch(&self, range: KeyRange, from: i64) -> Changes {
-        self.store.watch(range, from)
-    }
-}
-
-/// Two sidecars, of which the first is on the slow store.
-fn slow_and_quick() -> (Arc<Slow>, [Leases; 2]) {
-    let store = in_memory();
-    let delay = Mutex::new((None, Instant::now()));
-    let slow = Arc::new(Slow {
-        store: store.clone(),
-        delay,
     });
-    let start = |store| Leases::start_with(store, Clock::tokio(), Duration::ZERO);
-    (slow.clone(), [start(slow), start(store)])
+    (delay, [start(slow), start(store)])
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_stall_of_the_store_costs_no_waiter_its_place() {
-    let (slow, [a, b]) = slow_and_quick();
+    let (delay, [a, b]) = slow_and_quick();
     drop(b);
     take(&a, "first").await;
     let call = queue(&a, request("second", LONG)).await;
     let mut events = a.watch("").await.unwrap().skip(2);
-    *slow.delay.lock().unwrap() = (None, Instant::now() + Duration::from_secs(3));
+    *delay.lock().unwrap() = (None, Instant::now() + Duration::from_secs(3));
     assert_eq!(
         events.next().await.unwrap().unwrap().change(),
         Change::Ended
@@ -331,11 +313,11 @@ async fn a_stall_of_the_store_costs_no_waiter_its_place() {
 
 #[tokio::test(start_paused = true)]
 async fn the_first_waiter_keeps_its_place_while_its_claim_waits_behind_other_work() {
-    let (slow, [a, b]) = slow_and_quick();
+    let (delay, [a, b]) = slow_and_quick();
     let first = take(&b, "first").await;
     let second = queue(&a, request("second", LONG)).await;
     let third = queue(&b, request("third", LONG)).await;
-    *slow.delay.lock().unwrap() = (
+    *delay.lock().unwrap() = (
         Some(Priority::Normal),
         Instant::now() + Duration::from_secs(4),
     );
