@@ -10,6 +10,7 @@ use leasegate_client::transport::{Call, Reply};
 use leasegate_proto::v1::{
     AcquireResponse, Change, ListRequest, ListResponse, RevokeRequest, WatchResponse,
 };
+use tonic::Code;
 
 use super::Caller;
 use super::owners::{ENTITY, FRESH};
@@ -38,14 +39,19 @@ fn need(call: &Call) -> Need<'_> {
     }
 }
 
+fn may_wait(call: &Call) -> bool {
+    matches!(call, Call::Acquire(call) if call.wait.is_some_and(|wait| wait != Default::default()))
+}
+
 #[async_trait]
 impl Screen for Caller {
     fn passes(&self, call: &Call) -> bool {
-        let waits = matches!(call, Call::Acquire(call) if call.wait.is_some_and(|wait| wait != Default::default()));
         match need(call) {
             Need::Over(Right::Revoke, _) => false,
             _ if self.token.is_none() => true,
-            Need::Over(right, resource) => !waits && self.may(right, Space::Lease, &[resource]),
+            Need::Over(right, resource) => {
+                !may_wait(call) && self.may(right, Space::Lease, &[resource])
+            }
             Need::Listing(list) => self.has(|grants| grants.read_all_under(&list.prefix)),
             Need::Nothing => true,
         }
@@ -121,7 +127,7 @@ impl Caller {
             Need::Listing(request) => return Ok(Reply::List(self.list(leases, request).await?)),
             Need::Nothing => {}
         }
-        let may_wait = matches!(call, Call::Acquire(_));
+        let may_wait = may_wait(&call);
         let answer = leases.dispatch_from(call, Some(traceparent));
         let reply = tokio::select! {
             biased;
@@ -130,14 +136,21 @@ impl Caller {
             why = self.dismissed(), if may_wait => return Err(Failure::unknown(why.message)),
         };
         // The entity may have been moved out of the caller's scope during the wait.
-        if let Reply::Acquire(AcquireResponse {
-            lease: Some(lease), ..
-        }) = &reply
+        if may_wait
+            && let Reply::Acquire(AcquireResponse {
+                lease: Some(lease), ..
+            }) = &reply
             && let Err(refusal) = self.require_use(Right::Lease, &lease.resource, FRESH).await
         {
-            let released = leases.release(&lease.resource, lease.token, None).await;
-            released.map_err(|failure| Failure::unknown(failure.message))?;
-            return Err(refusal);
+            // A lease with a beat has been adopted, so another copy of the request may be using it.
+            let give_back = leases.release(&lease.resource, lease.token, Some(0));
+            if refusal.code == Code::PermissionDenied && give_back.await == Ok(true) {
+                return Err(refusal);
+            }
+            return Err(Failure::unknown(format!(
+                "granted, but {}",
+                refusal.message
+            )));
         }
         Ok(reply)
     }

@@ -96,12 +96,7 @@ async fn a_waiter_is_not_granted_an_entity_that_has_left_its_scope() {
     let resource = &entity.lease_resource;
     let guard = admin.acquire(lasting(resource)).await.unwrap();
     let (waited, ()) = tokio::join!(team.grant(lasting(resource).wait(PATIENCE)), async {
-        let queued = async || {
-            admin.list(resource, 1, None).await.unwrap().resources[0]
-                .waiters
-                .pop()
-        };
-        eventually("the waiter", queued).await;
+        guarded.someone_queues(resource).await;
         let fenced = admin.metadata().with_token(guard.token());
         fenced.rename(&entity, &path("t:theirs")).await.unwrap();
         let look = async || is_denied(&team.check(resource, 0).await).then_some(());
@@ -110,6 +105,29 @@ async fn a_waiter_is_not_granted_an_entity_that_has_left_its_scope() {
     });
     denied(waited, "lease");
     assert!(!admin.check(resource, 0).await.unwrap().held);
+}
+
+#[tokio::test]
+async fn a_waiter_that_is_turned_away_does_not_end_the_lease_of_its_other_copy() {
+    let guarded = Guarded::start(&[("team", "write meta:t:mine")]).await;
+    let (admin, team) = (guarded.client("admin"), guarded.client("team"));
+    let entity = admin.metadata().create(&path("t:mine"), "").await.unwrap();
+    let resource = &entity.lease_resource;
+    let guard = admin.acquire(lasting(resource)).await.unwrap();
+    let copy = || lasting(resource).request_id("shared").wait(PATIENCE);
+    let move_it_away = async {
+        let fenced = admin.metadata().with_token(guard.token());
+        fenced.rename(&entity, &path("t:theirs")).await.unwrap();
+        let look = async || is_denied(&team.check(resource, 0).await).then_some(());
+        eventually("the rights to follow the rename", look).await;
+        guard.release().await.unwrap();
+    };
+    let (turned_away, grant) = tokio::join!(team.grant(copy()), async {
+        guarded.someone_queues(resource).await;
+        tokio::join!(admin.grant(copy()), move_it_away).0.unwrap()
+    });
+    denied(turned_away, "lease");
+    assert!(admin.check(resource, grant.lease.token).await.unwrap().held);
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use leasegate_client::{Acquire, Change};
 use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_proto::v1::{AcquireRequest, SessionRequest};
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::PATIENCE;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 use tokio::time::timeout;
@@ -50,12 +50,7 @@ async fn a_removed_token_stops_working_on_streams_that_are_open() {
         ..Default::default()
     });
     let waiting = tokio::spawn(async move { service.acquire(waiting).await });
-    let queued = async || {
-        admin.list("busy", 1, None).await.unwrap().resources[0]
-            .waiters
-            .pop()
-    };
-    eventually("the waiter", queued).await;
+    guarded.someone_queues("busy").await;
 
     guarded.rewrite(&token_file(&[]), RELOADED).await;
     let ends = async {
@@ -133,13 +128,7 @@ async fn a_queued_commit_is_not_published_once_its_token_is_removed() {
 
     let commit = json!({"tableId": id, "snapshot": {"id": 1, "commitUser": "late"}});
     let (answer, ()) = tokio::join!(post("team", "commit", commit), async {
-        let admin = guarded.client("admin");
-        let queued = async || {
-            admin.list("entity/", 1, None).await.unwrap().resources[0]
-                .waiters
-                .pop()
-        };
-        eventually("the commit to queue", queued).await;
+        guarded.someone_queues("entity/").await;
         guarded.rewrite(&token_file(&[]), RELOADED).await;
         post("admin", "commit-lock/release", lock).await.ok();
     });

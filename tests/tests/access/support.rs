@@ -76,6 +76,16 @@ impl Guarded {
         builder.auth_token(secret(name)).lazy().unwrap()
     }
 
+    /// Waits until the first resource under `prefix` has a waiter.
+    pub async fn someone_queues(&self, prefix: &str) {
+        let admin = self.client("admin");
+        eventually("a waiter", async || {
+            let mut page = admin.list(prefix, 1, None).await.unwrap();
+            page.resources[0].waiters.pop()
+        })
+        .await;
+    }
+
     /// Replaces the file, and waits until the log has said `reaction` once more.
     pub async fn rewrite(&self, text: &str, reaction: &str) {
         let count = || self.sidecar.log().matches(reaction).count();
