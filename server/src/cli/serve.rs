@@ -103,17 +103,15 @@ impl Serve {
         let metadata = Metadata::new(store.clone());
         let collector = Collector::new(metadata.clone(), leases.client(), self.metadata_retention);
         let _collector = AbortOnDropHandle::new(tokio::spawn(collector.run()));
-        if self.paimon.warehouse.is_some() {
-            tokio::select! {
-                () = wait_for_store(&leases) => {}
-                _ = signals.next() => return Ok(()),
+        let http = tokio::select! {
+            opened = self.paimon.open(&leases, &metadata, self.store.data_dir()) => {
+                opened.map_err(Failure::unavailable)?
             }
-        }
-        let http = self
-            .paimon
-            .open(&leases, &metadata, self.store.data_dir())
-            .await
-            .map_err(Failure::unavailable)?;
+            _ = signals.next() => {
+                telemetry.flush().await;
+                return Ok(());
+            }
+        };
         let http =
             requests::paimon(http).merge(ui::router(leases.clone(), self.telemetry.jaeger_ui));
         let upstream = self.paimon.upstream.is_some();
@@ -135,18 +133,6 @@ impl Serve {
         telemetry.flush().await;
         served.map_err(Failure::unavailable)
     }
-}
-
-/// The built-in catalog cannot open without its store, and a short outage should not end the process.
-async fn wait_for_store(leases: &Leases) {
-    let reached = async {
-        while let Err(failure) = leases.probe().await {
-            tracing::warn!(cause = failure.message, "the catalog waits for its store");
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-    };
-    // After that, opening the catalog fails and says why.
-    let _ = tokio::time::timeout(Duration::from_secs(30), reached).await;
 }
 
 /// A repeated write is applied once only while its request id is kept.

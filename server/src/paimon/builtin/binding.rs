@@ -1,15 +1,21 @@
 //! Ties a store to one warehouse. Sidecars that wrote to different ones would each hide part of a
 //! table's history from the other's clients.
 
+use std::time::Duration;
+
 use prost::Message;
+use tokio::time::{Instant, sleep};
 
 use super::records::CatalogRecord;
 use super::state::{DATABASE, root_path};
 use crate::metadata::{self, Entity, Lookup, Metadata, Query};
 use crate::paimon::warehouse::{Warehouse, WarehouseError};
+use crate::store::StoreError;
 
 /// A file in the warehouse that holds its id.
 const MARKER: &str = "_leasegate-warehouse";
+/// A shorter outage of the store does not end a sidecar that is starting.
+const OUTAGE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -37,6 +43,25 @@ pub enum OpenError {
 }
 
 pub async fn check(
+    metadata: &Metadata,
+    warehouse: &Warehouse,
+    moved: bool,
+) -> Result<(), OpenError> {
+    let deadline = Instant::now() + OUTAGE;
+    loop {
+        match check_once(metadata, warehouse, moved).await {
+            Err(OpenError::Metadata(metadata::Error::Store(
+                error @ (StoreError::Unavailable(_) | StoreError::Unknown(_)),
+            ))) if Instant::now() < deadline => {
+                tracing::warn!(cause = %error, "the catalog waits for its store");
+                sleep(Duration::from_secs(1)).await;
+            }
+            verdict => return verdict,
+        }
+    }
+}
+
+async fn check_once(
     metadata: &Metadata,
     warehouse: &Warehouse,
     moved: bool,
