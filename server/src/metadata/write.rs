@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    Entity, Error, Lookup, MAX_DEPTH, Metadata, Path, keys,
+    Entity, Error, Lookup, MAX_DEPTH, Metadata, Path, Transaction, keys,
     records::{Answer, decode, id_in},
     rules::{Facts, Write, create_below},
 };
@@ -98,18 +98,30 @@ impl Metadata {
                 }
                 txn = self.begin();
             }
-            if let Some((receipt, key)) = receipt.zip(request_key.clone()) {
-                txn.record(key, &answer(receipt, &outcome));
-            }
-            let result = self.commit(txn).await?;
-            if result.succeeded {
-                if let (Write::Alter(..), Ok(Some(altered))) = (write, &outcome) {
-                    self.recent.keep(altered, result.revision);
-                }
+            if self.settle(write, receipt, txn, &outcome).await? {
                 return outcome;
             }
         }
         Err(Error::contended())
+    }
+
+    /// Commits a decision together with its receipt, and says whether its compares held.
+    async fn settle(
+        &self,
+        write: &Write,
+        receipt: Option<&Receipt>,
+        mut txn: Transaction,
+        outcome: &Result<Option<Entity>, Error>,
+    ) -> Result<bool, Error> {
+        if let Some(receipt) = receipt {
+            let key = keys::request(&receipt.request_id);
+            txn.record(key, &answer(receipt, outcome));
+        }
+        let result = self.commit(txn).await?;
+        if let (true, Write::Alter(..), Ok(Some(altered))) = (result.succeeded, write, outcome) {
+            self.recent.keep(altered, result.revision);
+        }
+        Ok(result.succeeded)
     }
 
     /// Alters a recent entity without reading it: the compares stand in for the read. `None` means
@@ -132,20 +144,13 @@ impl Metadata {
         };
         let mut txn = self.begin();
         let outcome = write.decide(&presumed, &mut txn);
-        let Ok(Some(altered)) = &outcome else {
+        if outcome.is_err() {
             return Ok(None);
-        };
-        if let Some(receipt) = receipt {
-            let key = keys::request(&receipt.request_id);
-            txn.record(key, &answer(receipt, &outcome));
         }
-        match self.commit(txn).await {
-            Ok(result) if result.succeeded => {
-                self.recent.keep(altered, result.revision);
-                outcome
-            }
+        match self.settle(write, receipt, txn, &outcome).await {
+            Ok(true) => outcome,
             // A full store can still give a repeat its first answer.
-            Ok(_) | Err(Error::Store(StoreError::Full(_))) => Ok(None),
+            Ok(false) | Err(Error::Store(StoreError::Full(_))) => Ok(None),
             Err(error) => Err(error),
         }
     }
