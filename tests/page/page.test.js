@@ -45,7 +45,7 @@ test("it follows a holder, its queue and their turns without a reload", async (t
   assert.equal(await orders.locator(".command").isVisible(), false, "the command turned to the next holder");
   assert.equal(await orders.locator(".timeline .released").getAttribute("href"), link);
 
-  gate.call("acquire", "abandoned", "--holder=crashed", "--ttl=100ms");
+  gate.call("acquire", "abandoned", "--holder=crashed", "--ttl=5s");
   assert.match(await page.locator(".timeline .expired").getAttribute("title"), /^crashed: .* expired$/);
 
   await page.fill("#filter", "SECOND");
@@ -92,7 +92,7 @@ test("hostile names stay text, and the command frees exactly their lease", async
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "a name widened the page");
 
   for (const command of await texts(".command")) gate.paste(command);
-  await see(page, "#totals", "0 held");
+  await see(page, "#totals", /^0 held/);
   assert.deepEqual(new Set(await texts(".holder")), new Set(["closed by a revoke"]));
   assert.equal(await page.locator(".timeline .revoked").count(), names.size + 1);
   assert.equal(existsSync(join(gate.dir, "planted")), false);

@@ -264,7 +264,7 @@ async fn bench_counts_no_more_than_the_store_did_and_leaves_nothing_behind() {
         ("check", "checks"),
     ] {
         let before = take(&client, ask(&format!("before/{work}"), "probe")).await;
-        let line = format!("bench --work {work} --clients 2 --duration 1s --warm-up 0s --json");
+        let line = format!("bench --work {work} --clients 2 --duration 2s --warm-up 0s --json");
         let json = cli(&sidecar, &line).await.exits(0).json();
         let confirmed = json["confirmed"].as_i64().unwrap();
         assert!(
@@ -273,7 +273,7 @@ async fn bench_counts_no_more_than_the_store_did_and_leaves_nothing_behind() {
         );
         assert_eq!(
             json[format!("{unit}_per_second")].as_f64(),
-            Some(confirmed as f64)
+            Some(confirmed as f64 / 2.0)
         );
         // A revision holds at most one write of each client.
         let revisions = take(&client, ask(&format!("after/{work}"), "probe")).await - before;

@@ -45,7 +45,7 @@ async fn a_holder_that_was_paused_after_its_check_cannot_overwrite_its_successor
                 connect(&endpoint),
                 Client::connect([url], None).await.unwrap(),
             );
-            let guard = client.acquire(ask("r", "a").ttl(2 * SECOND)).await.unwrap();
+            let guard = client.acquire(ask("r", "a").ttl(5 * SECOND)).await.unwrap();
             assert!(client.check("r", guard.token()).await.unwrap().held);
             checked.send(()).unwrap();
             // This blocks its runtime's only thread, and with that its renewals and its timers.

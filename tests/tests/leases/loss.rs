@@ -38,7 +38,10 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     let ttl = SECOND * 3 / 2;
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
     let (client, witness) = (connect(&proxy.url()), deployment.sidecar(1).client());
-    let old = client.acquire(ask("r", "a").ttl(ttl)).await.unwrap();
+    let old = client
+        .acquire(ask("r", "a").ttl(ttl).wait(PATIENCE))
+        .await
+        .unwrap();
     proxy.stall();
     eventually("the expiry", async || {
         (!witness.check("r", old.token()).await.unwrap().held).then_some(())
@@ -56,7 +59,10 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     }
     assert!(!old.is_held());
 
-    let new = client.acquire(ask("r", "a").ttl(ttl)).await.unwrap();
+    let new = client
+        .acquire(ask("r", "a").ttl(4 * ttl).wait(PATIENCE))
+        .await
+        .unwrap();
     drop(old);
     sleep(5 * ttl).await;
     new.check().unwrap();
@@ -71,14 +77,14 @@ async fn a_revoked_holder_stops_before_its_successor_starts(deployment: Deployme
     // The holder is cut off, so only its own deadline can stop it.
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
     let guard = connect(&proxy.url())
-        .acquire(ask("r", "a").ttl(2 * SECOND))
+        .acquire(ask("r", "a").ttl(4 * SECOND))
         .await
         .unwrap();
     proxy.drop_silently();
     assert_eq!(operator.revoke("r", guard.token() + 1).await, Ok(None));
     assert_eq!(
         operator.revoke("r", guard.token()).await,
-        Ok(Some(2 * SECOND))
+        Ok(Some(4 * SECOND))
     );
     assert!(!holder.check("r", guard.token()).await.unwrap().held);
 

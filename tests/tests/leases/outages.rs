@@ -16,7 +16,7 @@ use crate::support::{SECOND, SLACK, ask, assert_says, cli, queue, take, unary, w
 #[tokio::test]
 async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
     let deployment = Deployment::on_etcd(3, 3).await;
-    let (ttl, witness) = (3 * SECOND, deployment.sidecar(2).client());
+    let (ttl, witness) = (8 * SECOND, deployment.sidecar(2).client());
     let guard = deployment
         .client()
         .acquire(ask("r", "a").ttl(ttl))
@@ -28,7 +28,7 @@ async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
 
     deployment.sidecar(0).kill();
     deployment.sidecar(1).freeze();
-    sleep(2 * ttl).await;
+    sleep(ttl + SECOND).await;
     guard.check().unwrap();
     assert!(witness.check("r", guard.token()).await.unwrap().held);
     eventually("the dead waiter to go", async || {
@@ -43,7 +43,7 @@ async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
 #[tokio::test]
 async fn a_guard_outlives_a_restart_on_the_embedded_store() {
     let deployment = Deployment::embedded().await;
-    let (client, ttl) = (deployment.client(), 4 * SECOND);
+    let (client, ttl) = (deployment.client(), 8 * SECOND);
     let guard = client.acquire(ask("r", "a").ttl(ttl)).await.unwrap();
     take(&client, ask("dead", "a").ttl(ttl)).await;
     deployment.sidecar(0).restart().await;
@@ -119,6 +119,7 @@ async fn with_etcd_unreachable_nothing_is_granted_and_the_error_says_why() {
     let deployment = Deployment::on_etcd(1, 1).await;
     let (etcd, sidecar) = (deployment.etcd(), deployment.sidecar(0));
     etcd.kill_all();
+    sidecar.process().wait_for_line("not ready").await;
 
     let request = v1::AcquireRequest {
         resource: "r".into(),

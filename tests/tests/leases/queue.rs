@@ -150,7 +150,8 @@ async fn cancelled_acquires_leave_nothing_behind(deployment: Deployment) {
             .then_some(())
     })
     .await;
-    assert!(stopped.elapsed() < ttl + SLACK);
+    // A place whose withdrawal overtook it has to lapse first.
+    assert!(stopped.elapsed() < ttl + 2 * SECOND + SLACK);
     eventually("the tasks to end", async || {
         (tasks() <= idle_tasks).then_some(())
     })

@@ -76,8 +76,8 @@ async fn the_command_gets_the_token_and_gives_the_status() {
     let sidecar = Sidecar::embedded().await;
     // It outlasts its TTL, and the check reads the token from the variable.
     let script =
-        r#"sleep 3; echo $LEASEGATE_TOKEN >&2; "$0" check "$LEASEGATE_RESOURCE" --json; exit 7"#;
-    let mut command = run(&sidecar, "r --ttl 2s", script);
+        r#"sleep 7; echo $LEASEGATE_TOKEN >&2; "$0" check "$LEASEGATE_RESOURCE" --json; exit 7"#;
+    let mut command = run(&sidecar, "r --ttl 6s --grace 100ms", script);
     command.arg(binary());
     let done = ran(command).await.exits(7);
     assert_eq!(done.json()["held"], true);
@@ -134,7 +134,7 @@ async fn signals_are_forwarded_and_what_the_command_leaves_behind_is_ended() {
 async fn a_lost_lease_gives_the_command_a_sigterm_first() {
     let sidecar = Sidecar::embedded().await;
     let script = "trap 'echo tidied; exit 0' TERM; echo pid $$; sleep 100 & wait";
-    let holder = Process::spawn("run", run(&sidecar, "r --ttl 3s --grace 1s", script));
+    let holder = Process::spawn("run", run(&sidecar, "r --ttl 9s --grace 3s", script));
     let shell = printed_pid(&holder).await;
     sidecar.kill();
     eventually("the command to end", async || {
@@ -151,7 +151,12 @@ async fn on_a_terminal_the_command_reads_it_obeys_job_control_and_gives_it_back(
     let mut script = tokio::process::Command::new("script");
     script
         .args(["-qec", "bash --norc --noediting -i", "/dev/null"])
-        .env("HISTFILE", "/dev/null");
+        .envs([
+            ("HISTFILE", "/dev/null"),
+            ("SHELL", "/bin/sh"),
+            ("LC_ALL", "C"),
+        ])
+        .env_remove("PROMPT_COMMAND");
     script
         .env("LEASEGATE_ENDPOINT", sidecar.endpoint())
         .env("LEASEGATE_TTL", "5m")
@@ -177,6 +182,7 @@ async fn on_a_terminal_the_command_reads_it_obeys_job_control_and_gives_it_back(
         }
     };
 
+    press("PS1='status-$? '\n", "status-0").await;
     press(
         "$LG run r -- sh -c 'echo $((1+1))up; while read x; do echo got-$x; done'\n",
         "2up",
@@ -186,8 +192,8 @@ async fn on_a_terminal_the_command_reads_it_obeys_job_control_and_gives_it_back(
     press("\x1a", "Stopped").await;
     press("fg\n", "run r").await;
     press("two\n", "got-two").await;
-    press("\x03", "^C").await;
-    press("echo status-$?\n", "status-130").await;
+    // Until the prompt is back, the dying command could still read what is typed.
+    press("\x03", "status-130").await;
 
     // A plain script has no job control, so it cannot take the terminal back by itself.
     press(

@@ -31,6 +31,7 @@ impl Capped {
     /// It has the table `d.t`, which takes commit leases.
     pub async fn start() -> Self {
         let http = reqwest::Client::builder()
+            .no_proxy()
             .timeout(PATIENCE * 2)
             .build()
             .unwrap();

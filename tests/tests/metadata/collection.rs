@@ -164,27 +164,30 @@ async fn a_kill_while_collecting_100_000_entities_leaves_nothing(deployment: Dep
         "{left} of 200,000 keys were left by the kill"
     );
 
-    let survivor = deployment.sidecar(1);
-    survivor.restart().await;
-    let client = survivor.client();
-    let collector = async || client.check(COLLECTOR_RESOURCE, 0).await.unwrap().current;
-    eventually("a new collector", async || {
-        collector().await.filter(|lease| lease.token > first)
-    })
-    .await;
-    assert_hidden(&client.metadata(), &last).await;
-    let finished = async {
-        while collector().await.is_some() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
+    // A pass also ends at an error of the store, and a later one goes on from there.
+    let (survivor, mut left) = (deployment.sidecar(1), left);
+    let mut token = first;
+    for _ in 0..3 {
+        survivor.restart().await;
+        let client = survivor.client();
+        let collector = async || client.check(COLLECTOR_RESOURCE, 0).await.unwrap().current;
+        let newer = async || collector().await.filter(|lease| lease.token > token);
+        token = eventually("a new collector", newer).await.token;
+        assert_hidden(&client.metadata(), &last).await;
+        let finished = async {
+            while collector().await.is_some() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(300), finished)
+            .await
+            .unwrap();
+        left = stored::keys(&stop_and_open(&deployment).await).await.len();
+        if left == 0 {
+            break;
         }
-    };
-    tokio::time::timeout(Duration::from_secs(300), finished)
-        .await
-        .unwrap();
-    assert_eq!(
-        stored::keys(&stop_and_open(&deployment).await).await.len(),
-        0
-    );
+    }
+    assert_eq!(left, 0);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use leasegate::lease::LeaseKeys;
 use leasegate::store::{KeyRange, Op, Txn};
 use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::{PATIENCE, eventually};
 
 use crate::gate::Fault;
 use crate::pair::{Pair, on_both_stores, path, refusal};
@@ -110,7 +110,7 @@ async fn a_lease_taken_after_the_read_still_binds(pair: Pair) {
 async fn a_lease_that_expires_after_the_read_is_lost(pair: Pair) {
     let read = pair.add("t:x").await;
     let acquire = Acquire::new(&read.lease_resource).ttl(Duration::from_secs(2));
-    let guard = pair.leases.acquire(acquire).await.unwrap();
+    let guard = pair.leases.acquire(acquire.wait(PATIENCE)).await.unwrap();
     let holder = pair.a.with_token(guard.token());
     let succeed = async {
         guard.abandon();

@@ -7,7 +7,7 @@ use leasegate::store::{self, SharedStore};
 use leasegate_client::metadata::{Metadata, Refusal::*};
 use leasegate_client::{Acquire, Client};
 use leasegate_tests::deployment::Deployment;
-use leasegate_tests::process::{Process, eventually};
+use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::proxy::Proxy;
 
 use crate::pair::{path, refusal};
@@ -104,7 +104,7 @@ async fn a_holder_frozen_past_its_ttl_cannot_write(deployment: Deployment) {
     let (resource, client) = (&entity.lease_resource, deployment.sidecar(1).client());
     let acquire = |ttl| Acquire::new(resource).ttl(Duration::from_secs(ttl));
     let stale = client
-        .grant(acquire(1))
+        .grant(acquire(1).wait(PATIENCE))
         .await
         .unwrap()
         .lease

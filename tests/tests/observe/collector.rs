@@ -62,13 +62,9 @@ async fn the_standard_variables_name_a_collector_and_its_failure_is_told_once() 
         })
         .await;
     }
-    assert_eq!(
-        sidecar
-            .log()
-            .matches("the collector takes no traces")
-            .count(),
-        1
-    );
+    let warning = "the collector takes no traces";
+    sidecar.process().wait_for_line(warning).await;
+    assert_eq!(sidecar.log().matches(warning).count(), 1);
     assert!(!sidecar.log().contains("collector-secret"));
 }
 
@@ -84,11 +80,11 @@ async fn variables_can_turn_tracing_off_but_cannot_stop_the_sidecar() {
         let sidecar = builder.env(name, value).start().await;
         let grant = sidecar.client().grant(request("r", "h")).await.unwrap();
         assert_eq!(grant.lease.traceparent, "", "{name}");
-        assert_eq!(
-            sidecar.log().contains("only grpc is spoken"),
-            warns,
-            "{name}"
-        );
+        let warning = "only grpc is spoken";
+        match warns {
+            true => _ = sidecar.process().wait_for_line(warning).await,
+            false => assert!(!sidecar.log().contains(warning), "{name}"),
+        }
     }
 }
 

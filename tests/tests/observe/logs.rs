@@ -45,7 +45,8 @@ async fn a_text_line_has_its_trace_id_and_cannot_be_forged() {
 #[tokio::test]
 async fn every_json_line_parses() {
     let (log, line, trace) = log_of_a_loss("json").await;
-    for line in log
+    // The sidecar may have been in the middle of the last line.
+    for line in log[..log.rfind('\n').unwrap()]
         .lines()
         .filter(|line| !line.starts_with("leasegate is serving"))
     {

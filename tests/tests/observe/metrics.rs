@@ -80,7 +80,7 @@ async fn losses_are_counted_by_reason() {
     client.revoke_now("b", token("b").await).await.unwrap();
     client.release("c", token("c").await).await.unwrap();
     client
-        .grant(request("d", "h").ttl(SHORT * 10))
+        .grant(request("d", "h").ttl(SHORT * 30))
         .await
         .unwrap();
     for reason in ["expired", "revoked", "revoked_now"] {

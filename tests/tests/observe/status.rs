@@ -34,7 +34,17 @@ async fn every_sidecar_shows_how_each_hold_ended() {
             .token
     };
     client.release("r", take("tidy", LONG).await).await.unwrap();
-    take("dead", SHORT * 20).await;
+    take("dead", SHORT * 60).await;
+    // Each sidecar times the lease itself, and all must see it run out before any ends it.
+    for sidecar in &deployment.sidecars {
+        status_when(sidecar, "", |status| {
+            status.to_string().contains("\"dead\"")
+        })
+        .await;
+    }
+    deployment.sidecars.iter().for_each(Sidecar::freeze);
+    tokio::time::sleep(SHORT * 60).await;
+    deployment.sidecars.iter().for_each(Sidecar::thaw);
     client.revoke("r", take("stuck", LONG).await).await.unwrap();
     for sidecar in &deployment.sidecars {
         let status = status_when(sidecar, "", |status| status["rows"][0]["closed"] == true).await;

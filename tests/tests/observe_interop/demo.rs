@@ -35,11 +35,10 @@ async fn the_demo_leads_from_a_bar_on_the_page_to_its_trace_and_leaves_nothing_r
 
     let url = format!("http://{}/ui/status?filter=orders", ports[1].address());
     let finished = async || {
-        Some(
-            get_json(&url).await?["rows"][0]["holds"][0]["trace"]
-                .as_str()?
-                .to_owned(),
-        )
+        let status = get_json(&url).await?;
+        let mut holds = status["rows"][0]["holds"].as_array()?.iter();
+        let released = holds.find(|hold| hold["ending"] == "released")?;
+        Some(released["trace"].as_str()?.to_owned())
     };
     let id = eventually("a finished turn", finished).await;
     trace_with(

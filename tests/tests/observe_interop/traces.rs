@@ -28,9 +28,9 @@ fn trace_id(lease: &Lease) -> String {
     lease.traceparent[3..35].into()
 }
 
-/// Waits until the sidecar's mirror has this at `pointer` in its first row.
-async fn shown(sidecar: &Sidecar, pointer: &str) -> serde_json::Value {
-    let url = format!("{}/ui/status", sidecar.http());
+/// Waits until the sidecar's mirror has this at `pointer` in the first row that `filter` leaves.
+async fn shown(sidecar: &Sidecar, filter: &str, pointer: &str) -> serde_json::Value {
+    let url = format!("{}/ui/status?filter={filter}", sidecar.http());
     eventually(pointer, async || {
         get_json(&url).await?["rows"][0].pointer(pointer).cloned()
     })
@@ -53,6 +53,8 @@ async fn one_trace_runs_from_the_sdk_to_etcd_and_a_wait_links_to_the_holder() {
         .build();
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("writer"));
     let layer = layer.with_filter(filter_fn(|site| site.target().starts_with("leasegate")));
+    // With only one subscriber, another test's thread could switch a span off for all threads.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _subscriber = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
 
     let request = |holder| {
@@ -65,7 +67,7 @@ async fn one_trace_runs_from_the_sdk_to_etcd_and_a_wait_links_to_the_holder() {
     let first = holder.acquire(request("first")).await.unwrap();
     let first_trace = trace_id(first.lease());
     let work = async {
-        shown(&b, "/waiters/0").await;
+        shown(&b, "", "/waiters/0").await;
         assert!(matches!(
             first.renewals().next().await,
             Some(Renewal::Renewed(_))
@@ -136,7 +138,7 @@ async fn a_caller_without_context_gets_one_bounded_trace_that_ends_with_the_loss
         .await
         .unwrap()
         .lease;
-    shown(&sidecar, "/lease/token").await;
+    shown(&sidecar, "", "/lease/token").await;
     for _ in 0..60 {
         client.renew("r", lease.token).await.unwrap();
     }
@@ -220,7 +222,7 @@ async fn a_turn_that_takes_several_requests_is_one_trace() {
     api.create_database("d").await;
     let table = api.create_table("t", &[TURNS, (LEASE, "5m")]).await;
     assert!(table.lock("w").await.acquired());
-    let id = shown(&sidecar, "/lease/trace").await;
+    let id = shown(&sidecar, "entity/", "/lease/trace").await;
     assert!(table.renew("w").await.acquired());
     assert!(table.commit("w").await.success());
 

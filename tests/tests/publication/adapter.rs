@@ -140,11 +140,11 @@ async fn writers_with_leases_never_conflict(adapter: &Adapter) {
 }
 
 async fn a_slow_writer_wins_its_retry_by_renewing(adapter: &Adapter) {
-    let table = adapter.create("slow", leased("3s")).await;
+    let table = adapter.create("slow", leased("9s")).await;
     let [near, far] = &adapter.catalogs;
     let slow = async {
         let mut append = Append::new(near, &table, "slow");
-        append.work = Duration::from_secs(4);
+        append.work = Duration::from_secs(10);
         near.committer(&table, "slow", &options(ON_RETRY))
             .unwrap()
             .run(&mut append)

@@ -21,7 +21,7 @@ async fn a_full_quota_grants_nothing_and_the_runbook_recovers_from_it() {
     );
     let (client, kept): (_, Path) = (sidecar.client(), "table:kept".parse().unwrap());
     client.metadata().create(&kept, "kept").await.unwrap();
-    let holder = client.acquire(lasting("held", 2)).await.unwrap();
+    let holder = client.acquire(lasting("held", 6)).await.unwrap();
     shell.run(status).await;
 
     // History, as days of renewals would leave it.

@@ -85,6 +85,8 @@ async fn after_a_restore_of_etcd_new_tokens_outrank_all_earlier_ones() {
         .with("LONGEST_TTL", format!("{LATE_TTL}s"));
 
     let (table, early) = before_backup(&sidecar).await;
+    // A snapshot is of one member, which may lag until it has served a read.
+    etcd.client(0).await.get("any", None).await.unwrap();
     shell.run(backup).await;
     let (tokens, late) = after_backup(&sidecar.client(), &table).await;
     let seen = async || {

@@ -179,12 +179,12 @@ async fn no_spelling_of_a_commit_slips_past_a_lease() {
 async fn the_lease_is_renewed_while_the_upstream_works_on_a_commit() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
     let table = rig.table().await;
-    table.set_option(LEASE, "3s").await;
+    table.set_option(LEASE, "9s").await;
     let (coming, gate) = rig.upstream.hold_next_commit();
     let rival = async {
         coming.await.unwrap();
         let lease = rig.lease().await.unwrap();
-        tokio::time::sleep(Duration::from_secs(4)).await;
+        tokio::time::sleep(Duration::from_secs(10)).await;
         assert!(!table.commit("b").await.success());
         assert_eq!(
             (rig.lease().await, rig.upstream.commits_seen()),

@@ -77,13 +77,10 @@ impl Rig {
     }
 
     async fn resource(&self) -> Option<Resource> {
-        self.deployment
-            .client()
-            .list("", 10, None)
-            .await
-            .unwrap()
-            .resources
-            .pop()
+        let page = self.deployment.client().list("", 10, None).await.unwrap();
+        // The lease for work on a table's files is released after the reply.
+        let mut resources = page.resources.into_iter();
+        resources.rfind(|resource| !resource.name.starts_with("paimon-files/"))
     }
 
     /// The lease of the only table.
