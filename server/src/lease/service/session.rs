@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::future::{AbortHandle, Abortable};
-use futures::stream::{BoxStream, FuturesUnordered, StreamExt};
+use futures::stream::{BoxStream, FuturesUnordered, Stream, StreamExt, TryStreamExt};
 use leasegate_client::transport::{Call, Reply};
 use leasegate_proto::v1::{SessionRequest, SessionResponse};
 use prost::Message;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::coop::{consume_budget, unconstrained};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use super::Screen;
 use crate::error::Failure;
@@ -48,7 +48,7 @@ fn weight(response: &SessionResponse) -> usize {
 pub(super) fn start(
     leases: Leases,
     screen: Arc<dyn Screen>,
-    requests: Streaming<SessionRequest>,
+    requests: impl Stream<Item = Result<SessionRequest, Status>> + Send + Unpin + 'static,
 ) -> Result<BoxStream<'static, Item>, Failure> {
     if leases.0.draining.is_cancelled() {
         return Err(Failure::stopping());
@@ -96,7 +96,7 @@ impl Session {
         mut self,
         leases: Leases,
         screen: Arc<dyn Screen>,
-        mut requests: Streaming<SessionRequest>,
+        mut requests: impl Stream<Item = Result<SessionRequest, Status>> + Unpin,
     ) {
         let mut calls = FuturesUnordered::new();
         let (mut open, mut lingered) = (true, false);
@@ -115,7 +115,7 @@ impl Session {
             tokio::select! {
                 biased;
                 Some((id, kind, reply)) = unconstrained(calls.next()) => self.finished(id, kind, reply),
-                request = requests.message(), if reads => match request {
+                request = requests.try_next(), if reads => match request {
                     Ok(Some(SessionRequest { id, call, traceparent })) => {
                         if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
                             let (leases, screen) = (&leases, &*screen);
@@ -203,5 +203,73 @@ impl Session {
             .bytes
             .fetch_add(weight(&response), Ordering::Relaxed);
         let _ = self.replies.send(Ok(response));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use leasegate_client::Clock;
+    use leasegate_proto::v1;
+    use tokio::sync::Semaphore;
+
+    use super::*;
+    use crate::store::in_memory;
+
+    /// Answers one call for each permit.
+    struct Turnstile(Semaphore);
+
+    #[async_trait::async_trait]
+    impl Screen for Turnstile {
+        fn passes(&self, _: &Call) -> bool {
+            false
+        }
+
+        async fn dispatch(&self, _: &Leases, _: Call, _: &str) -> Result<Reply, Failure> {
+            self.0.acquire().await.unwrap().forget();
+            Ok(Reply::Renew(v1::RenewResponse::default()))
+        }
+
+        async fn watch(
+            &self,
+            _: &Leases,
+            _: &str,
+        ) -> Result<BoxStream<'static, Result<v1::WatchResponse, Failure>>, Failure> {
+            unreachable!("a session does not watch")
+        }
+
+        async fn dismissed(&self) -> Failure {
+            std::future::pending().await
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn renewals_past_the_limit_wait_in_the_stream_and_none_is_refused() {
+        const CALLS: usize = MAX_RENEWALS + 100;
+        let leases = Leases::start_with(in_memory(), Clock::tokio(), Duration::ZERO);
+        let turnstile = Arc::new(Turnstile(Semaphore::new(0)));
+        let taken = Arc::new(AtomicUsize::new(0));
+        let counter = taken.clone();
+        let renewals = futures::stream::iter(0..CALLS as u64).map(move |id| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            Ok(SessionRequest {
+                id,
+                call: Some(Call::Renew(v1::RenewRequest::default())),
+                ..Default::default()
+            })
+        });
+        let replies = start(leases, turnstile.clone(), renewals).unwrap();
+        // The clock moves only once every task is idle.
+        let settle = || tokio::time::sleep(Duration::from_millis(1));
+
+        settle().await;
+        assert_eq!(taken.load(Ordering::Relaxed), MAX_RENEWALS);
+        turnstile.0.add_permits(10);
+        settle().await;
+        assert_eq!(taken.load(Ordering::Relaxed), MAX_RENEWALS + 10);
+
+        turnstile.0.add_permits(CALLS);
+        let replies: Vec<_> = replies.try_collect().await.unwrap();
+        let renewed = |it: &&SessionResponse| matches!(it.reply, Some(Reply::Renew(_)));
+        assert_eq!(replies.iter().filter(renewed).count(), CALLS);
     }
 }
