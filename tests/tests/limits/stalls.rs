@@ -83,19 +83,19 @@ async fn a_session_that_never_reads_is_held_back_and_blocks_nobody() {
         .unwrap();
     sidecar.assert_serves().await;
 
-    // Once it reads, its calls are taken again.
-    for _ in 0..held_at + 1000 {
-        let reply = timeout(PATIENCE, session.message())
-            .await
-            .unwrap()
-            .unwrap()
-            .unwrap()
-            .reply
-            .unwrap();
-        assert!(
-            !matches!(&reply, Reply::Failure(failure) if failure.reason != "OVERLOADED"),
-            "{reply:?}"
-        );
+    // Once it reads, calls that it had not yet sent are taken and answered.
+    let mut answered = 0;
+    while answered < 1000 {
+        let message = timeout(PATIENCE, session.message()).await.unwrap();
+        let message = message.unwrap().expect("the session ended");
+        match message.reply.unwrap() {
+            // The flood may be shed, when the store's queue is full or has waited too long.
+            Reply::Failure(failure) => assert!(
+                failure.reason == "OVERLOADED" || failure.message.contains("for its turn"),
+                "{failure:?}"
+            ),
+            _ => answered += u64::from(message.id > held_at),
+        }
     }
 }
 
