@@ -140,12 +140,11 @@ fn grants(evidence: &Evidence, report: &mut Report) {
             .iter()
             .filter(|it| lease.from < it.arrived && it.arrived < lease.until)
             .count();
-        let outlasts = |it: &&&Exchange| {
-            it.arrived < lease.from && it.answer.as_ref().is_some_and(|(at, _)| lease.until < *at)
-        };
-        let outlasting = copies.iter().filter(outlasts);
-        unnoticed += outlasting.filter(|it| said(it) == Outcome::Unknown).count();
+        let earlier = copies.iter().filter(|it| it.arrived < lease.from);
+        unnoticed += earlier
+            .filter(|it| it.answer.is_some() && said(it) == Outcome::Unknown)
+            .count();
     }
     report.count("repeats of an acquire that had been granted", adopted);
-    report.count("grants that ended before their call knew", unnoticed);
+    report.count("grants to a call that answered unknown", unnoticed);
 }
