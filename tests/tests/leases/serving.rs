@@ -3,6 +3,7 @@
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{Port, eventually};
+use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::{Sidecar, command};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -88,9 +89,8 @@ async fn health_follows_the_store() {
     let deployment = Deployment::on_etcd(1, 1).await;
     let (etcd, sidecar) = (deployment.etcd(), deployment.sidecar(0));
     let mut health = HealthClient::new(channel(sidecar).await);
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
     let get = async |path| {
-        http.get(format!("{}{path}", sidecar.http()))
+        HTTP.get(format!("{}{path}", sidecar.http()))
             .send()
             .await
             .unwrap()

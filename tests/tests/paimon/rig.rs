@@ -5,6 +5,7 @@ use std::process::Command;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::paimon_clients::{TOKEN, java, output, pypaimon};
 use leasegate_tests::process::Process;
+use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -76,11 +77,8 @@ pub async fn lossless(writers: Command) -> Value {
 
 /// A GET, or with a body a POST, that must succeed.
 pub async fn call(sidecar: &Sidecar, path: &str, body: Option<Value>) -> Value {
-    let (http, url) = (
-        reqwest::Client::builder().no_proxy().build().unwrap(),
-        format!("{}/v1/p{path}", sidecar.http()),
-    );
-    let request = body.map_or(http.get(&url), |body| http.post(&url).json(&body));
+    let url = format!("{}/v1/p{path}", sidecar.http());
+    let request = body.map_or(HTTP.get(&url), |body| HTTP.post(&url).json(&body));
     let response = request.bearer_auth(TOKEN).send().await.unwrap();
     let (status, body) = (response.status(), response.json().await.unwrap());
     assert_eq!(status, 200, "{body}");

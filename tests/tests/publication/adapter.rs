@@ -7,6 +7,7 @@ use leasegate_client::commit::{self, LeaseSource, Outcome};
 use leasegate_client::paimon::{Catalog, CommitLease, Error, Layout, Table, TableName};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::eventually;
+use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
@@ -47,12 +48,7 @@ impl Adapter {
 
     async fn post(&self, path: &str, body: Value) {
         let url = format!("{}/v1/p/databases{path}", self.front.sidecar(0).http());
-        let reply = reqwest::Client::new()
-            .post(url)
-            .json(&body)
-            .send()
-            .await
-            .unwrap();
+        let reply = HTTP.post(url).json(&body).send().await.unwrap();
         assert_eq!(reply.status(), 200, "{path}: {:?}", reply.text().await);
     }
 
