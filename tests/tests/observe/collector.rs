@@ -81,10 +81,10 @@ async fn variables_can_turn_tracing_off_but_cannot_stop_the_sidecar() {
         let grant = sidecar.client().grant(request("r", "h")).await.unwrap();
         assert_eq!(grant.lease.traceparent, "", "{name}");
         let warning = "only grpc is spoken";
-        match warns {
-            true => _ = sidecar.process().wait_for_line(warning).await,
-            false => assert!(!sidecar.log().contains(warning), "{name}"),
+        if warns {
+            sidecar.process().wait_for_line(warning).await;
         }
+        assert_eq!(sidecar.log().contains(warning), warns, "{name}");
     }
 }
 
