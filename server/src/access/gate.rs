@@ -17,7 +17,7 @@ use super::{Caller, Peer, Tls, Tokens};
 use crate::error::Failure;
 use crate::lease::{Leases, Screen};
 use crate::metadata::Metadata;
-use crate::paimon::{Budget, RestError};
+use crate::paimon::{Budget, RestError, User};
 use crate::ui::{self, Reveals};
 
 /// Carries a token where `Authorization` is the upstream's. It never goes further than the gate.
@@ -148,6 +148,10 @@ impl Gate {
 }
 
 fn attach(request: &mut Request, caller: Caller) {
+    if caller.token.is_some() {
+        let user = User(caller.name().to_owned());
+        request.extensions_mut().insert(user);
+    }
     let screen: Arc<dyn Screen> = Arc::new(caller.clone());
     request.extensions_mut().insert(screen);
     request.extensions_mut().insert(caller);

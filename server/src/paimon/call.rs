@@ -6,6 +6,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{RestError, Route};
 
+/// Who sent a request. The gate adds it as an extension.
+#[derive(Clone, Debug)]
+pub struct User(pub String);
+
 /// A routed request whose body has been read.
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -13,6 +17,8 @@ pub struct Call {
     /// Decoded.
     pub query: Vec<(String, String)>,
     pub body: Bytes,
+    /// The name of the caller's token, if the sidecar asks for one.
+    pub user: Option<String>,
 }
 
 impl Call {

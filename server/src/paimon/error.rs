@@ -18,6 +18,10 @@ pub enum ResourceType {
     Partition,
     Branch,
     Tag,
+    View,
+    Dialect,
+    Function,
+    Definition,
 }
 
 /// A failed REST call.

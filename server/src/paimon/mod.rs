@@ -19,7 +19,7 @@ pub mod warehouse;
 pub use adapter::{Adapter, LockAnswer, LockRequest};
 pub use args::PaimonArgs;
 pub(crate) use body::Budget;
-pub use call::{Call, Reply};
+pub use call::{Call, Reply, User};
 pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};
 pub use error::{ResourceType, RestError};
 pub use identifier::{Identifier, MAIN};

@@ -39,6 +39,15 @@ pub enum Route {
     CreateBranch(Identifier),
     DropBranch(Identifier, String),
     ForwardBranch(Identifier, String),
+    ReplaceTable(Identifier),
+    RollbackSchema(Identifier),
+    CreatePartitions(Identifier),
+    DropPartitions(Identifier),
+    MarkPartitions(Identifier),
+    ListPartitionsByNames(Identifier),
+    ListPartitionsByFilter(Identifier),
+    ListConsumers(Identifier),
+    ResetConsumer(Identifier),
     /// A call that only an upstream can answer.
     Other,
 }
@@ -153,19 +162,19 @@ pub static ROUTES: &[RouteSpec] = routes! {
     POST   T "/branches"                   Write Table          Table(CreateBranch);
     DELETE T "/branches/{item}"            Write Table          TableItem(DropBranch);
     POST   T "/branches/{item}/forward"    Write Table          TableItem(ForwardBranch);
+    POST   T "/replace"                    Write Table          Table(ReplaceTable);
+    POST   T "/rollback-schema"            Write Table          Table(RollbackSchema);
+    POST   T "/partitions"                 Write Table          Table(CreatePartitions);
+    POST   T "/partitions/drop"            Write Table          Table(DropPartitions);
+    POST   T "/partitions/mark"            Write Table          Table(MarkPartitions);
+    POST   T "/partitions/list-by-names"   Read  Table          Table(ListPartitionsByNames);
+    POST   T "/partitions/list-by-filter"  Read  Table          Table(ListPartitionsByFilter);
+    GET    T "/consumers"                  Read  Table          Table(ListConsumers);
+    POST   T "/consumers/reset"            Write Table          Table(ResetConsumer);
 
     POST   T "/branches/{item}/rename"     Write Table          Fixed(Other);
-    POST   T "/replace"                    Write Table          Fixed(Other);
-    POST   T "/rollback-schema"            Write Table          Fixed(Other);
     GET    T "/token"                      Read  Table          Fixed(Other);
     POST   T "/auth"                       Read  Table          Fixed(Other);
-    POST   T "/partitions"                 Write Table          Fixed(Other);
-    POST   T "/partitions/drop"            Write Table          Fixed(Other);
-    POST   T "/partitions/mark"            Write Table          Fixed(Other);
-    POST   T "/partitions/list-by-names"   Read  Table          Fixed(Other);
-    POST   T "/partitions/list-by-filter"  Read  Table          Fixed(Other);
-    GET    T "/consumers"                  Read  Table          Fixed(Other);
-    POST   T "/consumers/reset"            Write Table          Fixed(Other);
     POST   D "/register"                   Write BodyIdentifier Fixed(Other);
     GET    P "/views"                      Read  Catalog        Fixed(Other);
     POST   P "/views/rename"               Write BodyRename     Fixed(Other);

@@ -14,7 +14,7 @@ use super::body::Budget;
 use super::call::parse_json;
 use super::route::{Action, Matched};
 use super::{
-    Adapter, Call, Caller, Commit, LocalCatalog, Reply, RestError, Route, Settings, Upstream,
+    Adapter, Call, Caller, Commit, LocalCatalog, Reply, RestError, Route, Settings, Upstream, User,
 };
 use crate::lease::{Leases, Screen};
 
@@ -91,6 +91,7 @@ impl Service {
             route,
             query: pairs.into_owned().collect(),
             body,
+            user: parts.extensions.get().map(|User(name)| name.clone()),
         };
         let caller = Caller {
             // The empty segment before the first slash, and six more.

@@ -60,6 +60,11 @@ pub trait Store: Send + Sync + 'static {
     /// Follows every change in the range, starting with revision `from`.
     fn watch(&self, range: KeyRange, from: Revision) -> Changes;
 
+    /// The format that the store has now. It only ever rises.
+    async fn format(&self) -> Result<i64, StoreError> {
+        Ok(2)
+    }
+
     /// How far the store has come, and how large it is.
     async fn status(&self) -> Result<StoreStatus, StoreError> {
         Err(StoreError::Rejected("it reports no status".into()))

@@ -35,6 +35,7 @@ pub struct Metrics {
     pub paimon_requests: By<3>,
     pub commits: By<1>,
     pub lapsed_turns: Counter,
+    pub foreign_files: By<1>,
     pub upstream_requests: By<1, Histogram>,
     pub batch_size: By<1, Histogram>,
     pub store_latency: By<1, Histogram>,
@@ -145,6 +146,11 @@ impl Metrics {
                 ),
             ),
             lapsed_turns: names.plain("lapsed_turns", "Commit leases that expired"),
+            foreign_files: names.add(
+                "paimon_foreign_files",
+                "Snapshot and schema files that the store did not know",
+                counters("outcome", &["taken_in", "set_aside"]),
+            ),
             upstream_requests: names.add(
                 "upstream_request_seconds",
                 "Until the upstream catalog begins to answer",

@@ -1,8 +1,12 @@
 //! The built-in Paimon catalog, over HTTP against real sidecars.
 
 mod branches;
+mod clients;
 mod crashes;
 mod names;
+mod objects;
+mod options;
+mod partitions;
 mod rig;
 mod rollback;
 mod tables;

@@ -20,6 +20,7 @@ impl TableRecord {
         self.job = Some(Job {
             branch: branch.to_owned(),
             work: Some(work),
+            discarded: Vec::new(),
         });
         self.encode_to_vec()
     }
@@ -62,7 +63,7 @@ impl Lock<'_> {
                 return Ok(());
             };
             let mut record: TableRecord = decode(&table)?;
-            let Some(Job { branch, work }) = record.job.take() else {
+            let Some(Job { branch, work, .. }) = record.job.take() else {
                 return Ok(());
             };
             let work = work.ok_or_else(|| corrupt(&name, "a newer Leasegate left work on it"))?;

@@ -55,6 +55,13 @@ impl Builtin {
     }
 }
 
+impl Builtin {
+    /// Takes a table's lock, for a change that builds on the branch's head or schema.
+    pub(super) async fn lock_to_change(&self, name: &Identifier) -> Result<Lock<'_>> {
+        self.lock(&self.load(name).await?).await
+    }
+}
+
 impl Lock<'_> {
     /// No lease can fence a file, so this is asked just before each is deleted or overwritten.
     pub fn check(&self) -> Result<()> {

@@ -16,15 +16,21 @@ mod aside;
 mod binding;
 mod branches;
 mod commit;
+mod consumers;
 mod databases;
 mod error;
 mod files;
+mod format;
 mod history;
+mod intake;
 mod job;
 mod links;
 mod lock;
+mod manifests;
 mod paging;
+mod partitions;
 mod records;
+mod replace;
 mod rollback;
 mod schema;
 mod state;
@@ -43,6 +49,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use binding::OpenError;
+pub use schema::Plugins;
 pub use state::owning_table;
 
 use super::warehouse::Warehouse;
@@ -56,6 +63,8 @@ pub struct Builtin {
     metadata: Metadata,
     leases: Client,
     warehouse: Warehouse,
+    plugins: Arc<Plugins>,
+    partitions: Arc<partitions::Cache>,
     /// Wakes the sweeper.
     dropped: Arc<Notify>,
     /// `None` in the sweeper's own copy, so that it ends with the last of the others.
@@ -76,6 +85,8 @@ impl Builtin {
             metadata,
             leases,
             warehouse,
+            plugins: Arc::default(),
+            partitions: Arc::default(),
             dropped: Arc::default(),
             _sweeper: None,
         };
@@ -84,6 +95,12 @@ impl Builtin {
             _sweeper: Some(Arc::new(AbortOnDropHandle::new(sweeper))),
             ..catalog
         })
+    }
+
+    /// Accepts these names in table options, beside those that Paimon ships.
+    pub fn with_plugins(self, plugins: Plugins) -> Self {
+        let plugins = Arc::new(plugins);
+        Self { plugins, ..self }
     }
 
     fn now_millis(&self) -> i64 {
@@ -130,9 +147,16 @@ impl LocalCatalog for Builtin {
             Route::CreateBranch(name) => self.create_branch(name, call.json()?).await.map(done),
             Route::DropBranch(name, branch) => self.drop_branch(name, branch).await.map(done),
             Route::ForwardBranch(name, branch) => self.fast_forward(name, branch).await.map(done),
-            Route::ListPartitions(_) => Err(RestError::unsupported(
-                "the built-in catalog does not list partitions: read them from the manifests",
-            )),
+            Route::ReplaceTable(name) => self.replace_table(name, call).await,
+            Route::RollbackSchema(name) => self.rollback_schema(name, call).await,
+            Route::ListPartitions(name) => self.list_partitions(name, call).await,
+            Route::ListPartitionsByNames(name) => self.list_partitions_by_names(name, call).await,
+            Route::ListPartitionsByFilter(name) => self.list_partitions_by_filter(name, call).await,
+            Route::CreatePartitions(name) => self.create_partitions(name, call).await,
+            Route::DropPartitions(name) => self.drop_partitions(name, call).await,
+            Route::MarkPartitions(name) => self.mark_partitions(name, call).await,
+            Route::ListConsumers(name) => self.list_consumers(name, call).await,
+            Route::ResetConsumer(name) => self.reset_consumer(name, call).await,
             _ => Err(RestError::unsupported(
                 "the built-in catalog does not serve this call",
             )),

@@ -47,6 +47,9 @@ pub struct Job {
     /// `None` if a later version wrote a kind that this one does not know.
     #[prost(oneof = "Work", tags = "2, 3, 4, 5")]
     pub work: Option<Work>,
+    /// The digests of the snapshot and schema files that the change discards.
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub discarded: Vec<Bytes>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]

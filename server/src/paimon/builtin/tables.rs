@@ -62,7 +62,7 @@ impl Description {
     }
 }
 
-fn whole_table(name: &Identifier, action: &str) -> Result<()> {
+pub fn whole_table(name: &Identifier, action: &str) -> Result<()> {
     match name.branch {
         None => Ok(()),
         Some(_) => Err(RestError::invalid(format!(
@@ -71,7 +71,7 @@ fn whole_table(name: &Identifier, action: &str) -> Result<()> {
     }
 }
 
-fn schema_file(schema: &Schema) -> Result<Bytes> {
+pub fn schema_file(schema: &Schema) -> Result<Bytes> {
     check_options(schema.options())?;
     let file = serde_json::to_vec(schema).map_err(|e| RestError::internal(e.to_string()))?;
     Ok(file.into())
@@ -105,7 +105,8 @@ impl Builtin {
                 "a table may have at most 20,000 columns",
             ));
         }
-        let schema = aside(|| Schema::first(request.schema, self.now_millis())).await?;
+        let schema =
+            aside(|| Schema::first(request.schema, &self.plugins, self.now_millis())).await?;
         let file = schema_file(&schema)?;
         let mut record = TableRecord {
             dir: table_dir(database, &name.table, fastrand::u64(..)),
@@ -169,15 +170,22 @@ impl Builtin {
                 "one call may make at most 2,000 changes",
             ));
         }
-        let lock = self.lock(&self.load(name).await?).await?;
+        let lock = self.lock_to_change(name).await?;
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
             let (branch, current) = lock.branch(name).await?;
             let has_snapshots = branch.head.is_some();
             let old = &current.schema;
-            let next =
-                aside(|| old.altered(&request.changes, has_snapshots, self.now_millis())).await?;
+            let next = aside(|| {
+                old.altered(
+                    &request.changes,
+                    has_snapshots,
+                    &self.plugins,
+                    self.now_millis(),
+                )
+            })
+            .await?;
             // Until the change is stored, the store holds the only sure copy of the old schema.
             lock.write_schema(&branch, &current).await?;
             if next.definition == old.definition {

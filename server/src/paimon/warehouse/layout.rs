@@ -14,6 +14,7 @@ pub enum Series {
     Schema,
     Changelog,
     Tag,
+    Consumer,
 }
 
 impl Series {
@@ -23,6 +24,7 @@ impl Series {
             Self::Schema => "schema",
             Self::Changelog => "changelog",
             Self::Tag => "tag",
+            Self::Consumer => "consumer",
         }
     }
 

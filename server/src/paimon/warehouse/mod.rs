@@ -82,13 +82,19 @@ impl Warehouse {
     }
 
     pub async fn read(&self, key: &str) -> Result<Option<Bytes>, WarehouseError> {
+        self.read_up_to(key, MAX_FILE_BYTES).await
+    }
+
+    /// A file of more than `limit` bytes is an error.
+    pub async fn read_up_to(&self, key: &str, limit: u64) -> Result<Option<Bytes>, WarehouseError> {
         let found = match self.objects.get(&self.path(key)?).await {
             Ok(found) => found,
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             Err(error) => return Err(self.error(key, error)),
         };
-        if found.meta.size > MAX_FILE_BYTES {
-            return Err(self.error(key, "the file is larger than 16 MiB"));
+        if found.meta.size > limit {
+            let why = format!("the file is larger than {} MiB", limit >> 20);
+            return Err(self.error(key, why));
         }
         let bytes = found.bytes().await;
         bytes.map(Some).map_err(|error| self.error(key, error))
@@ -164,7 +170,16 @@ impl Warehouse {
 
     /// The names of a branch's tags, in order.
     pub async fn tags(&self, dir: &BranchDir) -> Result<Vec<String>, WarehouseError> {
-        let mut names = self.suffixes(dir, Series::Tag).await?;
+        self.names(dir, Series::Tag).await
+    }
+
+    /// The names of a branch's tags or consumers, in order.
+    pub async fn names(
+        &self,
+        dir: &BranchDir,
+        series: Series,
+    ) -> Result<Vec<String>, WarehouseError> {
+        let mut names = self.suffixes(dir, series).await?;
         names.sort_unstable();
         Ok(names)
     }

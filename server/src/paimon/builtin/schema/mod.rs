@@ -32,6 +32,10 @@ pub enum SchemaError {
     NoColumn(String),
 }
 
+/// The names of plug-ins that an operator allows in table options.
+#[derive(Debug, Clone, Default)]
+pub struct Plugins {}
+
 /// Returns [`SchemaError::Invalid`] unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
@@ -82,7 +86,11 @@ where
 
 impl Schema {
     /// The first schema of a new table.
-    pub fn first(mut definition: Definition, now_millis: i64) -> Result<Self, SchemaError> {
+    pub fn first(
+        mut definition: Definition,
+        _plugins: &Plugins,
+        now_millis: i64,
+    ) -> Result<Self, SchemaError> {
         for field in &mut definition.fields {
             directive::apply(field, &mut definition.options)?;
         }
@@ -103,6 +111,7 @@ impl Schema {
         &self,
         changes: &[Change],
         has_snapshots: bool,
+        _plugins: &Plugins,
         now_millis: i64,
     ) -> Result<Self, SchemaError> {
         let mut next = self.clone();
@@ -118,6 +127,19 @@ impl Schema {
         next.definition.normalize()?;
         validate::check(&next.definition)?;
         Ok(next)
+    }
+
+    /// The schema that follows this one when the table is replaced. Its data is deleted with that.
+    pub fn replaced(
+        &self,
+        definition: Definition,
+        plugins: &Plugins,
+        now_millis: i64,
+    ) -> Result<Self, SchemaError> {
+        Ok(Self {
+            id: self.id + 1,
+            ..Self::first(definition, plugins, now_millis)?
+        })
     }
 
     pub fn options(&self) -> &Options {

@@ -7,7 +7,7 @@ use super::*;
 
 fn create(definition: Value) -> Result<Schema, String> {
     let definition = serde_json::from_value(definition).map_err(|e| e.to_string())?;
-    Schema::first(definition, 0).map_err(|e| e.to_string())
+    Schema::first(definition, &Plugins::default(), 0).map_err(|e| e.to_string())
 }
 
 fn table() -> Schema {
@@ -28,7 +28,7 @@ fn table() -> Schema {
 
 fn alter(schema: &Schema, changes: Value, has_snapshots: bool) -> Result<Schema, SchemaError> {
     let changes: Vec<Change> = serde_json::from_value(changes).unwrap();
-    schema.altered(&changes, has_snapshots, 1)
+    schema.altered(&changes, has_snapshots, &Plugins::default(), 1)
 }
 
 fn columns(schema: &Schema) -> String {

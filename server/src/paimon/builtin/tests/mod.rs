@@ -102,6 +102,7 @@ impl Node {
             route,
             query: Vec::new(),
             body: body.to_string().into(),
+            user: None,
         };
         let reply = self.catalog.call(call).await?;
         Ok(serde_json::from_slice(&reply.0).unwrap())

@@ -1,0 +1,1 @@
+//! Snapshot and schema files that the catalog did not write.

@@ -1,0 +1,1 @@
+//! What Paimon's clients make of our errors, outages and time zones.

@@ -1,0 +1,1 @@
+//! Views, functions, audit fields and the types of table.

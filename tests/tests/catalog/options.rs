@@ -1,0 +1,1 @@
+//! Options that would break a table, and mending one that they broke.

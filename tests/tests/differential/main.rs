@@ -1,0 +1,1 @@
+//! Creates and alters, applied to Paimon's own catalog and to ours.

@@ -1,0 +1,1 @@
+//! Real Spark and Flink on the built-in catalog, each statement beside Paimon's filesystem catalog.

@@ -1,0 +1,1 @@
+//! Paimon's own suite for REST catalogs, run against a sidecar.
