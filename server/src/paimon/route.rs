@@ -48,6 +48,21 @@ pub enum Route {
     ListPartitionsByFilter(Identifier),
     ListConsumers(Identifier),
     ResetConsumer(Identifier),
+    ListAllViews,
+    RenameView,
+    ListViews(String),
+    CreateView(String),
+    ListViewDetails(String),
+    GetView(String, String),
+    AlterView(String, String),
+    DropView(String, String),
+    ListAllFunctions,
+    ListFunctions(String),
+    CreateFunction(String),
+    ListFunctionDetails(String),
+    GetFunction(String, String),
+    AlterFunction(String, String),
+    DropFunction(String, String),
     /// A call that only an upstream can answer.
     Other,
 }
@@ -94,6 +109,7 @@ pub struct RouteSpec {
 enum Shape {
     Fixed(Route),
     Database(fn(String) -> Route),
+    DatabaseItem(fn(String, String) -> Route),
     Item(fn(String) -> Route),
     Table(fn(Identifier) -> Route),
     TableItem(fn(Identifier, String) -> Route),
@@ -176,21 +192,22 @@ pub static ROUTES: &[RouteSpec] = routes! {
     GET    T "/token"                      Read  Table          Fixed(Other);
     POST   T "/auth"                       Read  Table          Fixed(Other);
     POST   D "/register"                   Write BodyIdentifier Fixed(Other);
-    GET    P "/views"                      Read  Catalog        Fixed(Other);
-    POST   P "/views/rename"               Write BodyRename     Fixed(Other);
-    GET    D "/views"                      Read  Database       Fixed(Other);
-    POST   D "/views"                      Write BodyIdentifier Fixed(Other);
-    GET    D "/view-details"               Read  Database       Fixed(Other);
-    GET    D "/views/{item}"               Read  Database       Fixed(Other);
-    POST   D "/views/{item}"               Write Database       Fixed(Other);
-    DELETE D "/views/{item}"               Write Database       Fixed(Other);
-    GET    P "/functions"                  Read  Catalog        Fixed(Other);
-    GET    D "/functions"                  Read  Database       Fixed(Other);
-    POST   D "/functions"                  Write Database       Fixed(Other);
-    GET    D "/function-details"           Read  Database       Fixed(Other);
-    GET    D "/functions/{item}"           Read  Database       Fixed(Other);
-    POST   D "/functions/{item}"           Write Database       Fixed(Other);
-    DELETE D "/functions/{item}"           Write Database       Fixed(Other);
+
+    GET    P "/views"                      Read  Catalog        Fixed(ListAllViews);
+    POST   P "/views/rename"               Write BodyRename     Fixed(RenameView);
+    GET    D "/views"                      Read  Database       Database(ListViews);
+    POST   D "/views"                      Write BodyIdentifier Database(CreateView);
+    GET    D "/view-details"               Read  Database       Database(ListViewDetails);
+    GET    D "/views/{item}"               Read  Database       DatabaseItem(GetView);
+    POST   D "/views/{item}"               Write Database       DatabaseItem(AlterView);
+    DELETE D "/views/{item}"               Write Database       DatabaseItem(DropView);
+    GET    P "/functions"                  Read  Catalog        Fixed(ListAllFunctions);
+    GET    D "/functions"                  Read  Database       Database(ListFunctions);
+    POST   D "/functions"                  Write Database       Database(CreateFunction);
+    GET    D "/function-details"           Read  Database       Database(ListFunctionDetails);
+    GET    D "/functions/{item}"           Read  Database       DatabaseItem(GetFunction);
+    POST   D "/functions/{item}"           Write Database       DatabaseItem(AlterFunction);
+    DELETE D "/functions/{item}"           Write Database       DatabaseItem(DropFunction);
 };
 
 /// A request's row of [`ROUTES`], and the decoded names in its path. Those it lacks are empty.
@@ -245,6 +262,7 @@ impl Matched {
         Ok(match &self.spec.shape {
             Shape::Fixed(route) => route.clone(),
             Shape::Database(route) => route(self.database.clone()),
+            Shape::DatabaseItem(route) => route(self.database.clone(), self.item.clone()),
             Shape::Item(route) => route(self.item.clone()),
             Shape::Table(route) => route(table()?),
             Shape::TableItem(route) => route(table()?, self.item.clone()),

@@ -116,7 +116,10 @@ pub async fn pages(api: &Api, path: &str, key: &str) -> Value {
     let (mut pages, mut token) = (Vec::new(), String::new());
     for _ in 0..20 {
         let page = api.get(&format!("{path}&pageToken={token}")).await.ok();
-        pages.push(page[key].clone());
+        // A full page has a token, even if nothing follows it.
+        if pages.is_empty() || page[key] != json!([]) {
+            pages.push(page[key].clone());
+        }
         match page.get("nextPageToken").expect("a token, or null") {
             Value::String(next) => token.clone_from(next),
             _ => return pages.into(),

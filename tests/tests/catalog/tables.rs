@@ -94,7 +94,6 @@ async fn lists_come_in_pages_and_follow_patterns() {
 
     for (query, cause) in [
         ("maxResults=-1", "maxResults"),
-        ("pageToken=zz", "pageToken"),
         ("tableNamePattern=%25a", "prefix"),
     ] {
         api.get(&format!("/databases/d/tables?{query}"))

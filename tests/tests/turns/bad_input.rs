@@ -136,8 +136,8 @@ async fn a_bad_lease_option_is_named() {
 async fn what_the_built_in_catalog_does_not_serve_is_501() {
     let rig = Rig::start(Mode::BuiltIn, NO_WAIT).await;
     for path in [
-        "/databases/d/views",
-        "/databases/d%20e/functions",
+        "/databases/d/tables/t/token",
+        "/databases/d%20e/models",
         "/unheard-of",
     ] {
         let error = rig.api(0).get(path).await.fails(501, "does not serve");

@@ -5,6 +5,7 @@
 //!   database:D / table:T                       directory, branches, unfinished file work
 //!                  branch:B                    the head; its lease is the commit lease
 //!                    schema:current            the newest schema file
+//!   database:D / view:V, function:F            the definition
 //!   trash:all / database:ID, table:ID          dropped, until their files are gone
 //! ```
 //!
@@ -13,6 +14,7 @@
 //! table's schemas or branches, holds the table's [`lock`].
 
 mod aside;
+mod audit;
 mod binding;
 mod branches;
 mod commit;
@@ -25,8 +27,10 @@ mod history;
 mod intake;
 mod job;
 mod links;
+mod listing;
 mod lock;
 mod manifests;
+mod objects;
 mod paging;
 mod partitions;
 mod records;
@@ -39,6 +43,7 @@ mod tags;
 #[cfg(test)]
 mod tests;
 mod trash;
+mod unserved;
 
 use std::sync::Arc;
 
@@ -52,6 +57,8 @@ pub use binding::OpenError;
 pub use schema::Plugins;
 pub use state::owning_table;
 
+use self::objects::{Function, View};
+use self::state::{DATABASE, FUNCTION, TABLE, VIEW, database_path, root_path};
 use super::warehouse::Warehouse;
 use super::{Call, LocalCatalog, Reply, RestError, Route};
 use crate::metadata::Metadata;
@@ -117,20 +124,18 @@ impl LocalCatalog for Builtin {
             Route::Config => {
                 Reply::json(&json!({"defaults": {"prefix": "leasegate"}, "overrides": {}}))
             }
-            Route::ListDatabases => self.list_databases(call).await,
-            Route::CreateDatabase => self.create_database(call.json()?).await.map(done),
+            Route::ListDatabases => self.list_names(&root_path(), DATABASE, call).await,
+            Route::CreateDatabase => self.create_database(call).await.map(done),
             Route::GetDatabase(name) => self.get_database(name).await,
-            Route::AlterDatabase(name) => self.alter_database(name, call.json()?).await,
+            Route::AlterDatabase(name) => self.alter_database(name, call).await,
             Route::DropDatabase(name) => self.drop_database(name).await.map(done),
             Route::ListTables(database) => self.list_tables(database, call).await,
             Route::ListTableDetails(database) => self.list_table_details(database, call).await,
-            Route::ListAllTables => self.list_all_tables(call).await,
-            Route::CreateTable(database) => {
-                self.create_table(database, call.json()?).await.map(done)
-            }
+            Route::ListAllTables => self.list_everywhere(TABLE, call).await,
+            Route::CreateTable(database) => self.create_table(database, call).await.map(done),
             Route::GetTable(name) => Reply::json(&self.describe(name).await?),
             Route::GetTableById(id) => self.get_table_by_id(id).await,
-            Route::AlterTable(name) => self.alter_table(name, call.json()?).await.map(done),
+            Route::AlterTable(name) => self.alter_table(name, call).await.map(done),
             Route::RenameTable => self.rename_table(call.json()?).await.map(done),
             Route::DropTable(name) => self.drop_table(name).await.map(done),
             Route::GetHead(name) => self.get_head(name).await,
@@ -157,6 +162,23 @@ impl LocalCatalog for Builtin {
             Route::MarkPartitions(name) => self.mark_partitions(name, call).await,
             Route::ListConsumers(name) => self.list_consumers(name, call).await,
             Route::ResetConsumer(name) => self.reset_consumer(name, call).await,
+            Route::ListViews(db) => self.list_names(&database_path(db), VIEW, call).await,
+            Route::ListViewDetails(db) => self.list_objects::<View>(db, call).await,
+            Route::ListAllViews => self.list_everywhere(VIEW, call).await,
+            Route::CreateView(db) => self.create_view(db, call).await.map(done),
+            Route::GetView(db, name) => self.get_object::<View>(db, name).await,
+            Route::AlterView(db, name) => self.alter_object::<View>(db, name, call).await.map(done),
+            Route::RenameView => self.rename_view(call).await.map(done),
+            Route::DropView(db, name) => self.drop_object::<View>(db, name).await.map(done),
+            Route::ListFunctions(db) => self.list_names(&database_path(db), FUNCTION, call).await,
+            Route::ListFunctionDetails(db) => self.list_objects::<Function>(db, call).await,
+            Route::ListAllFunctions => self.list_everywhere(FUNCTION, call).await,
+            Route::CreateFunction(db) => self.create_function(db, call).await.map(done),
+            Route::GetFunction(db, name) => self.get_object::<Function>(db, name).await,
+            Route::AlterFunction(db, name) => {
+                (self.alter_object::<Function>(db, name, call).await).map(done)
+            }
+            Route::DropFunction(db, name) => self.drop_object::<Function>(db, name).await.map(done),
             _ => Err(RestError::unsupported(
                 "the built-in catalog does not serve this call",
             )),

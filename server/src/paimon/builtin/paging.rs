@@ -11,28 +11,40 @@ pub struct Pager {
     pub size: usize,
     /// The parts of the last item's name.
     after: Vec<String>,
+    only_hex: bool,
 }
 
 impl Pager {
     pub fn of_names(call: &Call) -> Result<Self> {
-        Self::new(call, 1000)
+        Self::new(call, 1000, 1)
+    }
+
+    /// For names with their database.
+    pub fn of_full_names(call: &Call) -> Result<Self> {
+        Self::new(call, 1000, 2)
     }
 
     /// For items that each cost a read.
     pub fn of_documents(call: &Call) -> Result<Self> {
-        Self::new(call, 100)
+        Self::new(call, 100, 1)
     }
 
-    fn new(call: &Call, largest: usize) -> Result<Self> {
+    fn new(call: &Call, largest: usize, parts: usize) -> Result<Self> {
         let size = match call.query("maxResults").map(str::parse::<usize>) {
             None | Some(Ok(0)) => largest,
             Some(Ok(size)) => size.min(largest),
             Some(Err(_)) => return Err(RestError::invalid("maxResults must be a count")),
         };
-        let parts = call.query("pageToken").into_iter();
-        let after = parts.flat_map(|token| token.split('.')).map(unhex);
-        let after = after.collect::<Option<_>>().ok_or_else(bad_token)?;
-        Ok(Self { size, after })
+        let after = call.query("pageToken").map(|token| read(token, parts));
+        Ok(Self {
+            size,
+            after: after.unwrap_or_default(),
+            only_hex: false,
+        })
+    }
+
+    pub fn in_hex(self, only_hex: bool) -> Self {
+        Self { only_hex, ..self }
     }
 
     pub fn after(&self, part: usize) -> Option<&str> {
@@ -46,21 +58,49 @@ impl Pager {
             ids.retain(|id| *id < after);
         }
         ids.reverse();
-        Ok(self.cut(ids))
+        let more = ids.len() > self.size;
+        ids.truncate(self.size);
+        let last = ids.last().filter(|_| more);
+        let next = last.map(|last| hex(&[&last.to_string()]));
+        Ok((ids, next))
     }
 
-    /// The start of what is left of a list, and the next page's token.
+    /// The start of what is left of a list, and the next page's token. As with Paimon's own
+    /// server, a full page has one even if it is the last.
     pub fn cut<T: ToString>(&self, mut items: Vec<T>) -> (Vec<T>, Option<String>) {
-        let more = items.len() > self.size;
         items.truncate(self.size);
-        let last = items.last().filter(|_| more);
-        let next = last.map(|last| token(&[&last.to_string()]));
+        let last = items.get(self.size - 1);
+        let next = last.map(|last| self.token(&[&last.to_string()]));
         (items, next)
+    }
+
+    pub fn token(&self, parts: &[&str]) -> String {
+        if self.only_hex {
+            hex(parts)
+        } else {
+            token(parts)
+        }
     }
 }
 
-/// In hex, which survives however often a client encodes it.
+/// The name itself, unless it could be misread, or a client's URL encoding could change it.
 pub fn token(parts: &[&str]) -> String {
+    let name = parts.join(".");
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.=/".contains(c);
+    if name.chars().all(is_plain) && read(&name, parts.len()) == parts {
+        return name;
+    }
+    hex(parts)
+}
+
+/// A token is taken for hex if that gives text, and otherwise for the name itself.
+fn read(token: &str, parts: usize) -> Vec<String> {
+    let split = || token.splitn(parts, '.');
+    let decoded = split().map(unhex).collect::<Option<_>>();
+    decoded.unwrap_or_else(|| split().map(str::to_owned).collect())
+}
+
+fn hex(parts: &[&str]) -> String {
     let hex = |part: &&str| part.bytes().map(|byte| format!("{byte:02x}")).collect();
     parts.iter().map(hex).collect::<Vec<String>>().join(".")
 }
@@ -72,22 +112,22 @@ fn unhex(text: &str) -> Option<String> {
 }
 
 fn bad_token() -> RestError {
-    RestError::invalid("pageToken is not one that this list gave out")
+    RestError::invalid("the page to go on from is not one that this list gave out")
 }
 
-pub struct Paged<T> {
-    key: &'static str,
+pub struct Paged<'a, T> {
+    key: &'a str,
     items: Vec<T>,
     next: Option<String>,
 }
 
-impl<T: Serialize> Paged<T> {
-    pub fn reply(key: &'static str, items: Vec<T>, next: Option<String>) -> Result<Reply> {
+impl<'a, T: Serialize> Paged<'a, T> {
+    pub fn reply(key: &'a str, items: Vec<T>, next: Option<String>) -> Result<Reply> {
         Reply::json(&Self { key, items, next })
     }
 }
 
-impl<T: Serialize> Serialize for Paged<T> {
+impl<T: Serialize> Serialize for Paged<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(2))?;
         map.serialize_entry(self.key, &self.items)?;
@@ -152,7 +192,15 @@ mod tests {
 
     #[test]
     fn any_name_survives_a_token_and_no_token_panics() {
-        assert_eq!(unhex(&token(&["a.b/é %"])).unwrap(), "a.b/é %");
+        let names = ["t", "a.b", "a.b/é %", "6162", "61.62", "20250101", "a\n"];
+        for first in names {
+            assert_eq!(read(&token(&[first]), 1), [first]);
+            for second in names {
+                assert_eq!(read(&token(&[first, second]), 2), [first, second]);
+                assert_eq!(read(&hex(&[first, second]), 2), [first, second]);
+            }
+        }
+        assert_eq!(token(&["d", "t.1"]), "d.t.1");
         for text in ["6", "zz", "é", "aé1", "ff"] {
             assert_eq!(unhex(text), None, "{text}");
         }

@@ -20,6 +20,15 @@ pub struct DatabaseRecord {
     pub options: BTreeMap<String, String>,
 }
 
+/// Who wrote one version of an entity.
+#[derive(Clone, PartialEq, Message)]
+pub struct Author {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(int64, tag = "2")]
+    pub version: i64,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct TableRecord {
     /// Relative to the warehouse. A rename leaves it alone.

@@ -17,6 +17,8 @@ use crate::store::Op;
 
 pub const DATABASE: &str = "database";
 pub const TABLE: &str = "table";
+pub const VIEW: &str = "view";
+pub const FUNCTION: &str = "function";
 pub const BRANCH: &str = "branch";
 
 /// How many snapshots below the head the store keeps.

@@ -5,31 +5,31 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::aside::aside;
-use super::databases::check_name;
+use super::audit::{self, Audit};
+use super::databases::{check_database, check_name};
 use super::error::log_unfinished;
 use super::records::{BranchRecord, TableRecord};
-use super::schema::{Change, Definition, Schema};
+use super::schema::{Change, Definition, Options, Schema};
 use super::state::{
-    Attempts, BRANCH, TABLE, database_path, millis, no_database, no_table, schema_segment,
-    table_name, table_path,
+    Attempts, BRANCH, TABLE, database_path, no_table, schema_segment, table_name, table_path,
 };
-use super::{Builtin, Result, links};
-use crate::metadata::{Entity, Lookup, Segment};
+use super::{Builtin, Result, links, unserved};
+use crate::metadata::{Entity, Segment};
 use crate::paimon::warehouse::{Series, table_dir};
-use crate::paimon::{Identifier, MAIN, Reply, ResourceType, RestError, check_options};
+use crate::paimon::{Call, Identifier, MAIN, Reply, ResourceType, RestError, check_options};
 
 /// Each change may walk the whole schema.
 const MAX_CHANGES: usize = 2000;
 const MAX_COLUMNS: usize = 20_000;
 
 #[derive(Deserialize)]
-pub struct CreateTable {
+struct CreateTable {
     identifier: Identifier,
     schema: Definition,
 }
 
 #[derive(Deserialize)]
-pub struct AlterTable {
+struct AlterTable {
     changes: Vec<Change>,
 }
 
@@ -45,18 +45,18 @@ pub struct Description {
     id: String,
     database: String,
     /// Java takes the branch from it.
-    pub name: String,
+    name: String,
     path: String,
     /// If true, Java would commit straight to storage.
     is_external: bool,
     schema_id: i64,
     schema: Definition,
-    created_at: i64,
-    updated_at: i64,
+    #[serde(flatten)]
+    audit: Audit,
 }
 
 impl Description {
-    pub fn is_of_type(&self, wanted: Option<&str>) -> bool {
+    fn is_of_type(&self, wanted: Option<&str>) -> bool {
         let own = self.schema.options.get("type");
         wanted.is_none_or(|it| it.eq_ignore_ascii_case(own.map_or("table", String::as_str)))
     }
@@ -78,26 +78,10 @@ pub fn schema_file(schema: &Schema) -> Result<Bytes> {
 }
 
 impl Builtin {
-    /// The database in which `name` is free.
-    async fn vacancy(&self, name: &Identifier) -> Result<Entity> {
-        let paths = [database_path(&name.database), table_path(name)];
-        let view = self.metadata.read(&paths, &[]).await?;
-        let mut found = view.lookups.into_iter().map_while(Lookup::found);
-        match (found.next(), found.next()) {
-            (None, _) => Err(no_database(&name.database)),
-            (Some(database), None) => Ok(database),
-            (Some(_), Some(_)) => Err(RestError::exists(ResourceType::Table, name)),
-        }
-    }
-
-    pub(super) async fn create_table(&self, database: &str, request: CreateTable) -> Result<()> {
+    pub(super) async fn create_table(&self, database: &str, call: &Call) -> Result<()> {
+        let request: CreateTable = call.json()?;
         let name = &request.identifier;
-        if name.database != database {
-            return Err(RestError::invalid(format!(
-                "the path names the database {database:?}, but the body names {:?}",
-                name.database
-            )));
-        }
+        check_database(database, &name.database)?;
         whole_table(name, "created")?;
         check_name(TABLE, &name.table)?;
         if request.schema.fields.len() > MAX_COLUMNS {
@@ -105,6 +89,7 @@ impl Builtin {
                 "a table may have at most 20,000 columns",
             ));
         }
+        unserved::check(&Options::new(), &request.schema.options)?;
         let schema =
             aside(|| Schema::first(request.schema, &self.plugins, self.now_millis())).await?;
         let file = schema_file(&schema)?;
@@ -116,13 +101,14 @@ impl Builtin {
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
-            let database = self.vacancy(name).await?;
-            let mut txn = self.metadata.begin();
             let segment = Segment::new(TABLE, &name.table);
+            let (mut txn, database) = self.vacancy(database, &segment).await?;
             let table = txn.create(&database, segment, record.encode_to_vec())?;
             let empty = BranchRecord::default().encode_to_vec();
             let main = txn.create(&table, Segment::new(BRANCH, MAIN), empty)?;
-            txn.create(&main, schema_segment(), file.clone())?;
+            let schema = txn.create(&main, schema_segment(), file.clone())?;
+            audit::created(&mut txn, &table, call);
+            audit::updated(&mut txn, &schema, call);
             if self.metadata.commit(txn).await?.succeeded {
                 match self.settled_schema(name).await {
                     Err(error) if error.status == http::StatusCode::NOT_FOUND => {}
@@ -135,7 +121,9 @@ impl Builtin {
 
     pub(super) async fn describe(&self, name: &Identifier) -> Result<Description> {
         let (branch, current) = self.settled_schema(name).await?;
+        let audit = self.audit(&branch.table, &current.entity, current.schema.options());
         Ok(Description {
+            audit: audit.await?,
             id: branch.table.id.clone(),
             database: name.database.clone(),
             name: name.object(),
@@ -143,9 +131,33 @@ impl Builtin {
             is_external: false,
             schema_id: current.schema.id,
             schema: current.schema.definition,
-            created_at: millis(branch.entity.created),
-            updated_at: millis(current.entity.updated),
         })
+    }
+
+    pub(super) async fn list_tables(&self, database: &str, call: &Call) -> Result<Reply> {
+        if call.query("tableType").is_none() {
+            return self.list_names(&database_path(database), TABLE, call).await;
+        }
+        let name = |table| async move {
+            let found = self.describe_if_asked(database, table, call).await?;
+            Ok(found.map(|table| table.name))
+        };
+        (self.list_described(database, TABLE, "tables", call, name)).await
+    }
+
+    pub(super) async fn list_table_details(&self, database: &str, call: &Call) -> Result<Reply> {
+        let describe = |table| self.describe_if_asked(database, table, call);
+        (self.list_described(database, TABLE, "tableDetails", call, describe)).await
+    }
+
+    async fn describe_if_asked(
+        &self,
+        database: &str,
+        table: String,
+        call: &Call,
+    ) -> Result<Option<Description>> {
+        let table = self.describe(&Identifier::parse(database, &table)?).await?;
+        Ok(Some(table).filter(|table| table.is_of_type(call.query("tableType"))))
     }
 
     pub(super) async fn get_table_by_id(&self, id: &str) -> Result<Reply> {
@@ -164,7 +176,8 @@ impl Builtin {
         }
     }
 
-    pub(super) async fn alter_table(&self, name: &Identifier, request: AlterTable) -> Result<()> {
+    pub(super) async fn alter_table(&self, name: &Identifier, call: &Call) -> Result<()> {
+        let request: AlterTable = call.json()?;
         if request.changes.len() > MAX_CHANGES {
             return Err(RestError::invalid(
                 "one call may make at most 2,000 changes",
@@ -186,6 +199,7 @@ impl Builtin {
                 )
             })
             .await?;
+            unserved::check(old.options(), next.options())?;
             // Until the change is stored, the store holds the only sure copy of the old schema.
             lock.write_schema(&branch, &current).await?;
             if next.definition == old.definition {
@@ -195,7 +209,8 @@ impl Builtin {
             let mut record = branch.table_record.clone();
             links::set(&mut record.branches, name.branch_or_main(), next.options())?;
             let mut txn = self.metadata.begin();
-            txn.alter(&current.entity, file.clone())?;
+            let altered = txn.alter(&current.entity, file.clone())?;
+            audit::updated(&mut txn, &altered, call);
             if record != branch.table_record {
                 txn.alter(&branch.table, record.encode_to_vec())?;
             }
@@ -225,9 +240,9 @@ impl Builtin {
         loop {
             attempts.next().await?;
             let table = self.table_entity(from).await?;
-            let database = self.vacancy(to).await?;
-            let mut txn = self.metadata.begin();
-            txn.rename(&table, &database, Segment::new(TABLE, &to.table))?;
+            let segment = Segment::new(TABLE, &to.table);
+            let (mut txn, database) = self.vacancy(&to.database, &segment).await?;
+            txn.rename(&table, &database, segment)?;
             if self.metadata.commit(txn).await?.succeeded {
                 return Ok(());
             }

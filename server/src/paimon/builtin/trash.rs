@@ -46,9 +46,14 @@ impl Builtin {
         while let Some(databases) = self.next_page(&trash, &mut query).await? {
             for database in databases {
                 self.sweep_tables(&database.path).await?;
-                let mut txn = self.metadata.begin();
-                txn.drop_empty(&database);
-                self.metadata.commit(txn).await?;
+                // Views and functions have no files, and nothing can be added to it any more.
+                let mut query = Some(first_page(TABLE));
+                let left = self.next_page(&database.path, &mut query).await?;
+                if left.is_some_and(|tables| tables.is_empty()) && query.is_none() {
+                    let mut txn = self.metadata.begin();
+                    txn.drop_tree(&database);
+                    self.metadata.commit(txn).await?;
+                }
             }
         }
         Ok(())

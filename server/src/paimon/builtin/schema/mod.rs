@@ -15,7 +15,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub use change::Change;
 pub use options::from_scalars;
-use types::{FIRST_SYSTEM_ID, Field};
+use types::FIRST_SYSTEM_ID;
+pub use types::Field;
 
 /// The version of the schema file's format.
 const FILE_VERSION: u32 = 3;
