@@ -34,6 +34,7 @@ mod objects;
 mod paging;
 mod partitions;
 mod records;
+mod registered;
 mod replace;
 mod rollback;
 mod schema;
@@ -138,7 +139,7 @@ impl LocalCatalog for Builtin {
             Route::AlterTable(name) => self.alter_table(name, call).await.map(done),
             Route::RenameTable => self.rename_table(call.json()?).await.map(done),
             Route::DropTable(name) => self.drop_table(name).await.map(done),
-            Route::GetHead(name) => self.get_head(name).await,
+            Route::GetHead(name) => self.get_any_head(name).await,
             Route::ListSnapshots(name) => self.list_snapshots(name, call).await,
             Route::GetSnapshot(name, version) => self.get_snapshot(name, version).await,
             Route::ListSchemas(name) => self.list_schemas(name, call).await,

@@ -39,6 +39,20 @@ pub struct TableRecord {
     pub branches: BTreeMap<String, Links>,
     #[prost(message, optional, tag = "3")]
     pub job: Option<Job>,
+    /// Only in format 2. Such a table has no branches.
+    #[prost(message, optional, tag = "10")]
+    pub registration: Option<Registration>,
+}
+
+/// A table whose snapshots, if it has any, the catalog does not keep.
+#[derive(Clone, PartialEq, Message)]
+pub struct Registration {
+    /// In the form of a schema file.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub schema: Bytes,
+    /// Of an external table, as its creator spelt it.
+    #[prost(string, optional, tag = "2")]
+    pub location: Option<String>,
 }
 
 /// The options by which a branch reads other branches, and their values.

@@ -167,8 +167,9 @@ impl Builtin {
         }
         let view = self.metadata.read(&paths, &[]).await?;
         let mut found = view.lookups.into_iter().map_while(Lookup::found);
-        let (Some(table), Some(entity)) = (found.next(), found.next()) else {
-            return Err(no_table(name));
+        let table = found.next().ok_or_else(|| no_table(name))?;
+        let Some(entity) = found.next() else {
+            return Err(no_branch(&table, name));
         };
         let record: BranchRecord = decode(&entity)?;
         let branch = Branch {
@@ -215,6 +216,21 @@ impl Builtin {
 
 pub fn no_table(name: &Identifier) -> RestError {
     RestError::not_found(ResourceType::Table, name)
+}
+
+/// Why a table that exists lacks this branch. Never a 501, on which Spark would drop the table.
+fn no_branch(table: &Entity, name: &Identifier) -> RestError {
+    match decode::<TableRecord>(table) {
+        Ok(record) if record.registration.is_some() => no_history(name),
+        _ => no_table(name),
+    }
+}
+
+pub fn no_history(name: &Identifier) -> RestError {
+    RestError::invalid(format!(
+        "{name} is external, or not a Paimon table: the catalog does not commit to it or \
+         replace it, and keeps no snapshots, tags or branches for it"
+    ))
 }
 
 pub fn no_database(name: &str) -> RestError {

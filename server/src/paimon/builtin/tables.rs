@@ -9,11 +9,12 @@ use super::audit::{self, Audit};
 use super::databases::{check_database, check_name};
 use super::error::log_unfinished;
 use super::records::{BranchRecord, TableRecord};
+use super::registered::{Registered, is_registered};
 use super::schema::{Change, Definition, Options, Schema};
 use super::state::{
     Attempts, BRANCH, TABLE, database_path, no_table, schema_segment, table_name, table_path,
 };
-use super::{Builtin, Result, links, unserved};
+use super::{Builtin, Result, links};
 use crate::metadata::{Entity, Segment};
 use crate::paimon::warehouse::{Series, table_dir};
 use crate::paimon::{Call, Identifier, MAIN, Reply, ResourceType, RestError, check_options};
@@ -47,7 +48,7 @@ pub struct Description {
     /// Java takes the branch from it.
     name: String,
     path: String,
-    /// If true, Java would commit straight to storage.
+    /// If true, Java commits straight to storage.
     is_external: bool,
     schema_id: i64,
     schema: Definition,
@@ -89,12 +90,16 @@ impl Builtin {
                 "a table may have at most 20,000 columns",
             ));
         }
-        unserved::check(&Options::new(), &request.schema.options)?;
+        let dir = table_dir(database, &name.table, fastrand::u64(..));
+        self.check_options(&dir, &Options::new(), &request.schema.options)?;
+        if is_registered(&request.schema.options) {
+            return self.register(name, &dir, request.schema, call).await;
+        }
         let schema =
             aside(|| Schema::first(request.schema, &self.plugins, self.now_millis())).await?;
         let file = schema_file(&schema)?;
         let mut record = TableRecord {
-            dir: table_dir(database, &name.table, fastrand::u64(..)),
+            dir,
             ..TableRecord::default()
         };
         links::set(&mut record.branches, MAIN, schema.options())?;
@@ -120,7 +125,16 @@ impl Builtin {
     }
 
     pub(super) async fn describe(&self, name: &Identifier) -> Result<Description> {
-        let (branch, current) = self.settled_schema(name).await?;
+        let (branch, current) = match self.settled_schema(name).await {
+            Err(error) if error.status == http::StatusCode::BAD_REQUEST => {
+                match self.registered(name).await? {
+                    Some(table) => return self.describe_registered(&table, name).await,
+                    // It was dropped in between.
+                    None => self.settled_schema(name).await?,
+                }
+            }
+            found => found?,
+        };
         let audit = self.audit(&branch.table, &current.entity, current.schema.options());
         Ok(Description {
             audit: audit.await?,
@@ -131,6 +145,24 @@ impl Builtin {
             is_external: false,
             schema_id: current.schema.id,
             schema: current.schema.definition,
+        })
+    }
+
+    async fn describe_registered(
+        &self,
+        found: &Registered,
+        name: &Identifier,
+    ) -> Result<Description> {
+        let (table, schema) = (&found.table, self.schema_of(found, name).await?);
+        Ok(Description {
+            audit: self.audit(table, table, schema.options()).await?,
+            id: table.id.clone(),
+            database: name.database.clone(),
+            name: name.object(),
+            path: self.path_of(found),
+            is_external: found.is_external(),
+            schema_id: schema.id,
+            schema: schema.definition,
         })
     }
 
@@ -183,8 +215,14 @@ impl Builtin {
                 "one call may make at most 2,000 changes",
             ));
         }
-        let lock = self.lock_to_change(name).await?;
         let mut attempts = Attempts::default();
+        while let Some(table) = self.registered(name).await? {
+            attempts.next().await?;
+            if (self.alter_registered(&table, name, &request.changes, call)).await? {
+                return Ok(());
+            }
+        }
+        let lock = self.lock_to_change(name).await?;
         loop {
             attempts.next().await?;
             let (branch, current) = lock.branch(name).await?;
@@ -199,7 +237,7 @@ impl Builtin {
                 )
             })
             .await?;
-            unserved::check(old.options(), next.options())?;
+            self.check_options(&branch.table_record.dir, old.options(), next.options())?;
             // Until the change is stored, the store holds the only sure copy of the old schema.
             lock.write_schema(&branch, &current).await?;
             if next.definition == old.definition {
