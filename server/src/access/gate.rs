@@ -131,7 +131,7 @@ impl Gate {
                 return Err(unauthenticated(match for_upstream {
                     true => {
                         "this sidecar needs its bearer token in the header Leasegate-Auth: \
-                         Authorization is for the catalog behind it"
+                         the usual header is for the catalog behind it"
                     }
                     false => "this sidecar needs a bearer token",
                 }));

@@ -1,5 +1,7 @@
 //! Rights over Paimon's routes.
 
+use std::sync::Arc;
+
 use axum::extract::Request;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -7,8 +9,10 @@ use serde::de::DeserializeOwned;
 
 use super::Caller;
 use super::rights::{Right, Space};
+use super::tokens::Token;
+use crate::paimon::narrow::{DEFAULT_DATABASE, Lookup, Sight};
 use crate::paimon::route::{Action, Matched, Scope};
-use crate::paimon::{Budget, RestError};
+use crate::paimon::{Budget, ResourceType, RestError};
 
 #[derive(Deserialize)]
 struct Object {
@@ -62,9 +66,13 @@ pub async fn check(
         let table = object.split_once('$').map_or(object, |(table, _)| table);
         require(right, &[database, table])
     };
-    match matched.spec.scope {
+    let verdict = match matched.spec.scope {
         Scope::Nothing => Ok(()),
         Scope::Catalog => require(right, &[]),
+        // Views and tables share their names, and so their scopes.
+        Scope::Database if matched.spec.pattern.ends_with("/views/{item}") => {
+            require_table(&matched.database, &matched.item)
+        }
         Scope::Database => require(right, &[&matched.database]),
         Scope::Table => require_table(&matched.database, &matched.table),
         // No need to read the body of a caller that may write nothing.
@@ -83,6 +91,58 @@ pub async fn check(
             require_table(&rename.source.database, &rename.source.object)?;
             require_table(&rename.destination.database, &rename.destination.object)
         }
+    };
+    let reads = caller.has(|grants| grants.allow_some(Right::Read, Space::Paimon));
+    match (Lookup::of(matched.spec), &caller.token) {
+        (Some(lookup), Some(token)) if reads => {
+            if is_narrowed(token, lookup, &matched, verdict)? {
+                let sight: Arc<dyn Sight> = token.clone();
+                request.extensions_mut().insert(sight);
+            }
+            Ok(())
+        }
+        _ => verdict,
+    }
+}
+
+/// Whether a look-up gets only the caller's part of the answer. Engines go on after a 404 and stop
+/// at a 403, and Flink tries each part of a name as a database, a table, a view and a function.
+fn is_narrowed(
+    token: &Token,
+    lookup: Lookup,
+    matched: &Matched,
+    verdict: Result<(), RestError>,
+) -> Result<bool, RestError> {
+    let database = matched.database.as_str();
+    let grants = &token.entry.grants;
+    // An engine that found it missing would fail to create it.
+    let stands_in = database == DEFAULT_DATABASE
+        && !grants.allow(Right::Write, Space::Paimon, &[DEFAULT_DATABASE]);
+    let is_open = stands_in || database.is_empty() || token.sees_into(database);
+    let Err(refusal) = verdict else {
+        return Ok(stands_in && !matches!(lookup, Lookup::Object(_)));
+    };
+    let (kind, name) = match lookup {
+        Lookup::Object(ResourceType::Table) | Lookup::List(_) if !is_open => return Err(refusal),
+        Lookup::Object(kind) => (
+            kind,
+            format!("{database}.{}{}", matched.table, matched.item),
+        ),
+        Lookup::Database if !is_open => (ResourceType::Database, database.to_owned()),
+        _ => return Ok(true),
+    };
+    let missing = RestError::not_found(kind, name);
+    let message = format!("{missing}, or is hidden: {refusal}");
+    Err(missing.with_message(message))
+}
+
+impl Sight for Token {
+    fn sees(&self, name: &[&str]) -> bool {
+        self.entry.grants.allow(Right::Read, Space::Paimon, name)
+    }
+
+    fn sees_into(&self, database: &str) -> bool {
+        self.entry.grants.read_some_in(Space::Paimon, &[database])
     }
 }
 

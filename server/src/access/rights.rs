@@ -163,6 +163,15 @@ impl Grants {
         self.scopes(right).any(|scope| scope.is_in(space))
     }
 
+    /// Whether this name, or any below it, may be read.
+    pub fn read_some_in(&self, space: Space, name: &[&str]) -> bool {
+        let below = |scope: &Scope| {
+            let mut parts = scope.parts.iter().zip(name);
+            scope.is_in(space) && parts.all(|(part, given)| part == given)
+        };
+        self.allow(Right::Read, space, name) || self.scopes(Right::Read).any(below)
+    }
+
     pub fn read_everything(&self) -> bool {
         let whole = |space| self.allow(Right::Read, space, &[]);
         Space::ALL.into_iter().all(whole)

@@ -8,7 +8,7 @@ use axum::Router;
 use url::Url;
 
 use super::builtin::Builtin;
-use super::warehouse::Warehouse;
+use super::warehouse::{Warehouse, WriterZone};
 use super::{Backend, RestError, Settings, Upstream, rules};
 use crate::access::{read_certificates, read_identity};
 use crate::lease::Leases;
@@ -16,6 +16,7 @@ use crate::metadata::Metadata;
 
 /// With the upstream's time, it must fit in the three minutes that Paimon's Java client waits.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const LONGEST_OUTAGE_WAIT: Duration = Duration::from_secs(45);
 const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
@@ -75,6 +76,14 @@ pub struct PaimonArgs {
     /// How long after its grant a commit lease is still renewed
     #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", default_value = "10m", value_parser = parse_hold)]
     pub commit_max_hold: Duration,
+
+    /// How long a catalog call waits for a store that is out of reach, before it is answered 503
+    #[arg(long, env = "LEASEGATE_OUTAGE_WAIT", value_name = "DURATION", default_value = "15s", value_parser = parse_outage_wait)]
+    pub outage_wait: Duration,
+
+    /// The time zone of the writers, who expire tags by their local time [default: any; tags may outlast their retention by up to 26h]
+    #[arg(long, env = "LEASEGATE_WRITER_TIME_ZONE", value_name = "ZONE", allow_hyphen_values = true, value_parser = WriterZone::parse)]
+    pub writer_time_zone: Option<WriterZone>,
 }
 
 impl PaimonArgs {
@@ -116,6 +125,7 @@ impl PaimonArgs {
             lease: self.commit_lease,
             max_hold: self.commit_max_hold,
             wait: self.commit_wait,
+            outage_wait: self.outage_wait,
         };
         Ok(super::router(leases.clone(), backend, settings))
     }
@@ -160,6 +170,8 @@ impl PaimonArgs {
             alone || self.warehouse_moved,
         )
         .await;
+        let zone = self.writer_time_zone.clone().unwrap_or_default();
+        let catalog = catalog.map(|catalog| catalog.with_writer_zone(zone));
         Ok(Backend::Local(Arc::new(
             catalog.map_err(|error| error.to_string())?,
         )))
@@ -171,6 +183,13 @@ fn parse_wait(text: &str) -> Result<Duration, String> {
     (wait <= LONGEST_WAIT)
         .then_some(wait)
         .ok_or("over 2m, by when clients have given up".into())
+}
+
+fn parse_outage_wait(text: &str) -> Result<Duration, String> {
+    let wait = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (wait <= LONGEST_OUTAGE_WAIT)
+        .then_some(wait)
+        .ok_or("over 45s, which with the longest --commit-wait is all that clients wait".into())
 }
 
 fn parse_hold(text: &str) -> Result<Duration, String> {

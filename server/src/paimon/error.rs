@@ -4,7 +4,10 @@ use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Serialize;
 
+use super::masking::legible;
 use crate::error::Failure;
+
+const UNKNOWN: &str = "outcome unknown: ";
 
 /// The kind of thing that an error is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -77,7 +80,7 @@ impl RestError {
 
     /// 500: the write may have taken effect. Not 503, which clients take as leave to send it again.
     pub fn unknown(cause: impl std::fmt::Display) -> Self {
-        Self::internal(format!("outcome unknown: {cause}"))
+        Self::internal(format!("{UNKNOWN}{cause}"))
     }
 
     /// 501.
@@ -100,6 +103,20 @@ impl RestError {
     /// Whether a write that failed so may have taken effect.
     pub fn is_in_doubt(&self) -> bool {
         self.status == StatusCode::INTERNAL_SERVER_ERROR
+    }
+
+    /// Whether a write went unanswered, which a repeat may put right.
+    pub fn is_unknown(&self) -> bool {
+        self.is_in_doubt() && self.message.starts_with(UNKNOWN)
+    }
+
+    /// For a call that only reads. A repair that it left in doubt is not its caller's concern, and
+    /// a 500 for the head would fail a commit.
+    pub fn of_a_read(self) -> Self {
+        match self.is_unknown() {
+            true => Self::unavailable(&self.message[UNKNOWN.len()..]),
+            false => self,
+        }
     }
 
     pub fn about(mut self, kind: ResourceType, name: impl ToString) -> Self {
@@ -129,7 +146,7 @@ impl IntoResponse for RestError {
         let body = self.verbatim.unwrap_or_else(|| {
             serde_json::json!({
                 "code": self.status.as_u16(),
-                "message": self.message,
+                "message": legible(&self.message),
                 "resourceType": kind,
                 "resourceName": name,
             })

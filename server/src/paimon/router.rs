@@ -12,6 +12,8 @@ use tracing::Instrument;
 
 use super::body::Budget;
 use super::call::parse_json;
+use super::narrow::{Narrowed, Sight};
+use super::outage::{Patience, Repeat};
 use super::route::{Action, Matched};
 use super::{
     Adapter, Call, Caller, Commit, LocalCatalog, Reply, RestError, Route, Settings, Upstream, User,
@@ -29,11 +31,17 @@ struct Service {
     adapter: Adapter,
     backend: Backend,
     bodies: Budget,
+    patience: Patience,
 }
 
 /// Serves Paimon's REST protocol, and logs the turns that this sidecar sees lapse.
 pub fn router(leases: Leases, backend: Backend, settings: Settings) -> Router {
     tokio::spawn(super::lapses::log(&leases));
+    let patience = Patience {
+        leases: leases.clone(),
+        limit: settings.outage_wait,
+        holds_catalog: matches!(backend, Backend::Local(_)),
+    };
     let adapter = match backend.clone() {
         Backend::Local(catalog) => Adapter::new(leases, catalog, settings),
         Backend::Upstream(catalog) => Adapter::new(leases, catalog, settings),
@@ -42,6 +50,7 @@ pub fn router(leases: Leases, backend: Backend, settings: Settings) -> Router {
         adapter,
         backend,
         bodies: Budget::new(),
+        patience,
     });
     Router::new()
         .route("/v1/{*path}", axum::routing::any(serve))
@@ -64,7 +73,8 @@ impl Service {
         let guarded = matched.as_ref().is_some_and(|Matched { spec, .. }| {
             spec.action == Action::Lease || spec.pattern.ends_with("/commit")
         });
-        if let (Backend::Upstream(upstream), false) = (&self.backend, guarded) {
+        let sight = request.extensions().get::<Arc<dyn Sight>>().cloned();
+        if let (Backend::Upstream(upstream), false, None) = (&self.backend, guarded, &sight) {
             return upstream.pass(request, matched.is_some()).await;
         }
 
@@ -76,15 +86,21 @@ impl Service {
         if let Some(why) = (&mut dismissed).now_or_never() {
             return Err(RestError::unavailable(why.message));
         }
-        let path = parts.uri.path();
-        let route = matched.map_or(Ok(Route::Other), |matched| matched.route())?;
-        if route == Route::Other {
+        let path = parts.uri.path().to_owned();
+        let route = matched.as_ref().map_or(Ok(Route::Other), Matched::route)?;
+        let Some(matched) = matched.filter(|_| route != Route::Other || sight.is_some()) else {
             let message = format!(
                 "the built-in catalog does not serve {} {path}",
                 parts.method
             );
             return Err(RestError::unsupported(message));
-        }
+        };
+        let repeat = match (&route, matched.spec.action) {
+            (_, Action::Read) => Repeat::Harmless,
+            (Route::Commit(_), _) => Repeat::Confirms("success"),
+            (Route::AcquireLock(_) | Route::RenewLock(_), _) => Repeat::Confirms("acquired"),
+            _ => Repeat::Unsafe,
+        };
         let query = parts.uri.query();
         let pairs = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
         let call = Call {
@@ -105,7 +121,21 @@ impl Service {
         let tell = caller.gone.clone().drop_guard();
         let work = async move {
             let _share = share;
-            self.answer(&caller, call).await
+            let answer = || async {
+                let Some(sight) = &sight else {
+                    return self.answer(&caller, call.clone()).await;
+                };
+                let narrowed = Narrowed {
+                    sight,
+                    matched: &matched,
+                    path: &path,
+                    call: &call,
+                    caller: &caller,
+                    backend: &self.backend,
+                };
+                narrowed.answer().await
+            };
+            self.patience.call(repeat, &caller.gone, answer).await
         };
         let mut work = tokio::spawn(work.in_current_span());
         let reply = tokio::select! {

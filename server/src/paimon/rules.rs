@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasegate_client::drift_margin;
+use sha2::{Digest, Sha256};
 
-use super::{Identifier, RestError};
+use super::{Identifier, RestError, Snapshot};
 
 /// The table option that makes its writers take turns. Paimon defines it.
 pub const LOCK_OPTION: &str = "rest.commit.lock-enabled";
@@ -17,6 +18,8 @@ const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_COMMIT_USER: usize = 255;
 /// The lease service's limit on holders and labels.
 const LONGEST_TEXT: usize = 1024;
+/// The shortest text that can hold a UUID.
+const UUID: usize = 32;
 const LABEL: &str = "Paimon table ";
 
 /// A sidecar's own say in turns.
@@ -30,6 +33,8 @@ pub struct Settings {
     pub max_hold: Duration,
     /// How long a queued commit's reply is held back.
     pub wait: Duration,
+    /// How long a call waits for a store that is out of reach.
+    pub outage_wait: Duration,
 }
 
 impl Default for Settings {
@@ -39,6 +44,7 @@ impl Default for Settings {
             lease: Duration::from_secs(5),
             max_hold: Duration::from_secs(10 * 60),
             wait: Duration::from_secs(5),
+            outage_wait: Duration::from_secs(15),
         }
     }
 }
@@ -114,6 +120,26 @@ pub fn lease_millis(ttl: Duration) -> u64 {
         }
     }
     fits
+}
+
+/// Whose turn a commit takes: its `commitUser`, unless that is empty, as it is for all who expire
+/// partitions. Java names its manifest lists `manifest-list-UUID-COUNT`, with one UUID for all the
+/// attempts of one writer, so that tells such writers apart and lets each keep its turn for a retry.
+pub fn writer(snapshot: &Snapshot) -> String {
+    if !snapshot.commit_user.is_empty() {
+        return snapshot.commit_user.clone();
+    }
+    let list = snapshot.delta_manifest_list();
+    let mark = match list.as_deref().map(|list| (list, list.rsplit_once('-'))) {
+        Some((_, Some((stem, count)))) if stem.len() >= UUID && count.parse::<u32>().is_ok() => {
+            stem
+        }
+        Some((list, _)) => list,
+        None => snapshot.json(),
+    };
+    let digest = Sha256::digest(mark);
+    let hex = digest[..8].iter().map(|byte| format!("{byte:02x}"));
+    format!("unnamed-{}", hex.collect::<String>())
 }
 
 pub fn check_commit_user(user: &str) -> Result<(), RestError> {

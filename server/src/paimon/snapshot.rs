@@ -12,6 +12,7 @@ pub struct Snapshot {
     pub id: i64,
     /// Older clients write none.
     pub uuid: Option<String>,
+    /// Empty if it is null or missing.
     pub commit_user: String,
     raw: Box<RawValue>,
 }
@@ -41,6 +42,10 @@ impl Snapshot {
         own == other || (identified && own.iter().all(agree))
     }
 
+    pub(super) fn delta_manifest_list(&self) -> Option<String> {
+        Some(self.fields()?.get("deltaManifestList")?.as_str()?.into())
+    }
+
     /// The fields that are not null.
     fn fields(&self) -> Option<serde_json::Map<String, Value>> {
         let mut fields: serde_json::Map<String, Value> = serde_json::from_str(self.json()).ok()?;
@@ -64,7 +69,7 @@ impl<'de> Deserialize<'de> for Snapshot {
         struct Fields {
             id: i64,
             uuid: Option<String>,
-            commit_user: String,
+            commit_user: Option<String>,
         }
 
         let raw = Box::<RawValue>::deserialize(deserializer)?;
@@ -81,7 +86,7 @@ impl<'de> Deserialize<'de> for Snapshot {
         Ok(Self {
             id,
             uuid,
-            commit_user,
+            commit_user: commit_user.unwrap_or_default(),
             raw,
         })
     }

@@ -3,6 +3,7 @@
 mod listeners;
 mod rights;
 mod rotation;
+mod scoped;
 mod support;
 mod tls;
 mod walk;

@@ -330,19 +330,22 @@ async fn http(
         request = request.header("Leasegate-Auth", secret(name));
     }
     let answer = request.body(body.to_string()).send().await.unwrap();
-    let verdict = match answer.status().as_u16() {
+    let (status, text) = (answer.status().as_u16(), answer.text().await.unwrap());
+    let verdict = match status {
         401 => Verdict::Unknown,
         403 => Verdict::Forbidden,
+        404 if text.contains("is hidden") => Verdict::Forbidden,
         _ => Verdict::Admitted,
     };
-    (verdict, answer.text().await.unwrap())
+    (verdict, text)
 }
 
 fn paimon_route(spec: &RouteSpec) -> (&'static str, String, Open) {
     let path = (spec.pattern.replace("{database}", "theirs")).replace(['{', '}'], "");
     let open = match (spec.scope, spec.action) {
         (Scope::Nothing, _) => Open::ToAnyToken,
-        (Scope::Catalog, _) => ADMIN,
+        // Each gets its own part of the answer.
+        (Scope::Catalog, Action::Read) => Open::ToAnyToken,
         (_, Action::Read) => READ,
         (_, Action::Lease) => LEASE,
         (_, Action::Write) => WRITE,
@@ -358,6 +361,25 @@ fn paimon_routes() -> impl Iterator<Item = (&'static str, String, Open)> {
     ];
     let unlisted = unlisted.map(|(method, path)| (method, path.into(), ADMIN));
     ROUTES.iter().map(paimon_route).chain(unlisted)
+}
+
+/// The walks take each route's right from its row, so this holds the rows to what the routes do.
+#[test]
+fn a_route_needs_write_unless_it_only_reads_or_takes_a_lease() {
+    let reads = ["/auth", "/list-by-names", "/list-by-filter"];
+    for spec in ROUTES {
+        let (method, pattern) = (spec.method, spec.pattern);
+        let action = if method == "GET" || reads.iter().any(|it| pattern.ends_with(it)) {
+            Action::Read
+        } else if pattern.contains("/commit-lock") {
+            Action::Lease
+        } else {
+            Action::Write
+        };
+        assert_eq!(spec.action, action, "{method} {pattern}");
+        let is_of_table = spec.scope == Scope::Table;
+        assert_eq!(is_of_table, pattern.contains("{table}"), "{pattern}");
+    }
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 
 mod contention;
 mod crash;
+mod edges;
 mod lifecycle;
+mod outage;
 mod rig;
 mod sdk;

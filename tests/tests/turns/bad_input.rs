@@ -47,8 +47,9 @@ async fn malformed_requests_name_their_fault(mode: Mode) {
         .fails(400, "tableId");
     for user in [String::new(), "é".repeat(256)] {
         table.lock(&user).await.fails(400, "commitUser");
-        table.commit(&user).await.fails(400, "commitUser");
     }
+    let too_long = table.commit(&"é".repeat(256)).await;
+    too_long.fails(400, "commitUser");
     for (id, cause) in [
         (json!(0), "start at 1"),
         (json!(i64::MIN), "start at 1"),

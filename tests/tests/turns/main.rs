@@ -21,8 +21,10 @@ mod bad_input;
 mod commits;
 mod forwarding;
 mod locks;
+mod outages;
 mod rig;
 mod scenarios;
+mod unnamed;
 mod upstream;
 
 use leasegate_tests::rest;

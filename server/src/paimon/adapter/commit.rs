@@ -18,6 +18,8 @@ pub(super) struct Attempt<'a> {
     pub caller: &'a Caller,
     pub table: &'a Table,
     pub commit: &'a Commit,
+    /// The name under which it takes its turn.
+    pub user: &'a str,
     /// When it asked for its lease, if it was given a new one.
     pub asked: Option<Moment>,
 }
@@ -37,6 +39,7 @@ impl Adapter {
             caller,
             table,
             commit,
+            user: &rules::writer(&commit.snapshot),
             asked: None,
         };
         let outcome = match self.settings.turn(&table.options)? {
@@ -49,13 +52,9 @@ impl Adapter {
 }
 
 impl Attempt<'_> {
-    fn user(&self) -> &str {
-        &self.commit.snapshot.commit_user
-    }
-
     async fn own_lease(&self) -> Result<Option<Held>, RestError> {
         self.adapter
-            .own_lease(self.table, self.user())
+            .own_lease(self.table, self.user)
             .await
             .map_err(unpublished)
     }
@@ -83,7 +82,7 @@ impl Attempt<'_> {
     }
 
     async fn in_turn(&self, length: Duration) -> Result<Outcome, RestError> {
-        rules::check_commit_user(self.user())?;
+        rules::check_commit_user(self.user)?;
         let own = self.own_lease().await?;
         let head = self.head().await?;
         if self.is_published(head.as_ref()).await? {
@@ -105,7 +104,7 @@ impl Attempt<'_> {
             biased;
             // Its place lapses, unless it comes back for it.
             () = self.caller.gone.cancelled() => return Ok(Outcome::Fenced),
-            taken = self.adapter.take_lease(self.table, self.user(), length, wait) => taken,
+            taken = self.adapter.take_lease(self.table, self.user, length, wait) => taken,
         };
         match taken.map_err(unpublished)? {
             Some(lease) => {
@@ -168,10 +167,10 @@ impl Attempt<'_> {
             .unless_published(self.head().await?, Ok(Outcome::Fenced))
             .await?;
         if outcome == Outcome::Replayed {
-            let leave =
-                self.adapter
-                    .leases
-                    .leave_queue(&self.table.resource, self.user(), self.user());
+            let leave = self
+                .adapter
+                .leases
+                .leave_queue(&self.table.resource, self.user, self.user);
             log_unreleased(self.table, leave.await);
         }
         Ok(outcome)

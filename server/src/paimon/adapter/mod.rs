@@ -1,6 +1,6 @@
 //! Commits and lease calls, over either catalog and free of HTTP.
 //!
-//! A commit lease's holder and request id are both the `commitUser`, so any call of that writer, through
+//! A commit lease's holder and request id are both the writer's name, so any call of that writer, through
 //! any sidecar, adopts it. Hence no release here is sent without the beat that it was decided on.
 
 mod commit;

@@ -60,7 +60,7 @@ pub use state::owning_table;
 
 use self::objects::{Function, View};
 use self::state::{DATABASE, FUNCTION, TABLE, VIEW, database_path, root_path};
-use super::warehouse::Warehouse;
+use super::warehouse::{Warehouse, WriterZone};
 use super::{Call, LocalCatalog, Reply, RestError, Route};
 use crate::metadata::Metadata;
 
@@ -71,6 +71,7 @@ pub struct Builtin {
     metadata: Metadata,
     leases: Client,
     warehouse: Warehouse,
+    writer_zone: WriterZone,
     plugins: Arc<Plugins>,
     partitions: Arc<partitions::Cache>,
     /// Wakes the sweeper.
@@ -93,6 +94,7 @@ impl Builtin {
             metadata,
             leases,
             warehouse,
+            writer_zone: WriterZone::default(),
             plugins: Arc::default(),
             partitions: Arc::default(),
             dropped: Arc::default(),

@@ -9,10 +9,14 @@ use super::error::corrupt;
 use super::history::no_snapshot;
 use super::paging::{Paged, Pager};
 use super::schema::or_default;
-use super::state::{Branch, millis};
+use super::state::Branch;
 use super::{Builtin, Result};
-use crate::paimon::warehouse::{Series, Tag, WarehouseError, check_file_name};
+use crate::paimon::warehouse::{Series, Tag, WarehouseError, WriterZone, check_file_name};
 use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError, Snapshot};
+
+/// Every Java commit adds a tag's retention to its time, and fails if the sum is no date. Python's
+/// durations end here.
+const LONGEST_RETENTION: Duration = Duration::from_secs(999_999_999 * 24 * 60 * 60);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +47,12 @@ fn tag_key(branch: &Branch, name: &str) -> Result<String> {
 }
 
 impl Builtin {
+    /// Writes the times of tags for writers in this zone.
+    pub fn with_writer_zone(mut self, zone: WriterZone) -> Self {
+        self.writer_zone = zone;
+        self
+    }
+
     pub(super) async fn tag(&self, branch: &Branch, name: &str) -> Result<Option<Tag>> {
         let key = tag_key(branch, name)?;
         let file = self.warehouse.read(&key).await?;
@@ -80,12 +90,9 @@ impl Builtin {
         let (branch, _) = lock.branch(name).await?;
         let id = request.snapshot_id.unwrap_or(branch.head_id());
         let snapshot = self.snapshot(&branch, id).await?;
-        let tag = Tag {
-            snapshot: snapshot.ok_or_else(|| no_snapshot(id))?,
-            created: Some(self.metadata.now()),
-            retained,
-        };
-        let file = tag.to_file().map_err(|error| corrupt(name, error))?;
+        let snapshot = snapshot.ok_or_else(|| no_snapshot(id))?;
+        let file = Tag::file(&snapshot, retained, self.metadata.now(), &self.writer_zone);
+        let file = file.map_err(|error| corrupt(name, error))?;
         let is_free = self.warehouse.read(&key).await?.is_none();
         lock.check()?;
         let create = async {
@@ -102,12 +109,15 @@ impl Builtin {
     }
 
     pub(super) async fn get_tag(&self, name: &Identifier, tag_name: &str) -> Result<Reply> {
-        let tag = self.tag(&self.settled(name).await?, tag_name).await?;
+        let branch = self.settled(name).await?;
+        let tag = self.tag(&branch, tag_name).await?;
         let tag = tag.ok_or_else(|| no_tag(tag_name))?;
+        let written = self.warehouse.written(&tag_key(&branch, tag_name)?).await;
+        let created = tag.created(written, &self.writer_zone);
         Reply::json(&Described {
             tag_name,
             snapshot: tag.snapshot,
-            tag_create_time: tag.created.map(millis),
+            tag_create_time: created.map(jiff::Timestamp::as_millisecond),
             tag_time_retained: tag.retained.map(iso_8601),
         })
     }
@@ -145,7 +155,9 @@ fn retention(text: &str) -> Result<Duration> {
     let parsed = plain.parse().map(Duration::from_millis);
     parsed
         .or_else(|_| humantime::parse_duration(&plain))
-        .map_err(|_| {
+        .ok()
+        .filter(|retention| *retention <= LONGEST_RETENTION)
+        .ok_or_else(|| {
             RestError::invalid(format!(
                 "timeRetained must be a duration such as 1d or 30m, not {text:?}"
             ))

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Upstream, failure};
 use crate::paimon::body::LARGEST_BODY;
+use crate::paimon::masking::is_masked;
 use crate::paimon::{
     Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
 };
@@ -92,7 +93,9 @@ impl Answer {
         }
         let error = self.error();
         let mut message = format!("the upstream catalog answered {}", self.status.as_u16());
-        message.extend(error.message.iter().map(|said| format!(": {said}")));
+        // Words that Java would mask may well hold a secret.
+        let said = error.message.iter().filter(|said| !is_masked(said));
+        message.extend(said.map(|said| format!(": {said}")));
         // Paimon's clients believe the body's code over the status, so both must be refusals.
         let refusal = |code: u16| matches!(code, 400..=499 | 501) && !GAVE_UP.contains(&code);
         if !refusal(self.status.as_u16()) || !error.code.is_none_or(refusal) {
@@ -120,7 +123,33 @@ impl Answer {
 }
 
 impl Upstream {
+    /// The answer to any GET that the caller might make.
+    pub async fn read(
+        &self,
+        caller: &Caller,
+        path: &str,
+        query: &[(String, String)],
+    ) -> Result<serde_json::Value, RestError> {
+        let query = (!query.is_empty()).then(|| {
+            let mut text = form_urlencoded::Serializer::new(String::new());
+            text.extend_pairs(query).finish()
+        });
+        let answer = self.get_path(caller, path, query.as_deref()).await?;
+        answer.read(RestError::unavailable)
+    }
+
+    /// Asks about the caller's table.
     async fn get(&self, caller: &Caller, tail: &str) -> Result<Answer, RestError> {
+        let path = format!("{}{tail}", caller.table_path);
+        self.get_path(caller, &path, caller.query.as_deref()).await
+    }
+
+    async fn get_path(
+        &self,
+        caller: &Caller,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<Answer, RestError> {
         let mut headers = caller.headers.clone();
         // These are about the caller's own body, or would change the form of the answer.
         for name in caller.headers.keys() {
@@ -131,8 +160,7 @@ impl Upstream {
                 headers.remove(name);
             }
         }
-        let path = format!("{}{tail}", caller.table_path);
-        let request = self.request(Method::GET, &path, caller.query.as_deref(), headers)?;
+        let request = self.request(Method::GET, path, query, headers)?;
         let request = request
             .header(header::CACHE_CONTROL, "no-cache")
             .timeout(READ_TIMEOUT);

@@ -17,7 +17,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, memory::InMemory};
 
 pub use layout::{BranchDir, Series, check_file_name, database_dir, table_dir};
-pub use tag::Tag;
+pub use tag::{Tag, WriterZone};
 
 /// Clients write some of the files that the catalog reads.
 const MAX_FILE_BYTES: u64 = 16 << 20;

@@ -1,8 +1,6 @@
 use std::os::unix::fs::symlink;
-use std::time::{Duration, UNIX_EPOCH};
 
 use super::*;
-use crate::paimon::Snapshot;
 
 async fn on_disk() -> (tempfile::TempDir, Warehouse) {
     let dir = tempfile::tempdir().unwrap();
@@ -72,24 +70,4 @@ async fn an_address_that_is_not_understood_is_refused() {
     for uri in ["", "hdfs://host/w", "file://host/w", "s3://", "s3://b/../w"] {
         assert!(Warehouse::open(uri).await.is_err(), "{uri}");
     }
-}
-
-#[test]
-fn a_tag_keeps_its_times_and_its_snapshot() {
-    let json = br#"{"id":2,"commitUser":"w","commitIdentifier":9223372036854775807}"#;
-    let tag = Tag {
-        snapshot: Snapshot::parse(json).unwrap(),
-        created: Some(UNIX_EPOCH + Duration::new(1_709_210_096, 7)),
-        retained: Some(Duration::from_millis(1500)),
-    };
-    let file = tag.to_file().unwrap();
-    let text = std::str::from_utf8(&file).unwrap();
-    assert!(text.contains("[2024,2,29,12,34,56,7]"), "{text}");
-    let read = Tag::parse(&file).unwrap();
-    assert!(read.snapshot.same_as(&tag.snapshot));
-    assert_eq!((read.created, read.retained), (tag.created, tag.retained));
-
-    let java = br#"{"id":2,"commitUser":"w","tagCreateTime":[1970,1,1,0,1]}"#;
-    let minute = UNIX_EPOCH + Duration::from_secs(60);
-    assert_eq!(Tag::parse(java).unwrap().created, Some(minute));
 }
