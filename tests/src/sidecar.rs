@@ -11,6 +11,7 @@ use leasegate_client::Client;
 use tempfile::TempDir;
 
 use crate::etcd::Etcd;
+use crate::format_1;
 use crate::process::{Port, Process, Signal};
 
 /// The program under test.
@@ -31,7 +32,12 @@ pub fn binary() -> PathBuf {
 
 /// `leasegate`, without the settings that the developer's environment may hold.
 pub fn command() -> Command {
-    let mut command = Command::new(binary());
+    command_of(&binary())
+}
+
+/// As [`command`], for another build.
+pub fn command_of(binary: &Path) -> Command {
+    let mut command = Command::new(binary);
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("LEASEGATE_") || text.starts_with("OTEL_") {
@@ -44,7 +50,9 @@ pub fn command() -> Command {
 /// How to start a sidecar. By default it is on the embedded store, in a directory of its own.
 #[derive(Clone, Default)]
 pub struct Builder {
+    binary: Option<PathBuf>,
     etcd: Option<String>,
+    format_1: bool,
     listen: Option<String>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -54,6 +62,18 @@ impl Builder {
     /// Uses etcd at these comma-separated URLs.
     pub fn etcd(mut self, endpoints: impl Into<String>) -> Self {
         self.etcd = Some(endpoints.into());
+        self
+    }
+
+    /// Runs another build of `leasegate`.
+    pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
+        self.binary = Some(path.into());
+        self
+    }
+
+    /// Has [`Builder::start`] give a new store format 1. On etcd, the prefix must be the default.
+    pub fn format_1(mut self) -> Self {
+        self.format_1 = true;
         self
     }
 
@@ -77,22 +97,32 @@ impl Builder {
 
     /// Starts it, and waits until it serves.
     pub async fn start(self) -> Sidecar {
-        let sidecar = self.spawn();
-        sidecar.serving().await;
+        let sidecar = self.unstarted();
+        match (sidecar.settings.format_1, &sidecar.settings.etcd) {
+            (true, Some(endpoints)) => format_1::on_etcd(endpoints).await,
+            (true, None) => format_1::in_directory(&sidecar.data_dir()),
+            (false, _) => {}
+        }
+        sidecar.restart().await;
         sidecar
     }
 
     /// Starts it without waiting, for a start that should fail or hang.
     pub fn spawn(self) -> Sidecar {
-        let sidecar = Sidecar {
+        let sidecar = self.unstarted();
+        sidecar.respawn();
+        sidecar
+    }
+
+    /// For a test that fills its directory first. [`Sidecar::restart`] starts it.
+    pub fn unstarted(self) -> Sidecar {
+        Sidecar {
             runs: Mutex::default(),
             settings: self,
             grpc: Port::reserve(),
             http: Port::reserve(),
             dir: tempfile::tempdir().expect("a directory for the sidecar"),
-        };
-        sidecar.respawn();
-        sidecar
+        }
     }
 }
 
@@ -216,6 +246,27 @@ impl Sidecar {
         self.serving().await;
     }
 
+    /// Runs `leasegate admin upgrade` on its store. On the embedded store that takes a restart.
+    pub async fn upgrade(&self) {
+        let is_embedded = self.settings.etcd.is_none();
+        if is_embedded {
+            self.terminate().await;
+        }
+        let mut upgrade = command();
+        upgrade.args(["admin", "upgrade"]).args(self.store_flags());
+        crate::paimon_clients::output(upgrade).await;
+        if is_embedded {
+            self.restart().await;
+        }
+    }
+
+    fn store_flags(&self) -> [OsString; 2] {
+        match &self.settings.etcd {
+            Some(endpoints) => ["--etcd".into(), endpoints.into()],
+            None => ["--data-dir".into(), self.data_dir().into()],
+        }
+    }
+
     /// Waits until it says that it serves.
     pub async fn serving(&self) {
         self.process().wait_for_line("leasegate is serving").await;
@@ -225,7 +276,7 @@ impl Sidecar {
     pub fn respawn(&self) {
         let mut runs = self.runs.lock().unwrap();
         runs.iter().for_each(|run| run.kill());
-        let mut command = command();
+        let mut command = command_of(&self.settings.binary.clone().unwrap_or_else(binary));
         command.current_dir(self.dir()).arg("serve");
         command.args([
             "--listen",
@@ -233,11 +284,8 @@ impl Sidecar {
             "--http",
             &self.http_address().to_string(),
         ]);
-        match &self.settings.etcd {
-            Some(endpoints) => command.arg("--etcd").arg(endpoints),
-            None => command.arg("--data-dir").arg(self.data_dir()),
-        };
         command
+            .args(self.store_flags())
             .args(&self.settings.args)
             .envs(self.settings.env.iter().cloned());
         runs.push(Arc::new(Process::spawn(

@@ -28,7 +28,7 @@ fn barred(dir: &Path, why: &KeyValue) -> String {
 /// No sidecar can use the directory while this exists.
 pub struct Directory {
     path: PathBuf,
-    store: Embedded,
+    pub(super) store: Embedded,
 }
 
 impl Directory {
@@ -48,6 +48,10 @@ impl Directory {
 
     pub async fn status(&self) -> Result<StoreStatus, Error> {
         Ok(self.store.status().await?)
+    }
+
+    pub async fn format(&self) -> Result<i64, Error> {
+        Ok(self.store.format().await?)
     }
 
     /// Why no sidecar may serve it, if so.

@@ -7,7 +7,7 @@ use etcd_client::{Client, CompactionOptions, GetOptions, KvClient, ResponseHeade
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::{Error, Progress};
-use crate::store::{EtcdConfig, FORMAT_KEY, KeyRange, Revision};
+use crate::store::{EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, Revision, Stamp, Work};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A defragmentation rewrites the whole database.
@@ -28,8 +28,26 @@ pub struct MemberStatus {
     pub alarms: Vec<String>,
 }
 
+/// The format key, as it was read.
+pub(super) struct Found {
+    /// `None` if no sidecar has used the prefix.
+    pub stamp: Option<Stamp>,
+    pub written: Revision,
+    pub read: Revision,
+}
+
+impl Found {
+    pub fn format(&self) -> i64 {
+        self.stamp.map_or(FORMAT, |stamp| stamp.format)
+    }
+
+    pub fn unfinished(&self) -> Option<Work> {
+        self.stamp?.unfinished
+    }
+}
+
 pub struct Cluster {
-    prefix: String,
+    pub(super) prefix: String,
     /// Each endpoint, with its client or why it has none.
     pub(super) members: Vec<(String, Result<Client, String>)>,
     /// Of a member that has a quorum behind it.
@@ -99,6 +117,30 @@ impl Cluster {
     pub async fn revision(&self) -> Result<Revision, Error> {
         let read = ask(self.kv().get(self.key(FORMAT_KEY), None)).await?;
         revision(read.header())
+    }
+
+    /// What the format key holds, whether or not this Leasegate knows it.
+    pub async fn format(&self) -> Result<Option<String>, Error> {
+        let read = ask(self.kv().get(self.key(FORMAT_KEY), None)).await?;
+        let stamp = read.kvs().first().map(|entry| Stamp::parse(entry.value()));
+        Ok(stamp.map(|stamp| stamp.map_or_else(|found| found, |stamp| stamp.to_string())))
+    }
+
+    /// Refuses data of an unknown format.
+    pub(super) async fn stamp(&self) -> Result<Found, Error> {
+        let read = ask(self.kv().get(self.key(FORMAT_KEY), None)).await?;
+        let entry = read.kvs().first();
+        let stamp = entry.map(|entry| Stamp::parse(entry.value())).transpose();
+        let stamp = stamp.map_err(|found| {
+            Error::Refused(format!(
+                "etcd holds data of format {found}, which needs a newer Leasegate"
+            ))
+        })?;
+        Ok(Found {
+            stamp,
+            written: entry.map_or(0, |entry| entry.mod_revision()),
+            read: revision(read.header())?,
+        })
     }
 
     /// Each endpoint, with its status or why it gave none.

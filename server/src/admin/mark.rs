@@ -7,61 +7,37 @@ use std::time::Duration;
 
 use etcd_client::{Compare, CompareOp, DeleteOptions, Txn, TxnOp};
 
-use super::etcd::{SCRATCH, ask, revision};
+use super::etcd::{Found, SCRATCH, ask, revision};
 use super::{Cluster, Error, Progress};
-use crate::store::{FORMAT, FORMAT_KEY, KeyRange, KeyValue, Revision, UNFINISHED};
+use crate::store::{FORMAT_KEY, KeyRange, KeyValue, Revision, Stamp, Work};
 
 /// A sidecar that was left running sees the mark, and stops, within this time.
 const NOTICE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Work {
-    Restore,
-    Move,
-}
-
-impl Work {
-    /// What stands in for the format version.
-    fn mark(self) -> String {
-        match self {
-            Self::Restore => format!("{UNFINISHED}restore"),
-            Self::Move => format!("{UNFINISHED}move"),
-        }
-    }
-
-    /// The work that was begun and not finished. Data of another format is an error.
-    pub async fn unfinished(cluster: &Cluster) -> Result<Option<Self>, Error> {
-        let read = ask(cluster.kv().get(cluster.key(FORMAT_KEY), None)).await?;
-        let found = read.kvs().first();
-        let found = found.map(|entry| String::from_utf8_lossy(entry.value()));
-        let Some(found) = found.filter(|found| *found != FORMAT.to_string()) else {
-            return Ok(None);
-        };
-        let mut known = [Self::Restore, Self::Move].into_iter();
-        match known.find(|work| work.mark() == found) {
-            None => Err(Error::Refused(format!(
-                "etcd holds data of format {found:.32}, which needs a newer Leasegate"
-            ))),
-            work => Ok(work),
-        }
-    }
-
-    /// Sets the mark, and waits until running sidecars have seen it.
-    pub async fn begin(self, cluster: &Cluster, progress: Progress) -> Result<Mark<'_>, Error> {
-        let put = ask(cluster.kv().put(cluster.key(FORMAT_KEY), self.mark(), None)).await?;
-        let written = revision(put.header())?;
-        progress("stopping any sidecar that still uses this prefix");
-        tokio::time::sleep(NOTICE).await;
-        Ok(Mark { cluster, written })
-    }
-}
 
 pub(super) struct Mark<'a> {
     cluster: &'a Cluster,
     written: Revision,
 }
 
-impl Mark<'_> {
+impl<'a> Mark<'a> {
+    /// Sets the mark over what was `found`, and waits until running sidecars have seen it. The
+    /// mark keeps the format, for a run that takes over.
+    pub async fn set(
+        cluster: &'a Cluster,
+        found: &Found,
+        work: Work,
+        progress: Progress,
+    ) -> Result<Self, Error> {
+        let (format, unfinished) = (found.format(), Some(work));
+        let stamp = Stamp { format, unfinished }.to_string();
+        let put = TxnOp::put(cluster.key(FORMAT_KEY), stamp, None);
+        let written = found.written;
+        let written = Self { cluster, written }.write([put]).await?;
+        progress("stopping any sidecar that still uses this prefix");
+        tokio::time::sleep(NOTICE).await;
+        Ok(Self { cluster, written })
+    }
+
     async fn write(&self, ops: impl Into<Vec<TxnOp>>) -> Result<Revision, Error> {
         let key = self.cluster.key(FORMAT_KEY);
         let own = Compare::mod_revision(key, CompareOp::Equal, self.written);
@@ -95,8 +71,9 @@ impl Mark<'_> {
     }
 
     /// Lets sidecars in again. Every later token is above the revision that it gives.
-    pub async fn lift(self) -> Result<Revision, Error> {
-        let format = TxnOp::put(self.cluster.key(FORMAT_KEY), FORMAT.to_string(), None);
+    pub async fn lift(self, format: i64) -> Result<Revision, Error> {
+        let stamp = Stamp::serving(format).to_string();
+        let format = TxnOp::put(self.cluster.key(FORMAT_KEY), stamp, None);
         let tidy = TxnOp::delete(self.cluster.key(SCRATCH), None);
         self.write([format, tidy]).await
     }

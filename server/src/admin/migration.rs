@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::directory::BARRED;
-use super::mark::{Mark, Work};
+use super::mark::Mark;
 use super::restore::Leftovers;
 use super::{Cluster, Directory, Error, Progress};
 use crate::lease::keys;
-use crate::store::{FORMAT_KEY, KeyRange, KeyValue, Op, Revision};
+use crate::store::{FORMAT_KEY, KeyRange, KeyValue, Op, Revision, Work};
 
 /// A request of several keys stays under this. One key alone fits in etcd's 1.5 MiB.
 const REQUEST_BYTES: usize = 512 << 10;
@@ -22,6 +22,7 @@ pub struct Move {
 }
 
 pub struct Moved {
+    pub format: i64,
     pub keys: u64,
     pub revision: Revision,
     pub leases_cleared: u64,
@@ -31,7 +32,8 @@ impl Move {
     /// Leases stay behind: a token is a revision, and cannot be carried to another store.
     pub async fn run(&self, from: &Directory, to: &Cluster) -> Result<Moved, Error> {
         let refuse = |why: &str| Err(Error::Refused(why.into()));
-        let unfinished = Work::unfinished(to).await?;
+        let found = to.stamp().await?;
+        let unfinished = found.unfinished();
         match (unfinished, from.bar().await?) {
             (Some(Work::Restore), _) => return refuse("a restore of this etcd is unfinished"),
             // It stopped between its last two steps.
@@ -42,10 +44,10 @@ impl Move {
         }
         let highest = from.status().await?.revision;
         to.check_raise(highest, self.compact).await?;
-        let mark = Work::Move.begin(to, self.progress).await?;
+        let mark = Mark::set(to, &found, Work::Move, self.progress).await?;
         // A sidecar may have been idle on this prefix, and written before it saw the mark.
         if unfinished.is_none() && !to.is_empty().await? {
-            mark.lift().await?;
+            mark.lift(found.format()).await?;
             return refuse(IN_USE);
         }
         to.raise(highest, self.compact, self.progress).await?;
@@ -65,9 +67,11 @@ impl Move {
         leftovers.wait_out(Duration::ZERO, self.progress).await;
         mark.check().await?;
         from.write([Op::Put(BARRED.into(), MOVED.into())]).await?;
+        let format = from.format().await?;
         Ok(Moved {
+            format,
             keys,
-            revision: mark.lift().await?,
+            revision: mark.lift(format).await?,
             leases_cleared: leftovers.leases,
         })
     }

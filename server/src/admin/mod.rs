@@ -1,4 +1,4 @@
-//! The work of the runbooks: compaction, a full quota, a restore and the move to etcd.
+//! The work of the runbooks: compaction, a full quota, a restore, the move to etcd and the upgrade.
 //!
 //! While a restore or a move is unfinished, the store is marked so that no sidecar serves it.
 //! Either can be run again after it was interrupted.
@@ -14,6 +14,7 @@ mod migration;
 #[cfg(feature = "etcd")]
 mod quota;
 mod restore;
+mod upgrade;
 
 pub use self::compaction::keep_compacting;
 pub use self::directory::{Directory, check_may_serve};

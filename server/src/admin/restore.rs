@@ -21,6 +21,7 @@ pub struct Restore {
 }
 
 pub struct Restored {
+    pub format: i64,
     pub revision: Revision,
     pub leases_cleared: u64,
 }
@@ -78,6 +79,7 @@ impl Restore {
         let finish = [Op::DeleteRange(keys::under("")), Op::Delete(BARRED.into())];
         directory.write(finish).await?;
         Ok(Restored {
+            format: directory.format().await?,
             revision: directory.status().await?.revision,
             leases_cleared: leftovers.leases,
         })
@@ -85,9 +87,11 @@ impl Restore {
 
     #[cfg(feature = "etcd")]
     pub async fn etcd(&self, cluster: &super::Cluster) -> Result<Restored, Error> {
-        use super::mark::Work;
+        use super::mark::Mark;
+        use crate::store::Work;
 
-        match Work::unfinished(cluster).await? {
+        let found = cluster.stamp().await?;
+        match found.unfinished() {
             None | Some(Work::Restore) => {}
             Some(Work::Move) => {
                 let why = "a move to this etcd is unfinished: run `leasegate admin move` again";
@@ -98,7 +102,7 @@ impl Restore {
         if cluster.is_empty().await? {
             (self.progress)("etcd holds no lease or metadata under this prefix");
         }
-        let mark = Work::Restore.begin(cluster, self.progress).await?;
+        let mark = Mark::set(cluster, &found, Work::Restore, self.progress).await?;
         (cluster.raise(self.above, self.compact, self.progress)).await?;
         let mut leftovers = Leftovers::default();
         let add = |key: &[u8], value: &[u8]| leftovers.add(key, value);
@@ -106,7 +110,8 @@ impl Restore {
         leftovers.wait_out(self.longest_ttl, self.progress).await;
         mark.clear(&keys::under("")).await?;
         Ok(Restored {
-            revision: mark.lift().await?,
+            format: found.format(),
+            revision: mark.lift(found.format()).await?,
             leases_cleared: leftovers.leases,
         })
     }

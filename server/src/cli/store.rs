@@ -108,6 +108,9 @@ impl StoreFlags {
         };
         let store = store::open_embedded(dir).map_err(|error| error.to_string())?;
         crate::admin::check_may_serve(&store, dir).await?;
+        if store.format().await == Ok(1) {
+            tracing::info!("{}", store::UPGRADE_HINT);
+        }
         Ok(store)
     }
 }

@@ -13,6 +13,7 @@ mod read;
 mod recent;
 mod records;
 mod rules;
+pub mod seal;
 mod service;
 mod transaction;
 mod write;

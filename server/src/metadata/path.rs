@@ -8,7 +8,7 @@ use super::{Error, MAX_DEPTH};
 
 const MAX_KIND: usize = 128;
 pub(super) const MAX_NAME: usize = 1024;
-const RESERVED: &str = "leasegate.";
+pub(super) const RESERVED: &str = "leasegate.";
 
 /// One step of a [`Path`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

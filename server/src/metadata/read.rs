@@ -260,7 +260,7 @@ impl Metadata {
                 let segment = Segment::new(node.kind, node.name);
                 let name = Op::Get(keys::name(&node.parent, &segment));
                 let (got, _) = self.fetch([name]).await?;
-                if got[0].first().is_some_and(|name| name.value == at) {
+                if got[0].first().map(id_in).transpose()?.as_ref() == Some(&at) {
                     self.hints().learn(&node.parent, &segment, &at);
                     segments.push(segment);
                     if node.parent.is_empty() {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use prost::Message;
 
-use super::Error;
+use super::{Error, seal};
 use crate::store::KeyValue;
 
 /// One version of an entity, without its body.
@@ -61,13 +61,13 @@ pub struct Garbage {
 }
 
 pub fn decode<M: Message + Default>(entry: &KeyValue) -> Result<M, Error> {
-    M::decode(entry.value.clone())
+    M::decode(entry.value.slice_ref(seal::open(&entry.value)))
         .map_err(|error| Error::Corrupt(format!("{}: {error}", entry.key.escape_ascii())))
 }
 
 /// The id that a name key holds.
 pub fn id_in(entry: &KeyValue) -> Result<String, Error> {
-    match str::from_utf8(&entry.value) {
+    match str::from_utf8(seal::open(&entry.value)) {
         Ok(id) if !id.is_empty() => Ok(id.to_owned()),
         _ => Err(Error::Corrupt(format!(
             "{} holds no id",

@@ -29,6 +29,8 @@ pub trait Backend: Send + Sync + 'static {
 
     fn watch(&self, range: KeyRange, from: Revision) -> Changes;
 
+    async fn format(&self) -> Result<i64, StoreError>;
+
     async fn status(&self) -> Result<StoreStatus, StoreError>;
 
     async fn compact(&self, revision: Revision) -> Result<(), StoreError>;
@@ -86,7 +88,7 @@ pub enum OpenError {
     #[error("the data directory {} is in use by another Leasegate process", .0.display())]
     InUse(PathBuf),
     #[error(
-        "{place} holds data of format {found}, and this Leasegate reads only format {FORMAT}: \
+        "{place} holds data of format {found}, and this Leasegate reads formats 1 to {FORMAT}: \
          use a newer Leasegate"
     )]
     Format { place: String, found: String },

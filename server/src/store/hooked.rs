@@ -36,6 +36,10 @@ where
         self.0.range(range, limit, at).await
     }
 
+    async fn format(&self) -> Result<i64, StoreError> {
+        self.0.format().await
+    }
+
     fn watch(&self, range: KeyRange, from: Revision) -> Changes {
         self.0.watch(range, from)
     }

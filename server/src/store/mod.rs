@@ -9,6 +9,7 @@ pub(crate) mod hooked;
 mod local;
 mod types;
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,15 +21,20 @@ pub use batch::Batcher;
 #[cfg(feature = "etcd")]
 pub use etcd::{DEFAULT_PREFIX, EtcdConfig, EtcdTls, FORMAT_KEY};
 #[cfg(feature = "etcd")]
-pub(crate) use etcd::{UNFINISHED, describe_etcd_error};
+pub(crate) use etcd::{Stamp, Work, describe_etcd_error};
 pub use local::{Embedded, Memory, apply};
 pub use types::{
     Compare, Event, KeyRange, KeyValue, Op, OpResult, Page, Priority, Revision, StoreError, Txn,
     TxnResult,
 };
 
-/// The version of the stored keys and values. A store that holds a later one is refused.
-pub const FORMAT: i64 = 1;
+/// The version of the stored keys and values that a new store gets.
+pub const FORMAT: i64 = 2;
+/// The versions that are served. A store that holds another is refused.
+const FORMATS: RangeInclusive<i64> = 1..=FORMAT;
+/// For the log of a sidecar that starts on format 1.
+pub(crate) const UPGRADE_HINT: &str =
+    "the store has format 1: once every sidecar is of this release, run `leasegate admin upgrade`";
 
 /// Changes in revision order. Each item holds one or more whole revisions, and is never empty.
 ///
@@ -60,10 +66,8 @@ pub trait Store: Send + Sync + 'static {
     /// Follows every change in the range, starting with revision `from`.
     fn watch(&self, range: KeyRange, from: Revision) -> Changes;
 
-    /// The format that the store has now. It only ever rises.
-    async fn format(&self) -> Result<i64, StoreError> {
-        Ok(2)
-    }
+    /// The format that the store has now. It only ever rises, so [`FORMAT`] costs no round trip.
+    async fn format(&self) -> Result<i64, StoreError>;
 
     /// How far the store has come, and how large it is.
     async fn status(&self) -> Result<StoreStatus, StoreError> {

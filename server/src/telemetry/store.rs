@@ -146,6 +146,10 @@ impl Store for Traced {
         self.store.watch(range, from)
     }
 
+    async fn format(&self) -> Result<i64, StoreError> {
+        self.store.format().await
+    }
+
     async fn status(&self) -> Result<StoreStatus, StoreError> {
         self.store.status().await
     }

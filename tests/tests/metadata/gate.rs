@@ -86,6 +86,10 @@ impl Store for Gate {
         self.store.range(range, limit, at).await
     }
 
+    async fn format(&self) -> Result<i64, StoreError> {
+        self.store.format().await
+    }
+
     fn watch(&self, range: KeyRange, from: Revision) -> Changes {
         self.store.watch(range, from)
     }

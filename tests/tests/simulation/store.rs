@@ -167,6 +167,10 @@ impl Backend for StoreLink {
         self.world.memory.watch(range, from).then(deliver).boxed()
     }
 
+    async fn format(&self) -> Result<i64, StoreError> {
+        self.world.memory.format().await
+    }
+
     async fn status(&self) -> Result<StoreStatus, StoreError> {
         self.world.memory.status().await
     }

@@ -42,6 +42,10 @@ impl Backend for Flaky {
         self.memory.watch(range, from)
     }
 
+    async fn format(&self) -> Result<i64, StoreError> {
+        self.memory.format().await
+    }
+
     async fn status(&self) -> Result<StoreStatus, StoreError> {
         self.memory.status().await
     }

@@ -41,11 +41,11 @@ async fn a_newer_format_is_refused() {
     let db = redb::Database::open(dir.path().join("leasegate.redb")).unwrap();
     let write = db.begin_write().unwrap();
     let meta = redb::TableDefinition::<&str, i64>::new("meta");
-    write.open_table(meta).unwrap().insert("format", 2).unwrap();
+    write.open_table(meta).unwrap().insert("format", 3).unwrap();
     write.commit().unwrap();
     drop(db);
     let refusal = open_embedded(&dir).err().unwrap().to_string();
-    assert!(refusal.contains("format 2"), "{refusal}");
+    assert!(refusal.contains("format 3"), "{refusal}");
 }
 
 #[tokio::test]

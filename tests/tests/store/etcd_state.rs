@@ -39,9 +39,9 @@ async fn a_newer_format_stops_a_running_store_and_refuses_a_new_one() {
     let store = etcd.store().await;
     let mut changes = store.watch(under("w/"), 1);
     let mut direct = etcd.client(0).await;
-    direct.put("/leasegate/format", "2", None).await.unwrap();
+    direct.put("/leasegate/format", "3", None).await.unwrap();
     assert!(matches!(next_item(&mut changes).await, Some(Err(_))));
-    refusal_naming(&store, "format 2").await;
+    refusal_naming(&store, "format 3").await;
     let opened = open_etcd(EtcdConfig::new(etcd.urls())).await;
     assert!(matches!(opened, Err(OpenError::Format { .. })));
 }

@@ -21,7 +21,7 @@ fn mebibytes(bytes: i64) -> String {
 /// The answer is no if a member is down or has an alarm.
 pub async fn status(flags: &EtcdFlags, out: Output) -> Outcome {
     let cluster = connect(flags).await?;
-    let revision = cluster.revision().await?;
+    let (revision, format) = (cluster.revision().await?, cluster.format().await?);
     let (mut rows, mut members, mut healthy) = (Vec::new(), Vec::new(), true);
     for (url, status) in cluster.statuses().await {
         match status {
@@ -45,8 +45,11 @@ pub async fn status(flags: &EtcdFlags, out: Output) -> Outcome {
         }
     }
     let rows = table(["MEMBER", "VERSION", "SIZE", "IN USE", "TROUBLE"], &rows);
-    let json = json!({"revision": revision, "members": members});
-    out.print(&format!("revision {revision}\n{rows}"), &json)?;
+    let number = format.as_ref().and_then(|text| text.parse::<i64>().ok());
+    let json = json!({"revision": revision, "format": number, "members": members});
+    let format = format.as_deref().unwrap_or("none");
+    let text = format!("revision {revision}\n{rows}\nformat {format}");
+    out.print(&text, &json)?;
     Ok(Exit::answer(healthy))
 }
 
@@ -95,12 +98,16 @@ impl Move {
         let from = Directory::open_existing(&self.from)?;
         let (compact, progress) = (self.compact, note);
         let done = admin::Move { compact, progress }.run(&from, &to).await?;
-        let (keys, revision) = (done.keys, done.revision);
+        let (keys, revision, format) = (done.keys, done.revision, done.format);
         let text = format!(
-            "moved {keys} keys, and new tokens are above {revision}; start the sidecars with --etcd"
+            "moved {keys} keys of format {format}, and new tokens are above {revision}; start the sidecars with --etcd"
         );
-        let json =
-            json!({"keys": keys, "revision": revision, "leases_cleared": done.leases_cleared});
+        let json = json!({
+            "keys": keys,
+            "revision": revision,
+            "format": format,
+            "leases_cleared": done.leases_cleared,
+        });
         out.print(&text, &json)?;
         Ok(Exit::YES)
     }

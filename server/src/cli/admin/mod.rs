@@ -15,11 +15,12 @@ use super::store::StoreFlags;
 use crate::access::read_token_file;
 use crate::admin::{self, Directory};
 use crate::lease::limits::{MAX_TTL, MIN_TTL};
+use crate::store::FORMAT;
 
 /// Far beyond any real revision, and leaves room for as many again.
 const HIGHEST_TOKEN: i64 = 1 << 62;
 
-/// Look after the store: a full quota, a restore, the move to etcd
+/// Look after the store: a full quota, a restore, the move to etcd, an upgrade
 #[derive(clap::Args)]
 pub struct Admin {
     #[command(subcommand)]
@@ -28,13 +29,14 @@ pub struct Admin {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show the store's revision, which no token exceeds, and its size
+    /// Show the store's revision, which no token exceeds, its size and its format
     Status(StoreFlags),
     #[cfg(feature = "etcd")]
     Reclaim(etcd::Reclaim),
     Restore(Restore),
     #[cfg(feature = "etcd")]
     Move(etcd::Move),
+    Upgrade(Upgrade),
     /// Read a token file as `serve --auth-file` would, and show its rights
     CheckTokens {
         /// The token file
@@ -57,6 +59,18 @@ struct Restore {
     /// Compact etcd, for all its users, while its revision is raised
     #[arg(long, env = "LEASEGATE_COMPACT", value_parser = BoolishValueParser::new())]
     compact: bool,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+/// Switch the store from format 1 to 2, keeping every lease. Update every sidecar first
+#[derive(clap::Args)]
+#[command(
+    after_help = "There is no way back but a restore. On etcd the sidecars keep running; stop the \
+                  sidecar of an embedded store.\n\nExamples:\n  leasegate admin upgrade --etcd \
+                  etcd-0:2379\n  leasegate admin upgrade --data-dir leasegate-data"
+)]
+struct Upgrade {
     #[command(flatten)]
     store: StoreFlags,
 }
@@ -90,6 +104,7 @@ impl Admin {
             Command::Restore(command) => command.run(out).await,
             #[cfg(feature = "etcd")]
             Command::Move(command) => command.run(out).await,
+            Command::Upgrade(command) => command.run(out).await,
             Command::CheckTokens { file } => check_tokens(&file, out),
         }
     }
@@ -100,8 +115,10 @@ async fn status(dir: &Path, out: Output) -> Outcome {
     let status = directory.status().await?;
     directory.bar().await?.as_deref().into_iter().for_each(note);
     let (revision, size) = (status.revision, status.size_bytes);
-    let json = json!({"revision": revision, "size_bytes": size});
-    out.print(&format!("revision {revision}\n{size} bytes"), &json)?;
+    let format = directory.format().await?;
+    let json = json!({"revision": revision, "size_bytes": size, "format": format});
+    let text = format!("revision {revision}\n{size} bytes\nformat {format}");
+    out.print(&text, &json)?;
     Ok(Exit::YES)
 }
 
@@ -120,11 +137,31 @@ impl Restore {
             #[cfg(not(feature = "etcd"))]
             None => return Err(Failure::usage(super::store::NO_ETCD)),
         };
-        let (revision, leases) = (done.revision, done.leases_cleared);
+        let (revision, leases, format) = (done.revision, done.leases_cleared, done.format);
         let text = format!(
-            "restored: {leases} leases cleared, and new tokens are above {revision}; start the sidecars"
+            "restored: {leases} leases cleared, and new tokens are above {revision}; start the sidecars, \
+             on format {format}"
         );
-        let json = json!({"revision": revision, "leases_cleared": leases});
+        let json = json!({"revision": revision, "leases_cleared": leases, "format": format});
+        out.print(&text, &json)?;
+        Ok(Exit::YES)
+    }
+}
+
+impl Upgrade {
+    async fn run(self, out: Output) -> Outcome {
+        let before = match self.store.named_data_dir().map_err(Failure::usage)? {
+            Some(dir) => Directory::open_existing(dir)?.upgrade().await?,
+            #[cfg(feature = "etcd")]
+            None => etcd::connect(&self.store.etcd).await?.upgrade().await?,
+            #[cfg(not(feature = "etcd"))]
+            None => return Err(Failure::usage(super::store::NO_ETCD)),
+        };
+        let text = match before {
+            FORMAT => format!("the store has format {FORMAT} already; nothing was changed"),
+            _ => format!("upgraded the store from format {before} to {FORMAT}"),
+        };
+        let json = json!({"format": FORMAT, "upgraded": before < FORMAT});
         out.print(&text, &json)?;
         Ok(Exit::YES)
     }

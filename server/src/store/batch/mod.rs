@@ -100,6 +100,10 @@ impl Store for Batcher {
         self.link.backend.watch(range, from)
     }
 
+    async fn format(&self) -> Result<i64, StoreError> {
+        self.link.backend.format().await
+    }
+
     async fn status(&self) -> Result<StoreStatus, StoreError> {
         self.link.backend.status().await
     }

@@ -10,8 +10,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::fault::Fault;
+use super::stamp::{Stamp, Work};
 use super::wire::Wire;
-use crate::store::{Revision, StoreError};
+use crate::store::{FORMAT, Revision, StoreError, UPGRADE_HINT};
 
 /// Calls wait this far into an outage, which covers an election. After that they fail at once.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -65,10 +66,15 @@ pub enum Stop {
     #[error("etcd holds data of format {0}, which needs a newer Leasegate")]
     Format(String),
     #[error(
+        "etcd's format fell from {from} to {to}, so it was restored or changed by hand: follow \
+         the restore runbook, then restart this sidecar"
+    )]
+    FormatFell { from: i64, to: i64 },
+    #[error(
         "`leasegate admin {0}` has begun on this etcd: start this sidecar again once that command \
          has run to its end"
     )]
-    Unfinished(String),
+    Unfinished(Work),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +88,8 @@ pub struct Cluster {
     pub wire: Wire,
     pub state: watch::Sender<State>,
     highest_revision: AtomicI64,
+    /// 0 until etcd has answered.
+    highest_format: AtomicI64,
     id: OnceLock<u64>,
 }
 
@@ -91,6 +99,7 @@ impl Cluster {
             wire,
             state: watch::Sender::new(state),
             highest_revision: AtomicI64::new(0),
+            highest_format: AtomicI64::new(0),
             id: OnceLock::new(),
         }
     }
@@ -123,6 +132,28 @@ impl Cluster {
         }
         self.saw(revision);
         Ok(())
+    }
+
+    pub fn known_format(&self) -> Option<i64> {
+        Some(self.highest_format.load(Ordering::SeqCst)).filter(|format| *format > 0)
+    }
+
+    /// Checks the format key's value, from a read that started when `known` was known.
+    pub fn vet_format(&self, value: &[u8], known: Option<i64>) -> Result<i64, Fault> {
+        let stamp = Stamp::parse(value).map_err(|found| self.stop(Stop::Format(found)))?;
+        let format = stamp.format;
+        if let Some(work) = stamp.unfinished {
+            return Err(self.stop(Stop::Unfinished(work)));
+        }
+        if let Some(from) = known.filter(|known| *known > format) {
+            return Err(self.stop(Stop::FormatFell { from, to: format }));
+        }
+        match self.highest_format.fetch_max(format, Ordering::SeqCst) {
+            0 if format < FORMAT => tracing::info!("{UPGRADE_HINT}"),
+            1 if format > 1 => tracing::info!("the store has been upgraded to format {format}"),
+            _ => {}
+        }
+        Ok(format)
     }
 
     pub fn stop(&self, reason: Stop) -> Fault {

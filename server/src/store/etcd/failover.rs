@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::cluster::{Cluster, RETRY_PAUSE, Session, State, Stop};
+use super::cluster::{Cluster, RETRY_PAUSE, Session, State};
 use super::config::Member;
 use super::fault::Fault;
 use crate::store::FORMAT;
@@ -57,7 +57,7 @@ async fn keep(cluster: &Cluster, members: &[Member], session: &Arc<Session>) -> 
         let _ = timeout(PROBE_INTERVAL, session.doubt.notified()).await;
         let mut probe = probe(cluster, &session.client).boxed();
         let term = match timeout(SLOW, &mut probe).await {
-            Ok(Ok(term)) => term,
+            Ok(Ok(probed)) => probed.term,
             Ok(Err(fault)) => {
                 tracing::warn!(member = session.url, %fault, "lost etcd; trying every member");
                 cluster.enter(searching(members));
@@ -69,9 +69,9 @@ async fn keep(cluster: &Cluster, members: &[Member], session: &Arc<Session>) -> 
                 cluster.enter(searching(members));
                 tokio::select! {
                     biased;
-                    Ok(term) = probe => {
+                    Ok(probed) = probe => {
                         cluster.enter(State::Serving(session.clone()));
-                        term
+                        probed.term
                     }
                     found = search(cluster, members) => return found,
                 }
@@ -95,7 +95,7 @@ async fn reach(cluster: &Cluster, member: &Member, index: usize) -> Arc<Session>
     loop {
         let attempt = timeout(PROBE_TIMEOUT, async {
             let client = Client::connect([&member.url], Some(member.options.clone())).await?;
-            let term = probe(cluster, &client).await?;
+            let term = probe(cluster, &client).await?.term;
             Ok(new_session(&member.url, client, term))
         });
         let fault = match attempt.await {
@@ -113,29 +113,31 @@ async fn reach(cluster: &Cluster, member: &Member, index: usize) -> Arc<Session>
     }
 }
 
-/// Reads the format key, writing it if it is missing. Gives the raft term.
-async fn probe(cluster: &Cluster, client: &Client) -> Result<u64, Fault> {
+pub struct Probed {
+    term: u64,
+    pub format: i64,
+}
+
+/// Reads the format key, writing it if it is missing.
+pub async fn probe(cluster: &Cluster, client: &Client) -> Result<Probed, Fault> {
     let mut kv = client.kv_client();
     let key = cluster.wire.format_key();
     loop {
-        let floor = cluster.floor();
+        let (floor, known) = (cluster.floor(), cluster.known_format());
         let read = kv.get(key.clone(), None).await?;
         cluster.vet(read.header(), floor)?;
-        match read.kvs().first().map(|entry| entry.value()) {
-            Some(format) if format == FORMAT.to_string().as_bytes() => {
-                return Ok(read.header().map_or(0, |header| header.raft_term()));
-            }
-            Some(other) => {
-                let found = other[..other.len().min(32)].escape_ascii().to_string();
-                return Err(cluster.stop(match found.strip_prefix(super::UNFINISHED) {
-                    Some(command) => Stop::Unfinished(command.into()),
-                    None => Stop::Format(found),
-                }));
+        match read.kvs().first() {
+            Some(entry) => {
+                return Ok(Probed {
+                    term: read.header().map_or(0, |header| header.raft_term()),
+                    format: cluster.vet_format(entry.value(), known)?,
+                });
             }
             None => {
                 let absent = Compare::create_revision(key.clone(), CompareOp::Equal, 0);
-                let create = Txn::new().when([absent]);
-                kv.txn(create.and_then([cluster.wire.put_format()])).await?;
+                // Deleting the key must not upgrade the store.
+                let put = cluster.wire.put_format(known.unwrap_or(FORMAT));
+                kv.txn(Txn::new().when([absent]).and_then([put])).await?;
             }
         }
     }

@@ -4,6 +4,7 @@ mod cluster;
 mod config;
 mod failover;
 mod fault;
+mod stamp;
 mod watch;
 mod wire;
 
@@ -15,18 +16,14 @@ use etcd_client::TxnResponse;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Backend, Changes, KeyRange, Limits, OpenError, Page, Revision, StoreError, StoreStatus, Txn,
-    TxnResult,
+    Backend, Changes, FORMAT, KeyRange, Limits, OpenError, Page, Revision, StoreError, StoreStatus,
+    Txn, TxnResult,
 };
 use cluster::{Cluster, Effect, State, Stop};
 pub use config::{DEFAULT_PREFIX, EtcdConfig, EtcdTls};
 use fault::{Fault, NO_SPACE};
+pub use stamp::{FORMAT_KEY, Stamp, Work};
 use wire::{Form, Wire};
-
-/// Under the prefix, the key that holds the format version, in decimal.
-pub const FORMAT_KEY: &str = "format";
-/// While a restore or a move is at work, the format is this and the command's name.
-pub const UNFINISHED: &str = "unfinished ";
 
 /// The cause of a failed call, for people.
 pub fn describe_etcd_error(error: etcd_client::Error) -> String {
@@ -190,6 +187,17 @@ impl Backend for Etcd {
 
     fn watch(&self, range: KeyRange, from: Revision) -> Changes {
         watch::watch(self.link.clone(), range, from)
+    }
+
+    async fn format(&self) -> Result<i64, StoreError> {
+        let cluster = &self.link.cluster;
+        if cluster.known_format() == Some(FORMAT) {
+            return Ok(FORMAT);
+        }
+        let call = cluster.call(Effect::Repeatable, |session| async move {
+            Ok(failover::probe(cluster, &session.client).await?.format)
+        });
+        Ok(call.await?)
     }
 
     /// The size is that of the member in use.

@@ -6,7 +6,7 @@ use etcd_client::{
     TxnResponse,
 };
 
-use super::FORMAT_KEY;
+use super::{FORMAT_KEY, Stamp};
 use crate::store::{
     Compare, Event, FORMAT, KeyRange, KeyValue, Limits, Op, OpResult, Revision, Txn, TxnResult,
 };
@@ -51,8 +51,8 @@ impl Wire {
         self.key(FORMAT_KEY.as_bytes())
     }
 
-    pub fn put_format(&self) -> TxnOp {
-        TxnOp::put(self.format_key(), FORMAT.to_string(), None)
+    pub fn put_format(&self, format: i64) -> TxnOp {
+        TxnOp::put(self.format_key(), Stamp::serving(format).to_string(), None)
     }
 
     pub fn range(&self, range: &KeyRange, limit: usize) -> GetOptions {
@@ -65,7 +65,7 @@ impl Wire {
     /// A request without compares. If it `needs_space`, etcd holds it against the quota, which
     /// it does not do for nested puts: the branch that never runs has a plain one.
     pub fn envelope(&self, ops: Vec<TxnOp>, needs_space: bool) -> etcd::Txn {
-        let never = Vec::from_iter(needs_space.then(|| self.put_format()));
+        let never = Vec::from_iter(needs_space.then(|| self.put_format(FORMAT)));
         etcd::Txn::new().and_then(ops).or_else(never)
     }
 

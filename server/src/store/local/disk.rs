@@ -69,13 +69,11 @@ pub fn commit(db: &Database, revision: Revision, batch: &[Txn]) -> Result<Applie
     Ok(applied)
 }
 
-/// Makes the revision at least this.
-pub fn raise(db: &Database, revision: Revision) -> Result<(), DiskError> {
+/// Makes the `revision` or the `format` at least this.
+pub fn raise(db: &Database, name: &str, least: i64) -> Result<(), DiskError> {
     let write = db.begin_write()?;
-    let now = number(&write.open_table(META)?, "revision")?;
-    write
-        .open_table(META)?
-        .insert("revision", now.max(revision))?;
+    let now = number(&write.open_table(META)?, name)?;
+    write.open_table(META)?.insert(name, now.max(least))?;
     Ok(write.commit()?)
 }
 

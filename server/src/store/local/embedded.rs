@@ -12,8 +12,8 @@ use super::apply::apply;
 use super::disk::{self, DiskError, Snapshot};
 use super::history::History;
 use crate::store::{
-    Backend, Changes, FORMAT, KeyRange, Limits, OpenError, Page, Revision, StoreError, StoreStatus,
-    Txn, TxnResult,
+    Backend, Changes, FORMAT, FORMATS, KeyRange, Limits, OpenError, Page, Revision, StoreError,
+    StoreStatus, Txn, TxnResult,
 };
 
 const DATABASE: &str = "leasegate.redb";
@@ -28,6 +28,8 @@ pub struct Embedded(Arc<Inner>);
 struct Inner {
     path: PathBuf,
     opener: Opener,
+    /// It cannot change while the store is open.
+    format: i64,
     /// The last durable commit. Reads use it, so they never wait for the disk to sync.
     latest: Mutex<Option<Arc<Snapshot>>>,
     writer: Mutex<Writer>,
@@ -69,7 +71,7 @@ impl Embedded {
         }
         let db = opener(&path).map_err(|e| failed(&e))?;
         let format = disk::format(&db).map_err(|e| failed(&e))?;
-        if format != FORMAT {
+        if !FORMATS.contains(&format) {
             return Err(OpenError::Format {
                 place: format!("the data directory {}", dir.display()),
                 found: format.to_string(),
@@ -79,6 +81,7 @@ impl Embedded {
         Ok(Self(Arc::new(Inner {
             path,
             opener: Box::new(opener),
+            format,
             history: History::new(snapshot.revision),
             latest: Mutex::new(Some(Arc::new(snapshot))),
             writer: Mutex::new(Writer {
@@ -96,9 +99,18 @@ impl Embedded {
 
     /// Makes every later revision higher than this one, and closes the store.
     pub fn raise_revision(self, revision: Revision) -> Result<(), StoreError> {
+        self.raise("revision", revision)
+    }
+
+    /// Switches to the newest format, and closes the store.
+    pub fn upgrade(self) -> Result<(), StoreError> {
+        self.raise("format", FORMAT)
+    }
+
+    fn raise(self, name: &str, least: i64) -> Result<(), StoreError> {
         let writer = lock(&self.0.writer);
         let db = writer.db.as_ref().ok_or(redb::Error::DatabaseClosed.into());
-        Ok(db.and_then(|db| disk::raise(db, revision))?)
+        Ok(db.and_then(|db| disk::raise(db, name, least))?)
     }
 
     async fn off_thread<T: Send + 'static>(
@@ -242,6 +254,10 @@ impl Backend for Embedded {
 
     fn watch(&self, range: KeyRange, from: Revision) -> Changes {
         self.0.history.watch(range, from)
+    }
+
+    async fn format(&self) -> Result<i64, StoreError> {
+        Ok(self.0.format)
     }
 
     async fn status(&self) -> Result<StoreStatus, StoreError> {

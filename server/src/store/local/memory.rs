@@ -1,6 +1,7 @@
 //! A backend in memory, for tests and simulations. It uses no thread and no clock.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -9,8 +10,8 @@ use bytes::Bytes;
 use super::apply::{Table, apply};
 use super::history::History;
 use crate::store::{
-    Backend, Changes, Event, KeyRange, KeyValue, Limits, Page, Revision, StoreError, StoreStatus,
-    Txn, TxnResult,
+    Backend, Changes, Event, FORMAT, KeyRange, KeyValue, Limits, Page, Revision, StoreError,
+    StoreStatus, Txn, TxnResult,
 };
 
 type Entries = BTreeMap<Bytes, KeyValue>;
@@ -19,6 +20,7 @@ type Entries = BTreeMap<Bytes, KeyValue>;
 pub struct Memory {
     state: Mutex<(Entries, Revision)>,
     history: Arc<History>,
+    format: AtomicI64,
 }
 
 impl Default for Memory {
@@ -26,11 +28,23 @@ impl Default for Memory {
         Self {
             state: Mutex::new((Entries::new(), 1)),
             history: History::new(1),
+            format: FORMAT.into(),
         }
     }
 }
 
 impl Memory {
+    pub fn of_format_1() -> Self {
+        Self {
+            format: 1.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn upgrade(&self) {
+        self.format.store(FORMAT, Ordering::SeqCst);
+    }
+
     /// [`Backend::commit`] for callers that are not async.
     pub fn apply(&self, batch: &[Txn]) -> Result<Vec<TxnResult>, StoreError> {
         let (entries, revision) = &mut *self.state();
@@ -71,6 +85,10 @@ impl Backend for Memory {
 
     fn watch(&self, range: KeyRange, from: Revision) -> Changes {
         self.history.watch(range, from)
+    }
+
+    async fn format(&self) -> Result<i64, StoreError> {
+        Ok(self.format.load(Ordering::SeqCst))
     }
 
     async fn status(&self) -> Result<StoreStatus, StoreError> {
