@@ -1,7 +1,7 @@
 //! A real etcd cluster on loopback. `LEASEGATE_TEST_ETCD` names another binary than `etcd`.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -192,6 +192,25 @@ impl Etcd {
         for member in 0..self.size() {
             self.wait_until_serving(member).await;
         }
+    }
+
+    /// Replaces every member's data with a snapshot.
+    pub async fn restore(&self, snapshot: &Path) {
+        self.kill_all();
+        for member in 0..self.size() {
+            std::fs::remove_dir_all(self.data_dir(member)).expect("the member's old data");
+            let mut command = Command::new("sh");
+            command
+                .args(["-c", r#""$(command -v etcdutl || echo etcdctl)" "$@""#, "-"])
+                .args(["snapshot", "restore"])
+                .arg(snapshot)
+                .arg(format!("--name=m{member}"))
+                .arg(format!("--data-dir={}", self.data_dir(member).display()))
+                .arg(format!("--initial-cluster={}", self.initial_cluster()))
+                .args(["--initial-advertise-peer-urls", &self.peer_url(member)]);
+            crate::paimon_clients::output(command).await;
+        }
+        self.restart_all().await;
     }
 
     /// As [`Etcd::restart`], without the wait.

@@ -2,6 +2,7 @@
 
 pub mod deployment;
 pub mod etcd;
+pub mod fixture;
 pub mod format_1;
 pub mod paimon_clients;
 pub mod process;

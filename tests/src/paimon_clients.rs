@@ -13,7 +13,8 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-fn tools() -> PathBuf {
+/// Where `make` installs programs.
+pub fn tools() -> PathBuf {
     std::env::var_os("LEASEGATE_TOOLS").map_or_else(|| root().join(".tools"), PathBuf::from)
 }
 

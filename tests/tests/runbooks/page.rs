@@ -36,6 +36,7 @@ fn every_runbook_has_a_test() {
         "Compaction",
         "Moving to etcd",
         "Restore",
+        "Upgrading the store",
     ];
     assert_eq!(Vec::from_iter(runbooks().into_keys()), tested);
 }

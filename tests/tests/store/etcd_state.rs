@@ -47,6 +47,29 @@ async fn a_newer_format_stops_a_running_store_and_refuses_a_new_one() {
 }
 
 #[tokio::test]
+async fn a_new_store_has_format_2_and_stops_if_that_falls() {
+    let etcd = Etcd::start(1).await;
+    let store = etcd.store().await;
+    assert_eq!(store.format().await, Ok(2));
+    let mut changes = store.watch(under("w/"), 1);
+    let mut direct = etcd.client(0).await;
+    direct.put("/leasegate/format", "1", None).await.unwrap();
+    assert!(matches!(next_item(&mut changes).await, Some(Err(_))));
+    refusal_naming(&store, "format fell from 2 to 1").await;
+}
+
+#[tokio::test]
+async fn deleting_the_format_key_upgrades_nothing() {
+    let etcd = Etcd::start(1).await;
+    leasegate_tests::format_1::on_etcd(&etcd.endpoints()).await;
+    let store = etcd.store().await;
+    let mut direct = etcd.client(0).await;
+    direct.delete("/leasegate/format", None).await.unwrap();
+    assert_eq!(store.format().await, Ok(1));
+    assert_eq!(read(&store, "format").await.as_deref(), Some("1"));
+}
+
+#[tokio::test]
 async fn a_store_that_sees_revisions_fall_stops_for_good() {
     let etcd = Etcd::start(1).await;
     let store = etcd.store().await;
