@@ -39,7 +39,7 @@
     <profile>
       <id>client</id>
     </profile>
-    <!-- Paimon's own REST test server, from the newest release whose test jar we could get. -->
+    <!-- Paimon's own REST test server and suite, from the newest release whose test jar we could get. -->
     <profile>
       <id>server</id>
       <properties>
@@ -62,6 +62,26 @@
           <groupId>com.squareup.okhttp3</groupId>
           <artifactId>mockwebserver</artifactId>
           <version>4.12.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.junit.jupiter</groupId>
+          <artifactId>junit-jupiter</artifactId>
+          <version>5.8.1</version>
+        </dependency>
+        <dependency>
+          <groupId>org.junit.platform</groupId>
+          <artifactId>junit-platform-launcher</artifactId>
+          <version>1.8.1</version>
+        </dependency>
+        <dependency>
+          <groupId>org.assertj</groupId>
+          <artifactId>assertj-core</artifactId>
+          <version>3.27.7</version>
+        </dependency>
+        <dependency>
+          <groupId>org.mockito</groupId>
+          <artifactId>mockito-core</artifactId>
+          <version>3.4.6</version>
         </dependency>
       </dependencies>
     </profile>

@@ -1,1 +1,4 @@
-//! Paimon's own suite for REST catalogs, run against a sidecar.
+//! The built-in catalog, judged by Paimon's own code.
+
+mod listings;
+mod suite;

@@ -143,3 +143,46 @@ pub struct Totals {
     #[prost(int64, tag = "3")]
     pub last_file_millis: i64,
 }
+
+/// A partition that was created or marked done.
+#[derive(Clone, PartialEq, Message)]
+pub struct PartitionRecord {
+    /// In the order of the table's partition columns.
+    #[prost(string, repeated, tag = "1")]
+    pub values: Vec<String>,
+    /// It is listed although it has no files.
+    #[prost(bool, tag = "2")]
+    pub is_created: bool,
+    #[prost(bool, tag = "3")]
+    pub is_done: bool,
+    /// Until it is seen with files: the time of the last file that it had before, or -1.
+    #[prost(int64, optional, tag = "4")]
+    pub empty_since: Option<i64>,
+    /// What a format table's writers reported.
+    #[prost(message, optional, tag = "5")]
+    pub statistics: Option<Statistics>,
+    #[prost(int64, tag = "6")]
+    pub created_millis: i64,
+    #[prost(string, optional, tag = "7")]
+    pub created_by: Option<String>,
+    #[prost(int64, tag = "8")]
+    pub updated_millis: i64,
+    #[prost(string, optional, tag = "9")]
+    pub updated_by: Option<String>,
+}
+
+/// A partition's figures, under Paimon's names for them.
+#[derive(Clone, Copy, PartialEq, Message, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Statistics {
+    #[prost(int64, tag = "1")]
+    pub record_count: i64,
+    #[prost(int64, tag = "2")]
+    pub file_size_in_bytes: i64,
+    #[prost(int64, tag = "3")]
+    pub file_count: i64,
+    #[prost(int64, tag = "4")]
+    pub last_file_creation_time: i64,
+    #[prost(int64, tag = "5")]
+    pub total_buckets: i64,
+}

@@ -92,6 +92,7 @@ impl Published {
 }
 
 /// A branch and its table, as they were at one moment.
+#[derive(Clone)]
 pub struct Branch {
     pub name: Identifier,
     pub table: Entity,

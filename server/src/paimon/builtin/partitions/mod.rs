@@ -1,49 +1,15 @@
-//! A table's partitions.
+//! A table's partitions. Those with files are counted from the manifests when somebody asks; the
+//! store has only those that were created or marked done.
 
-use super::{Builtin, Result};
-use crate::paimon::{Call, Identifier, Reply, RestError};
+mod cache;
+mod change;
+mod counted;
+mod filter;
+mod keys;
+mod list;
+mod partition;
+mod source;
+mod stored;
+mod value;
 
-#[derive(Default)]
-pub struct Cache;
-
-impl Builtin {
-    pub(super) async fn list_partitions(&self, _: &Identifier, _: &Call) -> Result<Reply> {
-        Err(RestError::unsupported(
-            "the built-in catalog does not serve this call",
-        ))
-    }
-
-    pub(super) async fn list_partitions_by_names(&self, _: &Identifier, _: &Call) -> Result<Reply> {
-        Err(RestError::unsupported(
-            "the built-in catalog does not serve this call",
-        ))
-    }
-
-    pub(super) async fn list_partitions_by_filter(
-        &self,
-        _: &Identifier,
-        _: &Call,
-    ) -> Result<Reply> {
-        Err(RestError::unsupported(
-            "the built-in catalog does not serve this call",
-        ))
-    }
-
-    pub(super) async fn create_partitions(&self, _: &Identifier, _: &Call) -> Result<Reply> {
-        Err(RestError::unsupported(
-            "the built-in catalog does not serve this call",
-        ))
-    }
-
-    pub(super) async fn drop_partitions(&self, _: &Identifier, _: &Call) -> Result<Reply> {
-        Err(RestError::unsupported(
-            "the built-in catalog does not serve this call",
-        ))
-    }
-
-    pub(super) async fn mark_partitions(&self, _: &Identifier, _: &Call) -> Result<Reply> {
-        Err(RestError::unsupported(
-            "the built-in catalog does not serve this call",
-        ))
-    }
-}
+pub use counted::Cache;

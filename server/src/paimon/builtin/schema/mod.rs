@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use change::Change;
 pub use options::from_scalars;
 use types::FIRST_SYSTEM_ID;
-pub use types::Field;
+pub use types::{Atom, Field};
 
 /// The version of the schema file's format.
 const FILE_VERSION: u32 = 3;
