@@ -9,6 +9,9 @@ pub const TOKEN: &str = "test-token";
 
 const PATIENCE: Duration = Duration::from_secs(400);
 
+/// The class path follows.
+const JAVA_FLAGS: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"];
+
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
@@ -44,9 +47,23 @@ pub fn pypaimon(version: &str, script: &str) -> Command {
 pub fn java(jars: &str, source: &str) -> Command {
     let mut command = Command::new("java");
     command
-        .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"])
+        .args(JAVA_FLAGS)
         .arg(installed(&format!("paimon-java/{jars}")).join("*"))
         .arg(root().join("tests/paimon/java").join(source));
+    command
+}
+
+/// Compiles these files into `classes`, where the jars' own code finds them too, and runs the first.
+pub async fn compiled_java(jars: &str, names: &[&str], classes: &Path) -> Command {
+    let jars = installed(&format!("paimon-java/{jars}")).join("*");
+    let path = std::env::join_paths([&jars, classes]).expect("a class path");
+    let source = |name| root().join(format!("tests/paimon/java/{name}.java"));
+    let mut javac = Command::new("javac");
+    javac.args(["-proc:none", "-cp"]).arg(&path);
+    javac.arg("-d").arg(classes).args(names.iter().map(source));
+    output(javac).await;
+    let mut command = Command::new("java");
+    command.args(JAVA_FLAGS).arg(path).arg(names[0]);
     command
 }
 

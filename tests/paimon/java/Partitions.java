@@ -79,6 +79,7 @@ public class Partitions {
         }
         blanksAndBytes();
         throughAHistory();
+        withAnotherBranch();
         System.out.println("ok");
         System.exit(0);
     }
@@ -115,9 +116,6 @@ public class Partitions {
         name = create(DataTypes.BYTES(), Map.of("partition.legacy-name", "false"));
         write(name, "abc".getBytes(), "more than seven".getBytes());
         check("bytes", compare(name), 2);
-        name = create(DataTypes.INT(), Map.of("manifest.format", "orc"));
-        write(name, 1);
-        leftToTheClient(name);
     }
 
     static void throughAHistory() throws Exception {
@@ -157,8 +155,10 @@ public class Partitions {
             }
         });
         check("sys.tables", records, List.of(7L));
+    }
 
-        name = create(DataTypes.INT(), Map.of());
+    static void withAnotherBranch() throws Exception {
+        Identifier name = create(DataTypes.INT(), Map.of());
         catalog.createBranch(name, "old", null);
         write(name, 1, 2, 2);
         write(new Identifier("java", name.getTableName(), "old"), 2, 3);

@@ -62,7 +62,7 @@ public class Suite extends RESTCatalogTest {
                 System.out.println(result.getStatus() + " " + test.getLegacyReportingName());
             }
             for (var cause = result.getThrowable().orElse(null); cause != null; cause = cause.getCause()) {
-                System.out.print(cause.toString().indent(4));
+                cause.toString().lines().limit(12).forEach(line -> System.out.println("    " + line));
                 for (var frame : cause.getStackTrace()) {
                     if (frame.getClassName().matches(".*(RESTCatalogTest|CatalogTestBase)")) {
                         System.out.println("      at " + frame);

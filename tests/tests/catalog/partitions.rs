@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use leasegate::store::{KeyRange, SharedStore};
 use leasegate_tests::rest::{Answer, Api, Table};
+use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
 use self::files::{File, creation, fill, specs};
@@ -315,6 +316,24 @@ async fn a_table_stores_a_bounded_number_of_partitions() {
         .await
         .fails(400, "may have at most 100,000");
     assert_eq!(listed(&table).await, "-1:0");
+}
+
+#[tokio::test]
+async fn format_1_lists_and_marks_and_names_the_remedy_for_a_creation() {
+    let sidecar = Sidecar::builder().format_1().start().await;
+    let api = Api(sidecar.http());
+    api.create_database("d").await;
+    let mut writer = Writer::of_new(api, "t", "INT", json!({})).await;
+    writer.commit(&[(1, 1)]).await;
+    let table = &writer.table;
+    mark(table, specs([1])).await.ok();
+    create(table, specs([2]), true)
+        .await
+        .fails(400, "leasegate admin upgrade");
+    assert_eq!(listed(table).await, "1:1!");
+    sidecar.upgrade().await;
+    create(table, specs([2]), true).await.ok();
+    assert_eq!(listed(table).await, "2:0 1:1!");
 }
 
 #[tokio::test]

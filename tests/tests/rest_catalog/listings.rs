@@ -8,7 +8,10 @@ const ZONE: &str = "Asia/Kolkata";
 
 #[tokio::test]
 async fn listings_equal_javas_for_every_type_whoever_wrote_the_files() {
-    let sidecar = Sidecar::builder().env("TZ", ZONE).start().await;
+    let sidecar = Sidecar::builder()
+        .args(["--writer-time-zone", ZONE])
+        .start()
+        .await;
     let python = pypaimon("2.1.0", "tests/paimon/python/partitions.py");
     for mut client in [python, java("client", "Partitions.java")] {
         client.arg(sidecar.http()).env("TZ", ZONE);

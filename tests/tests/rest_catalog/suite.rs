@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leasegate_tests::paimon_clients::{java, output};
+use leasegate_tests::paimon_clients::{compiled_java, output};
 use leasegate_tests::sidecar::Sidecar;
 
 const LEFT_OUT: &[(&str, &[&str])] = &[
@@ -31,6 +31,16 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
         ],
     ),
     (
+        "It expects a drop to delete directories outside the warehouse, where the sidecar touches \
+         nothing.",
+        &["testDropTableWithExternalPaths"],
+    ),
+    (
+        "It expects a branch made without a tag to have main's rows, as only the test server's do. \
+         In Paimon's filesystem catalog, and here, such a branch starts empty.",
+        &["testBranchBatchRecordsWrite"],
+    ),
+    (
         "It writes snapshot 10086 into the test server's memory as an empty table's head. \
          No call can skip ids.",
         &["testSnapshotFromREST"],
@@ -46,7 +56,7 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
 ];
 
 /// All the others in Paimon 2.0.0, with each case of a test that has several.
-const PASSING: usize = 91;
+const PASSING: usize = 87;
 
 const INSIDER: &str = "a-token-with-every-right";
 const OUTSIDER: &str = "a-token-for-another-database";
@@ -62,7 +72,8 @@ async fn paimons_suite_for_rest_catalogs_passes() {
     let sidecar = sidecar.start().await;
 
     let listed: BTreeSet<_> = LEFT_OUT.iter().flat_map(|it| it.1).copied().collect();
-    let mut suite = java("server", "Suite.java");
+    let classes = tempfile::tempdir().unwrap();
+    let mut suite = compiled_java("server", &["Suite", "PaimonAssertions"], classes.path()).await;
     suite
         .args([&sidecar.http(), INSIDER, OUTSIDER])
         .args(&listed);

@@ -46,6 +46,11 @@ impl WriterZone {
         })
     }
 
+    /// The sidecar's own zone, unless the operator has named one.
+    pub fn or_own(&self) -> TimeZone {
+        self.0.clone().unwrap_or_else(TimeZone::system)
+    }
+
     /// The offset to write a tag's time in, so that no writer finds the tag expired too soon.
     fn offset(&self, now: Timestamp, retained: Duration) -> Offset {
         let Some(zone) = &self.0 else {

@@ -161,7 +161,7 @@ impl Builtin {
             }
         }
         check_count(&all)?;
-        let counted = aside(|| name_all(all, keys)).await?;
+        let counted = aside(|| name_all(all, keys, &self.writer_zone.or_own())).await?;
         Ok(self.partitions.keep(version, counted))
     }
 
@@ -207,8 +207,8 @@ impl Builtin {
     }
 }
 
-fn name_all(sums: Sums, keys: &Keys) -> Result<Vec<Partition>> {
-    let (zone, mut partitions) = (TimeZone::system(), Vec::new());
+fn name_all(sums: Sums, keys: &Keys, zone: &TimeZone) -> Result<Vec<Partition>> {
+    let mut partitions = Vec::new();
     for (row, mut statistics) in sums {
         let values = match keys.decode(&row) {
             Ok(values) => values,
@@ -216,7 +216,7 @@ fn name_all(sums: Sums, keys: &Keys) -> Result<Vec<Partition>> {
             Err(_) if statistics.file_count <= 0 => continue,
             Err(why) => return Err(left_to_client(why)),
         };
-        statistics.last_file_creation_time = as_instant(statistics.last_file_creation_time, &zone);
+        statistics.last_file_creation_time = as_instant(statistics.last_file_creation_time, zone);
         partitions.push(Partition {
             id: keys.id(&values),
             values,
