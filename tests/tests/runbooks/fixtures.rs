@@ -57,6 +57,34 @@ async fn read_whole(fixture: &Fixture) {
     for (path, then) in gets {
         assert_keeps(&fixture.api().get(path).await.body, then, path);
     }
+    read_what_the_release_did_not_serve(fixture).await;
+}
+
+async fn read_what_the_release_did_not_serve(fixture: &Fixture) {
+    let api = fixture.api();
+    let nobody = json!({"owner": "anonymous", "createdBy": "anonymous", "updatedBy": "anonymous"});
+    for tail in ["", "/tables/keyed", "/tables/parted%24branch_work"] {
+        let path = format!("/databases/d{tail}");
+        assert_keeps(&api.get(&path).await.ok(), &nobody, &path);
+    }
+    let partition = |dt, rows, files| {
+        let spec = json!({ "dt": dt });
+        json!({"spec": spec, "recordCount": rows, "fileCount": files, "done": false})
+    };
+    let (a, c, w) = (
+        partition("a", 2, 1),
+        partition("c", 1, 1),
+        partition("w", 1, 1),
+    );
+    // The partition that the rollback undid still has its directory.
+    for (table, partitions) in [
+        ("parted", json!([c, partition("b", 2, 2), a])),
+        ("parted%24branch_work", json!([w, partition("b", 1, 1), a])),
+        ("parted%24branch_blank", json!([])),
+    ] {
+        let path = format!("/databases/d/tables/{table}/partitions");
+        assert_keeps(&api.get(&path).await.ok()["partitions"], &partitions, &path);
+    }
 }
 
 async fn table(fixture: &Fixture, name: &str) -> Table {
@@ -133,6 +161,15 @@ async fn is_read_whole_and_written_to(fixture: Fixture, upgrade: bool) {
         assert!(after.get(path) == Some(bytes), "{path:?} was changed");
     }
     write_leases_and_metadata(&fixture).await;
+
+    let spec = json!({"partitionSpecs": [{"dt": "declared"}]});
+    let parted = table(&fixture, "parted").await;
+    let created = parted.post("/partitions", &spec).await;
+    if upgrade {
+        created.ok();
+    } else {
+        created.fails(400, "leasegate admin upgrade");
+    }
     write_tables(&fixture).await;
 }
 

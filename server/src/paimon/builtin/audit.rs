@@ -31,6 +31,14 @@ pub struct Audit {
     updated_by: String,
 }
 
+impl Audit {
+    /// A branch has its table's creator, and a creation time of its own.
+    pub fn of_branch(self, branch: &Entity) -> Self {
+        let created_at = millis(branch.created);
+        Self { created_at, ..self }
+    }
+}
+
 /// Notes that the caller made `entity`, which `txn` creates.
 pub fn created(txn: &mut Transaction, entity: &Entity, call: &Call) {
     note(txn, entity, CREATOR, call);

@@ -137,7 +137,7 @@ impl Builtin {
         };
         let audit = self.audit(&branch.table, &current.entity, current.schema.options());
         Ok(Description {
-            audit: audit.await?,
+            audit: audit.await?.of_branch(&branch.entity),
             id: branch.table.id.clone(),
             database: name.database.clone(),
             name: name.object(),
