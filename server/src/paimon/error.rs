@@ -85,11 +85,7 @@ impl RestError {
 
     /// 501.
     pub fn unsupported(message: impl Into<String>) -> Self {
-        // Java's client uses this one message as a format string, and a `%` would cost it its fallback.
-        Self::new(
-            StatusCode::NOT_IMPLEMENTED,
-            message.into().replace('%', "\u{ff05}"),
-        )
+        Self::new(StatusCode::NOT_IMPLEMENTED, message)
     }
 
     /// 503: surely nothing was published.
@@ -143,10 +139,15 @@ impl From<Failure> for RestError {
 impl IntoResponse for RestError {
     fn into_response(self) -> Response {
         let (kind, name) = self.resource.unzip();
+        let mut message = legible(&self.message);
+        // Java uses these as format strings, and at a `%` throws another exception without them.
+        if let StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED = self.status {
+            message = message.replace('%', "\u{ff05}");
+        }
         let body = self.verbatim.unwrap_or_else(|| {
             serde_json::json!({
                 "code": self.status.as_u16(),
-                "message": legible(&self.message),
+                "message": message,
                 "resourceType": kind,
                 "resourceName": name,
             })

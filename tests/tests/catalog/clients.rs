@@ -73,3 +73,12 @@ async fn a_name_that_java_would_mask_loses_a_letter_in_the_message_alone() {
     let body = missing.fails(404, "Table d.user_t*kens does not exist");
     assert_eq!(body["resourceName"], "d.user_tokens");
 }
+
+#[tokio::test]
+async fn no_message_that_java_takes_for_a_format_holds_a_percent_sign() {
+    let rig = Rig::embedded().await;
+    let refused = rig.api(0).get("/databases?databaseNamePattern=%25a").await;
+    refused.fails(400, "\u{ff05}a");
+    rig.api(0).get("/a%20b").await.fails(501, "a\u{ff05}20b");
+    rig.api(0).get("/databases/5%25").await.fails(404, "5%");
+}

@@ -51,7 +51,7 @@ async fn expiring_partitions_takes_two_attempts_at_most_among_busy_writers() {
 async fn java_shows_a_refusal_whatever_the_user_has_named() {
     let shown = edges(Sidecar::builder(), &["messages"]).await;
     assert_eq!(shown.len(), 3, "{shown:?}");
-    for (message, name) in shown.iter().zip(["s*cret", "vis*s", "a*i_keys"]) {
+    for (message, name) in shown.iter().zip(["s*cret", "\u{ff05}vis*s", "a*i_keys"]) {
         assert!(message.contains(name), "{message}");
     }
 }

@@ -71,7 +71,7 @@ impl Builtin {
             Some(published) if tag.snapshot.uuid.is_none() => Ok(published),
             None if (1..branch.head_id()).contains(&id) => Ok(tag.snapshot),
             _ => Err(RestError::invalid(format!(
-                "tag {name:?} holds a snapshot {id} that is not in the history of {}",
+                "tag {name:?} is of snapshot {id}, which is not in the history of {}",
                 branch.name
             ))),
         }
@@ -83,11 +83,10 @@ impl Builtin {
             .as_deref()
             .map(retention)
             .transpose()?;
-        let branch = self.load(name).await?;
-        let key = tag_key(&branch, &request.tag_name)?;
         // Or a rollback could miss the tag, and leave it on a snapshot that is gone.
-        let lock = self.lock(&branch).await?;
+        let lock = self.lock_to_change(name).await?;
         let (branch, _) = lock.branch(name).await?;
+        let key = tag_key(&branch, &request.tag_name)?;
         let id = request.snapshot_id.unwrap_or(branch.head_id());
         let snapshot = self.snapshot(&branch, id).await?;
         let snapshot = snapshot.ok_or_else(|| no_snapshot(id))?;

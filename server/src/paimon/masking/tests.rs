@@ -18,7 +18,8 @@ const SOURCES: [&str; 9] = [
 ];
 
 /// The starts of texts in those files that only gRPC's callers or an operator's terminal get.
-const NOT_FOR_REST: [&str; 9] = [
+const NOT_FOR_REST: &[&str] = &[
+    "(no token)",
     "an endpoint must not hold a user",
     "an import with a token",
     "page_token is not from a listing",

@@ -41,9 +41,8 @@ impl WriterZone {
     /// Reads a name such as `Asia/Shanghai`, or an offset such as `+08:00`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text.trim());
-        zone.map(|zone| Self(Some(zone))).map_err(|error| {
-            format!("expected a zone such as Asia/Shanghai, UTC or +08:00: {error}")
-        })
+        zone.map(|zone| Self(Some(zone)))
+            .map_err(|error| format!("expected a zone like Asia/Shanghai, UTC or +08:00: {error}"))
     }
 
     /// The sidecar's own zone, unless the operator has named one.

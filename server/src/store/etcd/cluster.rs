@@ -54,8 +54,8 @@ pub enum State {
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Stop {
     #[error(
-        "etcd's revision fell from {from} to {to}, so it was restored or replaced and tokens \
-         could repeat: follow the restore runbook, then restart this sidecar"
+        "etcd's revision fell from {from} to {to}, so it was restored or replaced and fencing \
+         numbers could repeat: follow the restore runbook, then restart this sidecar"
     )]
     RevisionFell { from: Revision, to: Revision },
     #[error(
