@@ -112,7 +112,7 @@ fn unhex(text: &str) -> Option<String> {
 }
 
 fn bad_token() -> RestError {
-    RestError::invalid("the page to go on from is not one that this list gave out")
+    RestError::invalid("the page marker is not one that this list gave out")
 }
 
 pub struct Paged<'a, T> {

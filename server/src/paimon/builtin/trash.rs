@@ -77,6 +77,7 @@ impl Builtin {
         lock.purge(&dir).await?;
         let mut txn = self.metadata.begin();
         txn.drop_tree(table);
+        self.release_claim(&mut txn, table).await?;
         lock.commit(txn).await.map(drop)
     }
 

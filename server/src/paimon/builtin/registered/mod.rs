@@ -4,6 +4,7 @@
 //! Such a table is an entity without branches, so no code for snapshots can load it. The `dir` of
 //! an external one is never used, so that its drop deletes nothing.
 
+mod claim;
 mod external;
 mod kind;
 mod location;
@@ -21,6 +22,7 @@ use super::{Builtin, Result, audit, unserved};
 use crate::metadata::{Entity, Segment};
 use crate::paimon::warehouse::{BranchDir, Series, check_file_name};
 use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError};
+use crate::store::Op;
 
 /// The option that makes a new table external. It is not kept among its options.
 const PATH: &str = "path";
@@ -146,9 +148,12 @@ impl Builtin {
         loop {
             attempts.next().await?;
             let (mut txn, database) = self.vacancy(&name.database, &segment).await?;
-            let schema = self.furnish(dir, location.as_deref(), &definition).await?;
+            let place = location.as_deref();
+            let claim = self.free_claim(&mut txn, kind, place, call).await?;
+            let schema = self.furnish(dir, place, &definition).await?;
             let Some(schema) = schema else { continue };
             let table = txn.create(&database, segment.clone(), record(dir, &location, &schema)?)?;
+            txn.then(claim.map(|key| Op::Put(key, table.id.clone().into())));
             audit::created(&mut txn, &table, call);
             if self.metadata.commit(txn).await?.succeeded {
                 return Ok(());
