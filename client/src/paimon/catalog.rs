@@ -1,4 +1,4 @@
-//! The calls of Paimon's REST protocol that committing and pinning need.
+//! The calls of Paimon's REST protocol that committing, pinning and mending need.
 
 use std::collections::BTreeMap;
 
@@ -119,6 +119,24 @@ impl Catalog {
             schema_id,
             options: present(schema.options).collect(),
         })
+    }
+
+    /// Sets an option of a table, or of one branch of it. `None` removes the option.
+    ///
+    /// Unlike an engine's `ALTER TABLE`, this works on a table that Paimon cannot load.
+    pub async fn set_option(
+        &self,
+        name: &TableName,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<(), Error> {
+        let change = match value {
+            Some(value) => json!({"action": "setOption", "key": key, "value": value}),
+            None => json!({"action": "removeOption", "key": key}),
+        };
+        let request = json!({"changes": [change]});
+        self.http.post(&table_path(name), &request).await?;
+        Ok(())
     }
 
     /// The branch's published head, or `None` if it is empty.

@@ -3,6 +3,8 @@
 mod access;
 mod admin;
 pub mod bench;
+mod catalog;
+mod catalog_args;
 mod exit;
 mod lease;
 mod list;
@@ -58,6 +60,7 @@ enum Command {
     Run(run::Run),
     Meta(meta::Meta),
     Pin(pin::Pin),
+    Catalog(catalog::Catalog),
     Bench(bench::Bench),
     Admin(admin::Admin),
     #[command(hide = true, subcommand)]
@@ -77,6 +80,7 @@ impl Command {
             Self::Watch(command) => command.run(out).await,
             Self::Run(command) => command.run().await,
             Self::Pin(command) => command.run(out).await,
+            Self::Catalog(command) => command.run(out).await,
             Self::Meta(command) => command.run(out).await,
             Self::Bench(command) => command.run(out).await,
             Self::Admin(command) => command.run(out).await,

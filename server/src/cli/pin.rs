@@ -1,12 +1,10 @@
 //! `leasegate pin`.
 
-use std::path::PathBuf;
+use leasegate_client::paimon::{Branch, Layout, TableName, View};
 
-use leasegate_client::paimon::{Branch, Catalog, Config, Error, Layout, TableName, View};
-
-use super::exit::{Exit, Failure, Outcome};
+use super::catalog_args::{CatalogArgs, on_branch};
+use super::exit::{Exit, Outcome};
 use super::output::{Output, escape, table};
-use crate::access::{CREDENTIAL_HEADER, read_identity};
 
 /// Show which snapshot of each branch a read of a Paimon table must use
 #[derive(clap::Args)]
@@ -14,47 +12,8 @@ pub struct Pin {
     /// The table. DATABASE.TABLE$branch_NAME asks for one branch
     #[arg(value_name = "DATABASE.TABLE")]
     table: TableName,
-    /// Any Paimon REST catalog, such as http://127.0.0.1:7421
-    #[arg(long, env = "LEASEGATE_CATALOG", value_name = "URL")]
-    catalog: String,
-    /// The warehouse to ask for, if the catalog serves several
-    #[arg(long, env = "LEASEGATE_CATALOG_WAREHOUSE", value_name = "NAME")]
-    catalog_warehouse: Option<String>,
-    /// The catalog's bearer token. Prefer the variable: other users can see a command line
-    #[arg(
-        long,
-        env = "LEASEGATE_CATALOG_TOKEN",
-        value_name = "SECRET",
-        hide_env_values = true
-    )]
-    catalog_token: Option<String>,
-    /// Trust the certificates in this PEM file
-    #[arg(long, env = "LEASEGATE_CATALOG_CA", value_name = "FILE")]
-    catalog_ca: Option<PathBuf>,
-    /// Use mutual TLS, with the certificate in this PEM file
-    #[arg(
-        long,
-        env = "LEASEGATE_CATALOG_CERT",
-        value_name = "FILE",
-        requires = "catalog_key"
-    )]
-    catalog_cert: Option<PathBuf>,
-    /// The key of --catalog-cert
-    #[arg(
-        long,
-        env = "LEASEGATE_CATALOG_KEY",
-        value_name = "FILE",
-        requires = "catalog_cert"
-    )]
-    catalog_key: Option<PathBuf>,
-    /// The bearer token of a sidecar in front of the catalog. Prefer the variable
-    #[arg(
-        long,
-        env = "LEASEGATE_SIDECAR_TOKEN",
-        value_name = "SECRET",
-        hide_env_values = true
-    )]
-    sidecar_token: Option<String>,
+    #[command(flatten)]
+    catalog: CatalogArgs,
     /// Pin this branch alone
     #[arg(long, env = "LEASEGATE_BRANCH", value_name = "NAME")]
     branch: Option<String>,
@@ -79,16 +38,8 @@ fn option(text: &str) -> Result<(String, String), &'static str> {
 
 impl Pin {
     pub async fn run(self, out: Output) -> Outcome {
-        let name = match &self.branch {
-            Some(_) if self.table.branch().is_some() => {
-                return Err(Failure::usage(
-                    "the branch is given twice: in the table's name and by --branch",
-                ));
-            }
-            Some(branch) => self.table.on_branch(branch)?,
-            None => self.table.clone(),
-        };
-        let view = Catalog::connect(self.config()?).await?.pin(&name).await?;
+        let name = on_branch(&self.table, self.branch.as_deref())?;
+        let view = self.catalog.connect().await?.pin(&name).await?;
         let snapshot = self
             .snapshot
             .map(|id| ("scan.snapshot-id".to_owned(), id.to_string()));
@@ -98,29 +49,6 @@ impl Pin {
         }
         out.print(&describe(&view), &serde_json::json!(view))?;
         Ok(Exit::YES)
-    }
-
-    fn config(&self) -> Result<Config, Failure> {
-        let mut config = Config::new(&self.catalog);
-        if let Some(warehouse) = &self.catalog_warehouse {
-            config = config.warehouse(warehouse);
-        }
-        if let Some(token) = &self.catalog_token {
-            config = config.bearer_token(token);
-        }
-        if let Some(path) = &self.catalog_ca {
-            let unreadable =
-                |error| Failure::usage(format!("cannot read {}: {error}", path.display()));
-            config = config.ca_pem(std::fs::read(path).map_err(unreadable)?);
-        }
-        if let (Some(certificate), Some(key)) = (&self.catalog_cert, &self.catalog_key) {
-            let (certificate, key) = read_identity(certificate, key).map_err(Failure::usage)?;
-            config = config.identity(certificate, key);
-        }
-        if let Some(token) = &self.sidecar_token {
-            config = config.header(CREDENTIAL_HEADER, token);
-        }
-        Ok(config)
     }
 }
 
@@ -156,19 +84,4 @@ fn row(role: &str, branch: &Branch) -> [String; 4] {
             pairs.collect::<Vec<_>>().join(" ")
         });
     [role.into(), branch.identifier(), head, options]
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let (exit, kind) = match error {
-            Error::NotFound(_) => (Exit::NO, "not_found"),
-            Error::NotSingleBranch { .. } => (Exit::NO, "not_single_branch"),
-            Error::Misconfigured(_) => (Exit::NO, "misconfigured"),
-            Error::Invalid(_) | Error::BadRequest(_) => (Exit::USAGE, "usage"),
-            Error::Unauthenticated(_) | Error::Forbidden(_) => (Exit::USAGE, "denied"),
-            // Pinning only reads, so no outcome is in doubt.
-            _ => (Exit::UNAVAILABLE, "unavailable"),
-        };
-        Self::new(exit, kind, error)
-    }
 }

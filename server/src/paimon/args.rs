@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use url::Url;
 
-use super::builtin::Builtin;
+use super::builtin::{Builtin, Plugins};
 use super::warehouse::{Warehouse, WriterZone};
 use super::{Backend, RestError, Settings, Upstream, rules};
 use crate::access::{read_certificates, read_identity};
@@ -34,6 +34,9 @@ pub struct PaimonArgs {
     /// The warehouse was moved to the place that --warehouse names; stop every sidecar first
     #[arg(long, env = "LEASEGATE_WAREHOUSE_MOVED", requires = "warehouse")]
     pub warehouse_moved: bool,
+
+    #[command(flatten)]
+    pub plugins: Plugins,
 
     /// Stand in front of this Paimon REST catalog, instead of serving the built-in one
     #[arg(long, env = "LEASEGATE_UPSTREAM", value_name = "URL", value_parser = Upstream::parse_url)]
@@ -171,9 +174,10 @@ impl PaimonArgs {
         )
         .await;
         let zone = self.writer_time_zone.clone().unwrap_or_default();
-        let catalog = catalog.map(|catalog| catalog.with_writer_zone(zone));
+        let catalog = catalog.map_err(|error| error.to_string())?;
+        let catalog = catalog.with_writer_zone(zone);
         Ok(Backend::Local(Arc::new(
-            catalog.map_err(|error| error.to_string())?,
+            catalog.with_plugins(self.plugins.clone()),
         )))
     }
 }

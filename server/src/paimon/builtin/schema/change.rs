@@ -78,29 +78,29 @@ enum Place {
 }
 
 impl Change {
-    /// `old` holds the options from before the request: a change cannot grant itself permission.
     pub(super) fn apply(
         &self,
         schema: &mut Schema,
-        old: &Options,
-        has_snapshots: bool,
+        before: &options::Before,
     ) -> Result<(), SchemaError> {
+        let old = before.options;
         let table = &mut schema.definition;
         match self {
             Self::SetOption { key, value } => {
                 // Engines send the keys back as options, unchanged.
-                let keys = match key.as_str() {
-                    "primary-key" => Some(&table.primary_keys),
-                    "partition" => Some(&table.partition_keys),
-                    _ => None,
+                let is_unchanged = match key.as_str() {
+                    "primary-key" => options::names(value).eq(&table.primary_keys),
+                    "partition" => options::names(value).eq(&table.partition_keys),
+                    "type" => options::is_same_type(old.get(key).map(|it| &**it), Some(value)),
+                    _ => false,
                 };
-                if keys.is_none_or(|keys| !options::names(value).eq(keys)) {
-                    options::check_change(old, key, Some(value), has_snapshots)?;
+                if !is_unchanged {
+                    options::check_change(before, key, Some(value))?;
                     table.options.insert(key.clone(), value.clone());
                 }
             }
             Self::RemoveOption { key } => {
-                options::check_change(old, key, None, has_snapshots)?;
+                options::check_change(before, key, None)?;
                 table.options.remove(key);
             }
             Self::UpdateComment { comment } => table.comment.clone_from(comment),
@@ -157,8 +157,8 @@ impl Change {
             }
             Self::DropPrimaryKey => {
                 require!(
-                    !has_snapshots,
-                    "the primary key cannot be dropped once the table has a snapshot"
+                    !before.has_snapshots,
+                    "the primary key cannot be dropped once the table has been written to"
                 );
                 table.primary_keys.clear();
             }

@@ -54,9 +54,16 @@ pub fn apply(field: &mut Field, options: &mut Options) -> Result<(), SchemaError
     Ok(())
 }
 
-/// Takes a dropped column out of the options that directives fill.
+/// Takes a dropped column out of the options that only say how it is stored.
 pub fn forget(column: &str, options: &mut Options) {
-    for (_, option) in DIRECTIVES {
+    let layout = format!("fields.{column}.map.");
+    options.retain(|key, _| !key.starts_with(&layout));
+    let others = ["video-frame-field", "blob.stored-descriptor-fields"];
+    for option in DIRECTIVES
+        .map(|(_, option)| option)
+        .into_iter()
+        .chain(others)
+    {
         let others = options::listed(options, option).filter(|name| *name != column);
         match others.collect::<Vec<_>>().join(",") {
             list if list.is_empty() => options.remove(option),

@@ -2,12 +2,18 @@
 
 mod cast;
 mod change;
+mod condition;
 mod directive;
+mod literal;
 mod options;
+mod replace;
+mod rulebook;
 #[cfg(test)]
 mod tests;
 mod types;
+mod usage;
 mod validate;
+mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +23,7 @@ pub use change::Change;
 pub use options::from_scalars;
 use types::FIRST_SYSTEM_ID;
 pub use types::{Atom, Field};
+use validate::Fault;
 
 /// The version of the schema file's format.
 const FILE_VERSION: u32 = 3;
@@ -34,8 +41,27 @@ pub enum SchemaError {
 }
 
 /// The names of plug-ins that an operator allows in table options.
-#[derive(Debug, Clone, Default)]
-pub struct Plugins {}
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct Plugins {
+    /// Let tables use this plug-in file format, such as lance; every client must have it
+    #[arg(long, env = "LEASEGATE_ALLOW_FORMAT", value_name = "NAME,...", value_delimiter = ',', value_parser = plugin_name, conflicts_with = "upstream")]
+    allow_format: Vec<String>,
+
+    /// Let tables use this plug-in aggregate function
+    #[arg(long, env = "LEASEGATE_ALLOW_FUNCTION", value_name = "NAME,...", value_delimiter = ',', value_parser = plugin_name, conflicts_with = "upstream")]
+    allow_function: Vec<String>,
+
+    /// Let tables use this plug-in file index
+    #[arg(long, env = "LEASEGATE_ALLOW_INDEX", value_name = "NAME,...", value_delimiter = ',', value_parser = plugin_name, conflicts_with = "upstream")]
+    allow_index: Vec<String>,
+}
+
+fn plugin_name(text: &str) -> Result<String, &'static str> {
+    match text.split_whitespace().collect::<Vec<_>>()[..] {
+        [name] => Ok(name.to_owned()),
+        _ => Err("write names with commas between them"),
+    }
+}
 
 /// Returns [`SchemaError::Invalid`] unless the condition holds.
 macro_rules! require {
@@ -47,6 +73,17 @@ macro_rules! require {
     };
 }
 use require;
+
+/// Whether the whole text fits a regular expression.
+macro_rules! fits {
+    ($text:expr, $pattern:literal) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(concat!("^(?:", $pattern, ")$")).expect("a valid pattern")
+        });
+        PATTERN.is_match($text)
+    }};
+}
+use fits;
 
 /// A schema as the REST calls carry it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,7 +126,7 @@ impl Schema {
     /// The first schema of a new table.
     pub fn first(
         mut definition: Definition,
-        _plugins: &Plugins,
+        plugins: &Plugins,
         now_millis: i64,
     ) -> Result<Self, SchemaError> {
         for field in &mut definition.fields {
@@ -97,7 +134,7 @@ impl Schema {
         }
         let highest_field_id = definition.settle_ids();
         definition.normalize()?;
-        validate::check(&definition)?;
+        definition.check(plugins, &[])?;
         Ok(Self {
             version: FILE_VERSION,
             id: 0,
@@ -112,35 +149,27 @@ impl Schema {
         &self,
         changes: &[Change],
         has_snapshots: bool,
-        _plugins: &Plugins,
+        plugins: &Plugins,
         now_millis: i64,
     ) -> Result<Self, SchemaError> {
         let mut next = self.clone();
         next.id += 1;
         next.time_millis = now_millis;
+        let before = options::Before {
+            options: self.options(),
+            has_snapshots,
+            faults: &validate::faults(&self.definition, plugins),
+        };
         for change in changes {
-            change.apply(&mut next, &self.definition.options, has_snapshots)?;
+            change.apply(&mut next, &before)?;
         }
         require!(
             next.highest_field_id < FIRST_SYSTEM_ID,
             "the table has run out of column ids"
         );
         next.definition.normalize()?;
-        validate::check(&next.definition)?;
+        next.definition.check(plugins, before.faults)?;
         Ok(next)
-    }
-
-    /// The schema that follows this one when the table is replaced. Its data is deleted with that.
-    pub fn replaced(
-        &self,
-        definition: Definition,
-        plugins: &Plugins,
-        now_millis: i64,
-    ) -> Result<Self, SchemaError> {
-        Ok(Self {
-            id: self.id + 1,
-            ..Self::first(definition, plugins, now_millis)?
-        })
     }
 
     pub fn options(&self) -> &Options {
@@ -149,6 +178,21 @@ impl Schema {
 }
 
 impl Definition {
+    /// Refuses any fault but those that the table already had. An earlier release may have stored
+    /// several, and they are mended one at a time.
+    fn check(&self, plugins: &Plugins, had: &[Fault]) -> Result<(), SchemaError> {
+        let had: BTreeSet<_> = had.iter().map(|fault| &fault.message).collect();
+        let mut faults = validate::faults(self, plugins).into_iter();
+        let new = faults.find(|fault| !had.contains(&fault.message));
+        new.map_or(Ok(()), |fault| Err(SchemaError::Invalid(fault.message)))
+    }
+
+    /// Whether Paimon keeps its data under snapshots, and so applies its rules for options.
+    fn is_paimon_table(&self) -> bool {
+        let kind = self.options.get("type");
+        !kind.is_some_and(|it| fits!(it, "(?i)(format|object|lance|iceberg)-table"))
+    }
+
     fn by_name(&self) -> BTreeMap<&str, &Field> {
         self.fields
             .iter()

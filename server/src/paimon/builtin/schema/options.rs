@@ -1,46 +1,15 @@
 //! Table options: which may change, and how they follow the columns that they name.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::rulebook::{self, Setting};
+use super::validate::Fault;
 use super::{Options, SchemaError, require};
-
-/// They decide how the existing files are laid out or merged.
-const FIXED_ONCE_WRITTEN: [&str; 21] = [
-    "aggregation.remove-record-on-delete",
-    "blob-descriptor-field",
-    "blob-field",
-    "blob-view-field",
-    "bucket-function.type",
-    "bucket-key",
-    "data-evolution.enabled",
-    "data-file.path-directory",
-    "dynamic-bucket.initial-buckets",
-    "force-lookup",
-    "index-file-in-data-file-dir",
-    "merge-engine",
-    "partial-update.remove-record-on-delete",
-    "partial-update.remove-record-on-sequence-group",
-    "partition",
-    "pk-clustering-override",
-    "primary-key",
-    "primary-key.nullable",
-    "row-tracking.enabled",
-    "rowkind.field",
-    "sequence.snapshot-ordering",
-];
-
-/// Their values are lists of columns.
-pub const COLUMN_LISTS: [&str; 5] = [
-    "bucket-key",
-    "sequence.field",
-    "rowkind.field",
-    "record-level.time-field",
-    "vector-field",
-];
 
 /// Python sends whatever the user put in the dictionary: numbers and booleans too.
 pub fn from_scalars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Options, D::Error> {
@@ -84,48 +53,92 @@ pub fn listed<'a>(options: &'a Options, key: &str) -> impl Iterator<Item = &'a s
     names(options.get(key).map_or("", String::as_str))
 }
 
-/// Whether `key` may take this value, or be removed, on a table that had the options `old`.
-pub fn check_change(
-    old: &Options,
-    key: &str,
-    value: Option<&str>,
-    has_snapshots: bool,
-) -> Result<(), SchemaError> {
+/// The keys from `start` on.
+pub fn from(start: &str) -> (Bound<&str>, Bound<&str>) {
+    (Bound::Included(start), Bound::Unbounded)
+}
+
+/// A pattern may hold one `*`.
+pub fn is_like(key: &str, pattern: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => key.strip_prefix(start).is_some_and(|it| it.ends_with(end)),
+        None => key == pattern,
+    }
+}
+
+/// The options that a line of `options.txt` is about. Of several spellings, Java reads the first.
+pub fn of<'a>(options: &'a Options, setting: &Setting) -> Vec<(&'a str, &'a str)> {
+    let found: Vec<_> = match setting.keys[0] {
+        pattern if pattern.contains('*') => {
+            (options.iter().filter(|(key, _)| is_like(key, pattern))).collect()
+        }
+        _ => Vec::from_iter(
+            setting
+                .keys
+                .iter()
+                .find_map(|key| options.get_key_value(*key)),
+        ),
+    };
+    (found.into_iter().map(|(key, value)| (&**key, &**value))).collect()
+}
+
+/// The table as it was before the request: a change cannot grant itself permission.
+pub struct Before<'a> {
+    pub options: &'a Options,
+    pub has_snapshots: bool,
+    pub faults: &'a [Fault],
+}
+
+impl Before<'_> {
+    /// Whether the table has a fault that only a change of frozen options, such as `key`, can mend.
+    fn is_stuck_on(&self, key: &str) -> bool {
+        let is_frozen = |key: &&str| {
+            ["bucket", "deletion-vectors.enabled"].contains(key)
+                || rulebook::find(key).is_some_and(|it| it.fixed || it.stays_on)
+        };
+        let is_stuck =
+            |fault: &Fault| fault.keys.contains(&key) && fault.keys.iter().all(is_frozen);
+        self.faults.iter().any(is_stuck)
+    }
+}
+
+/// Whether `key` may take this value, or be removed.
+pub fn check_change(table: &Before, key: &str, value: Option<&str>) -> Result<(), SchemaError> {
+    const WRITTEN: &str = "once the table has been written to";
+    let old = table.options;
     let before = old.get(key).map(String::as_str);
     if before == value {
         return Ok(());
     }
-    let is_plain = |kind: Option<&str>| kind.is_none_or(|it| it.eq_ignore_ascii_case("table"));
     require!(
-        key != "type" || (is_plain(before) && is_plain(value)),
+        key != "type" || is_same_type(before, value),
         "a table's 'type' cannot change"
     );
-    if !has_snapshots {
+    if !table.has_snapshots || table.is_stuck_on(key) {
         return Ok(());
     }
+    let setting = rulebook::find(key);
     require!(
-        !FIXED_ONCE_WRITTEN.contains(&key),
-        "the option '{key}' cannot change once the table has a snapshot"
+        !setting.is_some_and(|it| it.fixed),
+        "the option '{key}' cannot change {WRITTEN}"
     );
     let (was_on, turns_on) = (before.is_some_and(is_true), value.is_some_and(is_true));
+    require!(
+        turns_on || !was_on || !setting.is_some_and(|it| it.stays_on),
+        "'{key}' cannot be turned off {WRITTEN}"
+    );
     match key {
         "bucket" => {
             let is_dynamic = |count: Option<&str>| count.is_none_or(|it| it.trim() == "-1");
             require!(
                 is_dynamic(before) == is_dynamic(value),
-                "'bucket' cannot change to or from -1, its default, once the table has a snapshot"
+                "'bucket' cannot change to or from -1, its default, {WRITTEN}"
             );
         }
         "deletion-vectors.enabled" => {
             require!(
                 was_on == turns_on || is_on(old, "deletion-vectors.modifiable"),
                 "changing '{key}' can duplicate rows: compact fully, then set 'deletion-vectors.modifiable'"
-            );
-        }
-        "ignore-delete" | "ignore-update-before" => {
-            require!(
-                turns_on || !was_on,
-                "'{key}' cannot be turned off once the table has a snapshot"
             );
         }
         "clustering.columns" => {
@@ -139,8 +152,12 @@ pub fn check_change(
     Ok(())
 }
 
+pub fn is_same_type(one: Option<&str>, other: Option<&str>) -> bool {
+    (one.unwrap_or("table")).eq_ignore_ascii_case(other.unwrap_or("table"))
+}
+
 /// Splits `fields.COLUMNS.SETTING`.
-pub fn per_column(key: &str) -> Option<(&str, &str)> {
+fn per_column(key: &str) -> Option<(&str, &str)> {
     key.strip_prefix("fields.")?.split_once('.')
 }
 
@@ -171,7 +188,7 @@ pub fn rename_column(options: &mut Options, from: &str, to: &str) {
                     _ => (key, value),
                 }
             }
-            None if COLUMN_LISTS.contains(&key.as_str()) => (key, renamed(&value)),
+            None if rulebook::find(&key).is_some_and(|it| it.renamed) => (key, renamed(&value)),
             None => (key, value),
         })
         .collect();

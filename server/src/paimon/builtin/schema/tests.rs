@@ -99,8 +99,8 @@ fn a_change_that_would_break_the_table_is_refused_with_its_cause() {
         ["does not exist", {"action": "updateColumnComment", "fieldNames": ["v", "x"], "newComment": ""}],
         ["itself", {"action": "updateColumnPosition",
                     "move": {"fieldName": "v", "referenceFieldName": "v", "type": "AFTER"}}],
-        ["has a snapshot", {"action": "dropPrimaryKey"}],
-        ["has a snapshot", {"action": "setOption", "key": "merge-engine", "value": "first-row"}],
+        ["been written to", {"action": "dropPrimaryKey"}],
+        ["been written to", {"action": "setOption", "key": "merge-engine", "value": "first-row"}],
         ["-1", {"action": "removeOption", "key": "bucket"}],
         ["whole number", {"action": "setOption", "key": "bucket", "value": "many"}],
         ["duplicate rows", {"action": "setOption", "key": "deletion-vectors.enabled", "value": "true"}],
@@ -144,7 +144,7 @@ fn a_bad_new_table_is_refused_with_its_cause() {
         ["not a column", {"fields": [a], "primaryKeys": ["b"]}],
         ["not a partition key", {"fields": [a], "primaryKeys": ["a"], "partitionKeys": ["a"]}],
         ["'bucket-key'", {"fields": [a], "options": {"bucket": "2"}}],
-        ["'type'", {"fields": [a], "options": {"type": "format-table"}}],
+        ["'type'", {"fields": [a], "options": {"type": "view"}}],
     ]);
     for case in cases.as_array().unwrap() {
         let error = create(case[1].clone()).unwrap_err();

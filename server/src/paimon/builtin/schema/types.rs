@@ -1,5 +1,6 @@
 //! Paimon's column types, in the JSON form that its clients read and write.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -48,7 +49,7 @@ pub enum Shape {
     Row(Vec<Field>),
 }
 
-/// A type without parts. Lengths and precisions are checked, but no rule depends on them.
+/// A type without parts. Its length or precision is in its spelling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Atom {
     Char,
@@ -70,6 +71,23 @@ pub enum Atom {
     Variant,
     Blob,
     Spatial,
+}
+
+impl Atom {
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Char | Self::VarChar)
+    }
+
+    pub fn is_integer(self) -> bool {
+        matches!(
+            self,
+            Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt
+        )
+    }
+
+    pub fn is_number(self) -> bool {
+        self.is_integer() || matches!(self, Self::Decimal | Self::Float | Self::Double)
+    }
 }
 
 impl DataType {
@@ -103,6 +121,67 @@ impl DataType {
             Shape::Array(inner) | Shape::Multiset(inner) | Shape::Vector(inner, _) => vec![inner],
             Shape::Map(key, value) => vec![key, value],
             Shape::Row(fields) => fields.iter().map(|field| &field.ty).collect(),
+        }
+    }
+
+    /// Whether this type, or one within it, passes the test.
+    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().into_iter().any(|part| part.any(test))
+    }
+
+    /// Its name without its parts, which may be very many.
+    pub fn outline(&self) -> &str {
+        match &self.shape {
+            Shape::Atom(_, spelling) => spelling,
+            Shape::Array(_) => "ARRAY",
+            Shape::Multiset(_) => "MULTISET",
+            Shape::Vector(..) => "VECTOR",
+            Shape::Map(..) => "MAP",
+            Shape::Row(_) => "ROW",
+        }
+    }
+
+    /// Its length or precision.
+    pub fn size(&self) -> i32 {
+        let Shape::Atom(atom, spelling) = &self.shape else {
+            return 0;
+        };
+        let given = spelling.split(['(', ',', ')']).nth(1);
+        given
+            .and_then(|it| it.trim().parse().ok())
+            .unwrap_or(match atom {
+                Atom::Timestamp | Atom::LocalTimestamp => 6,
+                Atom::Decimal => 10,
+                Atom::Time => 0,
+                _ if matches!(spelling.as_str(), "STRING" | "BYTES") => i32::MAX,
+                _ => 1,
+            })
+    }
+
+    /// Whether it is among `types` as the rule tables write them: `number|array/row|!decimal>18`.
+    pub fn is(&self, types: &str) -> bool {
+        let (barred, named): (Vec<_>, Vec<_>) =
+            types.split('|').partition(|it| it.starts_with('!'));
+        (named.is_empty() || named.iter().any(|it| self.is_one(it)))
+            && !barred.iter().any(|it| self.is_one(&it[1..]))
+    }
+
+    fn is_one(&self, name: &str) -> bool {
+        if let Some((outer, inner)) = name.split_once('/') {
+            return self.is_one(outer) && self.parts().last().is_some_and(|it| it.is_one(inner));
+        }
+        for (sign, order) in [('>', Ordering::Greater), ('<', Ordering::Less)] {
+            if let Some((name, bound)) = name.split_once(sign) {
+                let is_beyond = |bound: i32| self.size().cmp(&bound) == order;
+                return self.is_one(name) && bound.parse().is_ok_and(is_beyond);
+            }
+        }
+        match (name, self.atom()) {
+            ("any", _) | ("timestamp", Some(Atom::LocalTimestamp)) => true,
+            ("number", Some(atom)) => atom.is_number(),
+            ("text", Some(atom)) => atom.is_text(),
+            (_, Some(atom)) => format!("{atom:?}").eq_ignore_ascii_case(name),
+            (_, None) => self.outline().eq_ignore_ascii_case(name),
         }
     }
 
@@ -152,7 +231,7 @@ impl TryFrom<Value> for DataType {
             _ => return Err("a column type must be a string or an object".into()),
         };
         let Some(Value::String(name)) = object.remove("type") else {
-            return Err("a nested column type needs a string `type`".into());
+            return Err("a nested column type needs its name in `type`".into());
         };
         // Python spells the parts into the name, `MAP<INT NOT NULL, INT>`, and says `nullable` apart.
         let nullable = object.get("nullable").and_then(Value::as_bool);

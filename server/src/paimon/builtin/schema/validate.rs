@@ -1,13 +1,13 @@
-//! What every stored schema must satisfy. Java checks the same when it loads a table, so a schema
-//! that broke these rules would make the table unusable.
+//! Finds all that is wrong with a schema. Java checks most of it whenever it loads a table, and the
+//! rest when it writes, so a schema with a fault makes the table unusable.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::options::{self, COLUMN_LISTS};
-use super::types::{Atom, Field, MAX_DEPTH};
-use super::{Definition, SchemaError, cast, require};
-
-type Checked = Result<(), SchemaError>;
+use super::condition::Clause;
+use super::rulebook::{self, RULES, SETTINGS};
+use super::types::{Field, MAX_DEPTH};
+use super::value::{self, Kind};
+use super::{Definition, Plugins, literal, options, usage};
 
 const SYSTEM_COLUMNS: [&str; 5] = [
     "_SEQUENCE_NUMBER",
@@ -17,221 +17,219 @@ const SYSTEM_COLUMNS: [&str; 5] = [
     "rowkind",
 ];
 
-/// Options with a fixed set of values, the default first.
-const CHOICES: [(&str, &[&str]); 3] = [
-    ("type", &["table", "materialized-table"]),
-    (
-        "merge-engine",
-        &["deduplicate", "partial-update", "aggregation", "first-row"],
-    ),
-    (
-        "changelog-producer",
-        &["none", "input", "full-compaction", "lookup"],
-    ),
-];
-
-pub fn check(table: &Definition) -> Checked {
-    columns(table)?;
-    table.rows().try_for_each(row)?;
-    keys(table, "primary key", &table.primary_keys)?;
-    keys(table, "partition key", &table.partition_keys)?;
-    named_columns(table)?;
-    settings(table)?;
-    buckets(table)?;
-    chain(table)
+pub struct Fault {
+    /// The same for as long as the fault lasts, whatever else changes.
+    pub message: String,
+    /// The options of the rule tables that take part in it.
+    pub keys: Vec<&'static str>,
 }
 
-fn columns(table: &Definition) -> Checked {
-    require!(!table.fields.is_empty(), "a table needs a column");
-    for Field { name, ty, .. } in &table.fields {
-        require!(
-            !SYSTEM_COLUMNS.contains(&name.as_str()) && !name.starts_with("_KEY_"),
-            "the column name {name:?} is reserved by Paimon"
-        );
-        require!(
-            ty.depth() <= MAX_DEPTH,
-            "column {name:?} is nested more than {MAX_DEPTH} levels deep"
-        );
+/// A schema under examination.
+pub struct Table<'a> {
+    pub definition: &'a Definition,
+    pub plugins: &'a Plugins,
+    pub columns: BTreeMap<&'a str, &'a Field>,
+    primary_keys: BTreeSet<&'a str>,
+    inline_blobs: BTreeSet<&'a str>,
+    /// Options under today's keys. One with a bad value counts as not set, so that removing it never
+    /// brings another fault to light.
+    sound: BTreeMap<&'a str, &'a str>,
+}
+
+/// The faults found so far.
+#[derive(Default)]
+pub struct Faults(Vec<Fault>);
+
+impl Faults {
+    pub fn add(&mut self, message: String) {
+        self.blame(Vec::new(), message);
     }
-    Ok(())
+
+    pub fn blame(&mut self, keys: Vec<&'static str>, message: String) {
+        self.0.push(Fault { message, keys });
+    }
 }
 
-fn row(fields: &[Field]) -> Checked {
+pub fn faults(definition: &Definition, plugins: &Plugins) -> Vec<Fault> {
+    let table = &Table::new(definition, plugins);
+    let mut faults = Faults::default();
+    columns(table, &mut faults);
+    keys(table, "primary key", &definition.primary_keys, &mut faults);
+    keys(
+        table,
+        "partition key",
+        &definition.partition_keys,
+        &mut faults,
+    );
+    values(table, &mut faults);
+    if definition.is_paimon_table() {
+        rules(table, &mut faults);
+        usage::check(table, &mut faults);
+    }
+    faults.0
+}
+
+impl<'a> Table<'a> {
+    fn new(definition: &'a Definition, plugins: &'a Plugins) -> Self {
+        let given = &definition.options;
+        let mut table = Self {
+            definition,
+            plugins,
+            columns: definition.by_name(),
+            primary_keys: definition.primary_keys.iter().map(String::as_str).collect(),
+            inline_blobs: BTreeSet::new(),
+            sound: (given.iter().map(|(key, value)| (&**key, &**value))).collect(),
+        };
+        let mut seen = BTreeSet::new();
+        for setting in SETTINGS.iter().filter(|it| seen.insert(it.keys[0])) {
+            for (key, value) in options::of(given, setting) {
+                let key = match setting.keys[..] {
+                    [_] => key,
+                    _ => setting.keys[0],
+                };
+                match setting.kind.check(value, &table) {
+                    Ok(()) => table.sound.insert(key, value),
+                    Err(_) => table.sound.remove(key),
+                };
+            }
+        }
+        let inline = ["blob-descriptor-field", "blob-view-field"].map(|key| table.listed(key));
+        table.inline_blobs = inline.into_iter().flatten().collect();
+        table
+    }
+
+    /// The sound options whose keys fit a pattern, which may hold one `*`.
+    pub fn matching(&self, pattern: &str) -> Vec<(&'a str, &'a str)> {
+        let start = pattern.split('*').next().unwrap_or_default();
+        let from_start = self.sound.range::<str, _>(options::from(start));
+        let near = from_start.take_while(|(key, _)| key.starts_with(start));
+        let found = near.filter(|(key, _)| options::is_like(key, pattern));
+        found.map(|(key, value)| (*key, *value)).collect()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a str> {
+        self.sound.get(key).copied()
+    }
+
+    pub fn is_set(&self, pattern: &str) -> bool {
+        !self.matching(pattern).is_empty()
+    }
+
+    /// The value or else the default. An option by level or by column has several.
+    pub fn values(&self, pattern: &str) -> Vec<&'a str> {
+        let setting = rulebook::find(pattern);
+        let given = self.matching(pattern).into_iter().map(|(_, value)| value);
+        let given: Vec<_> = match setting.map(|it| &it.kind) {
+            Some(Kind::Levels(_)) => given.filter_map(value::levels).flatten().collect(),
+            _ => given.collect(),
+        };
+        match setting.and_then(|it| it.default) {
+            Some(default) if given.is_empty() => match rulebook::find(default) {
+                Some(_) => self.values(default),
+                None => vec![default],
+            },
+            _ => given,
+        }
+    }
+
+    pub fn is(&self, key: &str, value: &str) -> bool {
+        (self.values(key).iter()).any(|it| it.eq_ignore_ascii_case(value))
+    }
+
+    pub fn listed(&self, key: &str) -> BTreeSet<&'a str> {
+        options::names(self.get(key).unwrap_or_default()).collect()
+    }
+
+    pub fn is_key(&self, column: &str) -> bool {
+        self.primary_keys.contains(column)
+    }
+
+    pub fn is_in_blob_file(&self, field: &Field) -> bool {
+        field.ty.is_blob() && !self.inline_blobs.contains(field.name.as_str())
+    }
+}
+
+fn columns(table: &Table, faults: &mut Faults) {
+    let definition = table.definition;
+    if definition.fields.is_empty() && definition.is_paimon_table() {
+        faults.add("a table needs a column".into());
+    }
+    for Field { name, ty, .. } in &definition.fields {
+        let is_reserved = SYSTEM_COLUMNS.contains(&name.as_str()) || name.starts_with("_KEY_");
+        if is_reserved && definition.is_paimon_table() {
+            faults.add(format!("the column name {name:?} is reserved by Paimon"));
+        }
+        if ty.depth() > MAX_DEPTH {
+            faults.add(format!(
+                "column {name:?} is nested more than {MAX_DEPTH} levels deep"
+            ));
+        }
+    }
+    for row in definition.rows() {
+        let mut seen = BTreeSet::new();
+        for field in row {
+            let Field { name, ty, .. } = field;
+            if name.trim().is_empty() {
+                faults.add("a column's name cannot be blank".into());
+            }
+            if !seen.insert(name) {
+                faults.add(format!("column {name:?} appears twice"));
+            }
+            let default = field.default_value.as_ref();
+            if let Some(value) = default.filter(|it| !literal::is_default_for(ty, it)) {
+                faults.add(format!(
+                    "{value:?} cannot be the default of column {name:?}, of type {ty}"
+                ));
+            }
+        }
+    }
+}
+
+fn keys(table: &Table, role: &str, names: &[String], faults: &mut Faults) {
     let mut seen = BTreeSet::new();
-    for field in fields {
-        let Field { name, ty, .. } = field;
-        require!(!name.trim().is_empty(), "a column's name cannot be blank");
-        require!(seen.insert(name), "column {name:?} appears twice");
-        if let Some(value) = &field.default_value {
-            require!(
-                cast::is_default_for(ty, value),
-                "{value:?} cannot be the default of column {name:?}, of type {ty}"
-            );
-        }
+    for name in names {
+        faults.add(match table.columns.get(name.as_str()) {
+            _ if !seen.insert(name) => format!("the {role} names {name:?} twice"),
+            None => format!("the {role} names {name:?}, which is not a column"),
+            Some(Field { ty, .. }) if ty.atom().is_none() || ty.is("variant|blob|spatial") => {
+                format!("column {name:?}, of type {ty}, cannot be in the {role}")
+            }
+            Some(_) => continue,
+        });
     }
-    Ok(())
 }
 
-fn keys(table: &Definition, role: &str, names: &[impl AsRef<str>]) -> Checked {
-    let (columns, mut seen) = (table.by_name(), BTreeSet::new());
-    for name in names.iter().map(AsRef::as_ref) {
-        require!(seen.insert(name), "the {role} names {name:?} twice");
-        let Some(Field { ty, .. }) = columns.get(name) else {
-            return Err(SchemaError::Invalid(format!(
-                "the {role} names {name:?}, which is not a column"
-            )));
-        };
-        require!(
-            !matches!(
-                ty.atom(),
-                None | Some(Atom::Variant | Atom::Blob | Atom::Spatial)
-            ),
-            "column {name:?}, of type {ty}, cannot be in the {role}"
-        );
-    }
-    Ok(())
-}
-
-fn named_columns(table: &Definition) -> Checked {
-    let columns = table.by_name();
-    for (key, value) in &table.options {
-        let (in_key, in_value) = match options::per_column(key) {
-            Some((named, "sequence-group")) => (named, value.as_str()),
-            Some((named, _)) => (named, ""),
-            None if COLUMN_LISTS.contains(&key.as_str()) => ("", value.as_str()),
-            None => continue,
-        };
-        for name in options::names(in_key).chain(options::names(in_value)) {
-            require!(
-                columns.contains_key(name),
-                "the option '{key}' needs the column {name:?}"
-            );
-        }
-    }
-    Ok(())
-}
-
-fn choice(table: &Definition, key: &str, default: &str) -> String {
-    let value = table.options.get(key).map_or(default, String::as_str);
-    value.to_ascii_lowercase()
-}
-
-fn number(table: &Definition, key: &str, default: i32) -> Result<i32, SchemaError> {
-    table.options.get(key).map_or(Ok(default), |value| {
-        value.trim().parse().map_err(|_| {
-            SchemaError::Invalid(format!("'{key}' must be a whole number, not {value:?}"))
-        })
-    })
-}
-
-fn settings(table: &Definition) -> Checked {
+fn values(table: &Table, faults: &mut Faults) {
+    let given = &table.definition.options;
     for key in ["path", "branch"] {
-        require!(
-            !table.options.contains_key(key),
-            "the option '{key}' cannot be stored: the catalog decides where a table's files are"
-        );
-    }
-    for (key, allowed) in CHOICES {
-        let value = choice(table, key, allowed[0]);
-        require!(
-            allowed.contains(&value.as_str()),
-            "'{key}' must be one of {}, not {value:?}",
-            allowed.join(", ")
-        );
-    }
-    let least = number(table, "snapshot.num-retained.min", 10)?;
-    require!(
-        (1..=number(table, "snapshot.num-retained.max", i32::MAX)?).contains(&least),
-        "'snapshot.num-retained.min', which is {least}, must be from 1 to 'snapshot.num-retained.max'"
-    );
-    if table.primary_keys.is_empty() {
-        require!(
-            choice(table, "changelog-producer", "none") == "none",
-            "'changelog-producer' needs a primary key"
-        );
-        for key in ["primary-key.nullable", "streaming-read-overwrite"] {
-            require!(
-                !options::is_on(&table.options, key),
-                "'{key}' needs a primary key"
-            );
+        if given.contains_key(key) {
+            faults.add(format!(
+                "the option '{key}' cannot be stored: the catalog decides where a table's files are"
+            ));
         }
-    } else {
-        let is_partition = |key| table.partition_keys.contains(key);
-        require!(
-            !table.primary_keys.iter().all(is_partition),
-            "the primary key needs a column that is not a partition key"
-        );
-        require!(
-            !options::is_on(&table.options, "row-tracking.enabled"),
-            "'row-tracking.enabled' is for tables without a primary key"
-        );
     }
-    require!(
-        !options::is_on(&table.options, "data-evolution.enabled")
-            || options::is_on(&table.options, "row-tracking.enabled"),
-        "'data-evolution.enabled' needs 'row-tracking.enabled'"
-    );
-    Ok(())
+    for setting in SETTINGS.iter() {
+        // Other types of table share no more than the spelling of values.
+        let is_read = table.definition.is_paimon_table()
+            || matches!(setting.kind, Kind::Plain(..) | Kind::Choice { .. })
+                && setting.when.0.is_empty();
+        let found = options::of(given, setting);
+        if found.is_empty() || !is_read || !setting.when.holds(table) {
+            continue;
+        }
+        for (key, value) in found {
+            if let Err(why) = setting.kind.check(value, table) {
+                faults.blame(vec![setting.keys[0]], format!("the option '{key}' {why}"));
+            }
+        }
+    }
 }
 
-fn buckets(table: &Definition) -> Checked {
-    let key: Vec<_> = options::listed(&table.options, "bucket-key").collect();
-    keys(table, "'bucket-key'", &key)?;
-    let keyed = !table.primary_keys.is_empty();
-    match number(table, "bucket", -1)? {
-        -1 => {
-            require!(key.is_empty(), "'bucket-key' needs a 'bucket' count");
-        }
-        // Paimon's "postpone" mode.
-        -2 if keyed => {}
-        count => {
-            require!(count > 0, "'bucket' must be positive or -1, not {count}");
-            require!(
-                keyed || !key.is_empty(),
-                "a table with a 'bucket' count needs a primary key or a 'bucket-key'"
-            );
+fn rules(table: &Table, faults: &mut Faults) {
+    for rule in RULES.iter().filter(|rule| rule.when.holds(table)) {
+        for need in rule.needs.0.iter().filter(|need| !need.holds(table)) {
+            let keys = rule.when.0.iter().chain([need]).flat_map(Clause::keys);
+            faults.blame(keys.collect(), rule.when.refusal(need));
         }
     }
-    for name in key.into_iter().map(str::to_owned) {
-        require!(
-            !keyed || (table.primary_keys.contains(&name) && !table.partition_keys.contains(&name)),
-            "'bucket-key' column {name:?} must be in the primary key and not a partition key"
-        );
-    }
-    Ok(())
-}
-
-fn chain(table: &Definition) -> Checked {
-    if !options::is_on(&table.options, "chain-table.enabled") {
-        return Ok(());
-    }
-    let has = |key: &str| table.options.contains_key(key);
-    let producer = choice(table, "changelog-producer", "none");
-    let chain_keys = options::listed(&table.options, "chain-table.chain-partition-keys");
-    let chain_keys: Vec<_> = chain_keys.map(str::to_owned).collect();
-    for (met, need) in [
-        (!table.primary_keys.is_empty(), "a primary key"),
-        (!table.partition_keys.is_empty(), "a partition key"),
-        (number(table, "bucket", -1)? > 0, "a 'bucket' count"),
-        (has("sequence.field"), "'sequence.field'"),
-        (
-            has("partition.timestamp-pattern"),
-            "'partition.timestamp-pattern'",
-        ),
-        (
-            has("partition.timestamp-formatter"),
-            "'partition.timestamp-formatter'",
-        ),
-        (
-            producer == "none" || producer == "input",
-            "a 'changelog-producer' of none or input",
-        ),
-        (
-            table.partition_keys.ends_with(&chain_keys),
-            "'chain-table.chain-partition-keys' to be the last partition keys",
-        ),
-    ] {
-        require!(met, "'chain-table.enabled' needs {need}");
-    }
-    Ok(())
 }
