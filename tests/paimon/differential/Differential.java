@@ -57,10 +57,7 @@ public final class Differential {
 
     private Differential(String uri, Path directory, String database) throws Exception {
         control = new Side(Map.of("warehouse", directory.resolve("control").toString()), database, directory);
-        ours = new Side(
-                Map.of("metastore", "rest", "uri", uri, "warehouse", "tests", "token.provider", "bear", "token", "test-token"),
-                database,
-                directory);
+        ours = Side.rest(uri, database, directory);
     }
 
     public static void main(String[] args) throws Exception {

@@ -2,6 +2,7 @@ import java.io.IOException;
 import java.math.BigDecimal;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -30,6 +31,7 @@ import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.types.DataType;
 import org.apache.paimon.types.DataTypeChecks;
 import org.apache.paimon.types.RowType;
+import org.apache.paimon.utils.InternalRowUtils;
 
 /** One database of one catalog, used by one thread. */
 final class Side {
@@ -50,6 +52,13 @@ final class Side {
         this.database = database;
         this.scratch = scratch.toString();
         catalog.createDatabase(database, true);
+    }
+
+    static Side rest(String uri, String database, Path scratch) throws Exception {
+        return new Side(
+                Map.of("metastore", "rest", "uri", uri, "warehouse", "tests", "token.provider", "bear", "token", "test-token"),
+                database,
+                scratch);
     }
 
     FileStoreTable load(Identifier name) throws Catalog.TableNotExistException {
@@ -115,14 +124,22 @@ final class Side {
     Throwable use(Identifier name) {
         try {
             write(load(name));
-            ReadBuilder read = load(name).newReadBuilder();
-            try (RecordReader<InternalRow> rows = read.newRead().createReader(read.newScan().plan())) {
-                rows.forEachRemaining(InternalRow::getRowKind);
-            }
+            rows(load(name));
             return null;
         } catch (Exception | LinkageError | AssertionError failure) {
             return failure;
         }
+    }
+
+    static List<String> rows(FileStoreTable table) throws IOException {
+        List<InternalRow.FieldGetter> getters = List.of(InternalRowUtils.createFieldGetters(table.rowType().getFieldTypes()));
+        List<String> rows = new ArrayList<>();
+        ReadBuilder read = table.newReadBuilder();
+        try (RecordReader<InternalRow> reader = read.newRead().createReader(read.newScan().plan())) {
+            reader.forEachRemaining(row ->
+                    rows.add(String.join(" ", getters.stream().map(it -> "" + it.getFieldOrNull(row)).toList())));
+        }
+        return rows;
     }
 
     // IOManager's close() is declared to throw any exception.

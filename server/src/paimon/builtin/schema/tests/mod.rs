@@ -1,3 +1,7 @@
+mod mending;
+mod replacing;
+mod rules;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -166,17 +170,20 @@ fn pythons_spelling_of_types_is_read() {
 #[test]
 fn comment_directives_make_blob_and_vector_columns() {
     let floats = json!({"type": "ARRAY", "element": "FLOAT"});
-    let schema = create(json!({"fields": [
+    let options = json!({"row-tracking.enabled": "true", "data-evolution.enabled": "true"});
+    let schema = create(json!({"options": options, "fields": [
+        {"name": "k", "type": "INT"},
         {"name": "b", "type": "BYTES", "description": "__BLOB_FIELD; a photo"},
         {"name": "e", "type": floats, "description": "__VECTOR_FIELD;3"},
     ]}))
     .unwrap();
-    assert_eq!(columns(&schema), "0:b BLOB, 1:e VECTOR<FLOAT, 3>");
-    let description = schema.definition.fields[0].description.as_deref();
+    assert_eq!(columns(&schema), "0:k INT, 1:b BLOB, 2:e VECTOR<FLOAT, 3>");
+    let description = schema.definition.fields[1].description.as_deref();
     assert_eq!(description, Some("a photo"));
     let change = json!([{"action": "dropColumn", "fieldNames": ["e"]}]);
     let next = alter(&schema, change, true).unwrap();
-    assert_eq!(json!(next.options()), json!({"blob-field": "b"}));
+    assert_eq!(next.options()["blob-field"], "b");
+    assert!(!next.options().contains_key("vector-field"));
 }
 
 fn any_change() -> impl Strategy<Value = Value> {
