@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::databases::bad_name;
 use super::error::{corrupt, log_unfinished};
+use super::intake::Doomed;
 use super::lock::Lock;
 use super::records::{BranchRecord, Fork, Forward, Published, Work};
 use super::schema::Schema;
@@ -61,7 +62,7 @@ impl Builtin {
     ) -> Result<()> {
         let new = request.branch.as_str();
         check_branch_name(new)?;
-        let lock = self.lock(&self.load(name).await?).await?;
+        let lock = self.lock_to_change(name).await?;
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
@@ -81,6 +82,7 @@ impl Builtin {
             let tag = request.from_tag.clone();
             let start = self.start(&source, current, tag.as_deref()).await?;
             links::set(&mut record.branches, new, start.schema.options())?;
+            lock.vacate(&sibling(name, new), &record.dir).await?;
             let body = BranchRecord {
                 head: start.head,
                 first_id: start.first_id,
@@ -94,7 +96,7 @@ impl Builtin {
                 source: name.branch_or_main().to_owned(),
                 tag,
             });
-            txn.alter(&source.table, record.with_job(new, work))?;
+            txn.alter(&source.table, record.with_job(new, work, None))?;
             if lock.commit(txn).await? {
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());
@@ -137,15 +139,22 @@ impl Builtin {
             return Err(RestError::invalid("main goes only with its table"));
         }
         let lock = self.lock(&self.load(name).await?).await?;
+        let mut files = Doomed::from_snapshot(1);
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
-            let (branch, _) = other(&lock, &lock.branch(name).await?.0, doomed).await?;
+            let (branch, current) = other(&lock, &lock.branch(name).await?.0, doomed).await?;
             let mut record = branch.table_record.clone();
             links::remove(&mut record.branches, doomed)?;
+            files.add_schemas(&lock, &branch, &current, 0, None).await?;
+            files.add_snapshots(&lock, &branch, None).await?;
+            let discards = Some(files.discards(&branch));
             let mut txn = self.metadata.begin();
             txn.drop_tree(&branch.entity);
-            txn.alter(&branch.table, record.with_job(doomed, Work::Purge(())))?;
+            txn.alter(
+                &branch.table,
+                record.with_job(doomed, Work::Purge(()), discards),
+            )?;
             if lock.commit(txn).await? {
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());
@@ -160,8 +169,10 @@ impl Builtin {
                 "{name} cannot be fast-forwarded to main or to itself"
             )));
         }
-        let lock = self.lock(&self.load(name).await?).await?;
+        let lock = self.lock_to_change(name).await?;
         let (source, _) = other(&lock, &lock.branch(name).await?.0, from).await?;
+        lock.take_in(&source.name).await?;
+        let (source, _) = lock.branch(&source.name).await?;
         if source.head.is_none() {
             return Err(RestError::invalid(format!(
                 "branch {from:?} has no snapshot to fast-forward to"
@@ -173,6 +184,7 @@ impl Builtin {
             source: from.to_owned(),
             first_snapshot,
         });
+        let mut doomed = Doomed::from_snapshot(first_snapshot);
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
@@ -183,13 +195,21 @@ impl Builtin {
                 new_schema.schema.options(),
             );
             links::set(branches, name.branch_or_main(), options)?;
+            let heir = Some(&source);
+            doomed
+                .add_schemas(&lock, &target, &old_schema, 0, heir)
+                .await?;
+            doomed.add_snapshots(&lock, &target, heir).await?;
             let mut txn = self.metadata.begin();
             txn.unchanged(&source.entity);
             let head = source.record.head.clone().unwrap_or_default();
             txn.alter(&target.entity, target.moved_to(head, first_snapshot))?;
             txn.alter(&old_schema.entity, new_schema.entity.body)?;
             txn.then([target.forget_recent()]);
-            if lock.start_job(txn, &target, work.clone()).await? {
+            if lock
+                .start_job(txn, &target, work.clone(), doomed.discards(&target))
+                .await?
+            {
                 tracing::info!(table = ?name.to_string(), branch = ?from, "fast-forwarded");
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());

@@ -74,7 +74,9 @@ impl Catalog for Builtin {
             }
             self.check_schema(&branch, current.schema.id, snapshot)
                 .await?;
-            let mut txn = self.advance(&branch, commit)?;
+            let statistics = commit.statistics.as_deref().unwrap_or_default();
+            let totals = branch.totals().map(|it| statistics.iter().fold(it, add));
+            let mut txn = self.advance(&branch, snapshot, totals)?;
             if token == 0 {
                 txn.when([keys.vacant()]);
             } else {
@@ -107,31 +109,34 @@ impl Builtin {
         let Some(id) = field::<i64>(snapshot, "schemaId").filter(|id| *id > newest) else {
             return Ok(());
         };
-        // A restore of the store leaves newer files, and Java takes the id from them.
+        // Java takes the id from the files, and one may not have been taken in yet.
         let key = branch.dir().file(Series::Schema, id);
         if self.warehouse.read(&key).await?.is_some() {
             return Ok(());
         }
         Err(RestError::invalid(format!(
             "the snapshot needs schema {id}, but the newest of {} is {newest}; \
-             after a fast-forward, load the table and write again",
+             after a fast-forward or a schema rollback, load the table and write again",
             branch.name
         )))
     }
 
-    fn advance(&self, branch: &Branch, commit: &Commit) -> Result<Transaction> {
+    /// The transaction that makes `snapshot` the next head.
+    pub(super) fn advance(
+        &self,
+        branch: &Branch,
+        snapshot: &Snapshot,
+        totals: Option<Totals>,
+    ) -> Result<Transaction> {
         let mut txn = self.metadata.begin();
-        let mut totals = Some(Totals::default());
         if let Some(previous) = &branch.record.head {
-            totals = previous.totals;
             let slot = branch.recent_key(branch.head_id());
             txn.then([Op::Put(slot, previous.encode_to_vec().into())]);
         }
-        let statistics = commit.statistics.as_deref().unwrap_or_default();
         let record = BranchRecord {
             head: Some(Published {
-                snapshot: commit.snapshot.json().to_owned().into(),
-                totals: totals.map(|totals| statistics.iter().fold(totals, add)),
+                snapshot: snapshot.json().to_owned().into(),
+                totals,
             }),
             ..branch.record.clone()
         };

@@ -1,13 +1,23 @@
 //! Keeps a branch's newest snapshot and schema files equal to the store.
 
 use bytes::Bytes;
+use futures::try_join;
 
+use super::intake::is_same;
 use super::lock::Lock;
-use super::records::{BranchRecord, TableRecord, Work};
+use super::records::{BranchRecord, TableRecord};
 use super::state::{Attempts, Branch, CurrentSchema, decode, sibling, table_name};
 use super::{Builtin, Result};
 use crate::paimon::warehouse::{BranchDir, Series};
 use crate::paimon::{Identifier, Snapshot};
+
+/// How a branch's snapshot files stand to its head.
+enum Files {
+    Agree,
+    /// As they do for a moment after every commit.
+    LackHead,
+    Differ,
+}
 
 impl Builtin {
     /// A branch whose head may be revealed, or built upon: its files agree with the store.
@@ -27,22 +37,53 @@ impl Builtin {
         if branch.awaits_job() {
             return self.lock(branch).await.map(|_| false);
         }
-        let Some(head) = &branch.head else {
-            return Ok(true);
-        };
-        let key = branch.dir().file(Series::Snapshot, head.id);
-        let repaired = match self.warehouse.read(&key).await? {
-            Some(file) if file == head.json() => return Ok(true),
+        let repaired = match (self.compare_files(branch).await?, &branch.head) {
+            (Files::Agree, _) => return Ok(true),
             // The file of a former head may have been expired or rolled back, and must stay away.
             _ if !self.is_current(branch).await? => return Ok(false),
-            Some(_) => self.mend(branch).await.map(|()| false),
-            None => self.create_snapshot_file(branch, head).await,
+            (Files::LackHead, Some(head)) => self.create_snapshot_file(branch, head).await,
+            _ => self.mend(branch).await.map(|()| false),
         };
         match repaired {
             // A drop may have taken the directory from under the write.
             Err(_) if !self.is_current(branch).await? => Ok(false),
             repaired => repaired,
         }
+    }
+
+    /// Every commit comes here, so a branch that has a head is never listed.
+    async fn compare_files(&self, branch: &Branch) -> Result<Files> {
+        let dir = branch.dir();
+        let Some(head) = &branch.head else {
+            let ids = self.warehouse.ids(&dir, Series::Snapshot).await?;
+            let is_empty = ids.iter().all(|id| *id < 1);
+            return Ok(if is_empty {
+                Files::Agree
+            } else {
+                Files::Differ
+            });
+        };
+        Ok(
+            match self.read_with_next(&dir, Series::Snapshot, head.id).await? {
+                (Some(file), None) if is_same(&file, head.json().as_bytes()) => Files::Agree,
+                (None, None) if !self.has_moved_on(branch).await? => Files::LackHead,
+                _ => Files::Differ,
+            },
+        )
+    }
+
+    /// A numbered file, and the one after it.
+    async fn read_with_next(
+        &self,
+        dir: &BranchDir,
+        series: Series,
+        id: i64,
+    ) -> Result<(Option<Bytes>, Option<Bytes>)> {
+        let [own, next] = [id, id.saturating_add(1)].map(|id| dir.file(series, id));
+        Ok(try_join!(
+            self.warehouse.read(&own),
+            self.warehouse.read(&next)
+        )?)
     }
 
     async fn is_current(&self, branch: &Branch) -> Result<bool> {
@@ -70,7 +111,8 @@ impl Builtin {
             }
             self.has_same_history(branch).await?
         } else {
-            self.warehouse.read(&key).await? == Some(json)
+            let file = self.warehouse.read(&key).await?;
+            file.is_some_and(|file| is_same(&file, &json))
         };
         if !is_right {
             self.mend(branch).await?;
@@ -96,12 +138,14 @@ impl Builtin {
         let (branch, current) = self.load_with_schema(name).await?;
         // Whichever branch the job is on: Java reads the others' schemas as it loads this one.
         if branch.table_record.job.is_none() {
-            let key = branch.dir().file(Series::Schema, current.schema.id);
-            if self.warehouse.read(&key).await?.as_ref() == Some(&current.entity.body) {
+            let (dir, id) = (branch.dir(), current.schema.id);
+            let (file, next) = self.read_with_next(&dir, Series::Schema, id).await?;
+            if next.is_none() && file.is_some_and(|file| is_same(&file, &current.entity.body)) {
                 return Ok((branch, current));
             }
         }
         let lock = self.lock(&branch).await?;
+        lock.take_in(name).await?;
         let (branch, current) = lock.branch(name).await?;
         lock.write_schema(&branch, &current).await?;
         Ok((branch, current))
@@ -120,7 +164,7 @@ impl Builtin {
 }
 
 impl Lock<'_> {
-    /// Makes a file hold these bytes.
+    /// Makes a hint or a tag hold these bytes. Snapshots and schemas go through their shelf.
     pub async fn write(&self, key: &str, bytes: Bytes) -> Result<()> {
         let is_right = match self.warehouse.read(key).await? {
             Some(file) => file == bytes,
@@ -137,8 +181,8 @@ impl Lock<'_> {
     }
 
     pub async fn write_schema(&self, branch: &Branch, current: &CurrentSchema) -> Result<()> {
-        let key = branch.dir().file(Series::Schema, current.schema.id);
-        self.write(&key, current.entity.body.clone()).await
+        let (id, file) = (current.schema.id, current.entity.body.clone());
+        self.shelf(branch).put(Series::Schema, id, file).await
     }
 
     pub async fn write_head(&self, branch: &Branch) -> Result<()> {
@@ -146,8 +190,8 @@ impl Lock<'_> {
             return Ok(());
         };
         let (dir, id) = (branch.dir(), branch.head_id());
-        let key = dir.file(Series::Snapshot, id);
-        self.write(&key, head.snapshot.clone()).await?;
+        let file = head.snapshot.clone();
+        self.shelf(branch).put(Series::Snapshot, id, file).await?;
         let hint = dir.latest(Series::Snapshot);
         self.write(&hint, id.to_string().into()).await
     }
@@ -173,14 +217,13 @@ impl Lock<'_> {
         }
     }
 
-    /// Undoes what a late write or delete may have done to a branch's directory.
+    /// Takes in what others wrote to a branch's directory, and undoes what a late write or delete
+    /// may have done to it.
     pub async fn mend(&self, table_dir: &str, branch: &str) -> Result<()> {
         let dir = BranchDir::new(table_dir, branch);
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
-            // Listed first: a file that is past a head read later was never published.
-            let ids = self.warehouse.ids(&dir, Series::Snapshot).await?;
             let table = self.metadata.get_by_id(&self.table_id).await?;
             let Some((name, table)) = table.and_then(|it| Some((table_name(&it.path)?, it))) else {
                 return self.purge(table_dir).await;
@@ -188,29 +231,24 @@ impl Lock<'_> {
             if !decode::<TableRecord>(&table)?.branches.contains_key(branch) {
                 return self.purge(dir.key()).await;
             }
-            let Some((branch, current)) = self.branch_if_still(&sibling(&name, branch)).await?
-            else {
+            let name = sibling(&name, branch);
+            match self.take_in(&name).await {
+                Err(error) if error.status == http::StatusCode::NOT_FOUND => continue,
+                taken => taken?,
+            }
+            let ids = self.warehouse.ids(&dir, Series::Snapshot).await?;
+            let Some((branch, current)) = self.branch_if_still(&name).await? else {
                 continue;
             };
-            if ids.last().is_some_and(|last| *last > branch.head_id()) {
-                // Touching the head stops the commits that are under way.
-                let mut txn = self.metadata.begin();
-                txn.alter(&branch.entity, branch.entity.body.clone())?;
-                if self.start_job(txn, &branch, Work::Trim(())).await? {
-                    self.run_job().await?;
-                }
-                continue;
-            }
-            let (foreign, ids) =
-                ids.split_at(ids.partition_point(|id| *id < branch.record.first_id));
-            for id in foreign {
-                self.delete(&dir.file(Series::Snapshot, id)).await?;
-            }
+            let shelf = self.shelf(&branch);
+            let (late, ids) = ids.split_at(ids.partition_point(|id| *id < branch.record.first_id));
+            let why = "it is older than the branch's first snapshot";
+            shelf.clear(Series::Snapshot, late, why).await?;
             for (snapshot, published) in self.recent(&branch).await? {
                 // Clients expire the oldest files. Those must stay away.
                 if ids.first().is_some_and(|first| *first <= snapshot.id) {
-                    let key = dir.file(Series::Snapshot, snapshot.id);
-                    self.write(&key, published.snapshot).await?;
+                    let file = published.snapshot;
+                    shelf.put(Series::Snapshot, snapshot.id, file).await?;
                 }
             }
             self.write_schema(&branch, &current).await?;

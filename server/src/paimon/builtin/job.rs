@@ -6,21 +6,19 @@ use prost::Message;
 
 use super::Result;
 use super::error::corrupt;
+use super::intake::{Shelf, WIDTH};
 use super::lock::Lock;
-use super::records::{Fork, Forward, Job, TableRecord, Work};
+use super::records::{Discards, Fork, Forward, Job, TableRecord, Work};
 use super::state::{Attempts, Branch, CurrentSchema, decode, sibling, table_name};
 use crate::metadata::Transaction;
 use crate::paimon::warehouse::{BranchDir, Series, Tag};
 
-/// How many files are worked on at once.
-const WIDTH: usize = 8;
-
 impl TableRecord {
-    pub fn with_job(mut self, branch: &str, work: Work) -> Vec<u8> {
+    pub fn with_job(mut self, branch: &str, work: Work, discards: Option<Discards>) -> Vec<u8> {
         self.job = Some(Job {
             branch: branch.to_owned(),
             work: Some(work),
-            discarded: Vec::new(),
+            discards,
         });
         self.encode_to_vec()
     }
@@ -33,9 +31,10 @@ impl Lock<'_> {
         mut txn: Transaction,
         branch: &Branch,
         work: Work,
+        discards: Discards,
     ) -> Result<bool> {
         let record = branch.table_record.clone();
-        let body = record.with_job(branch.name.branch_or_main(), work);
+        let body = record.with_job(branch.name.branch_or_main(), work, Some(discards));
         txn.alter(&branch.table, body)?;
         self.commit(txn).await
     }
@@ -63,18 +62,27 @@ impl Lock<'_> {
                 return Ok(());
             };
             let mut record: TableRecord = decode(&table)?;
-            let Some(Job { branch, work, .. }) = record.job.take() else {
+            let Some(Job {
+                branch,
+                work,
+                discards,
+            }) = record.job.take()
+            else {
                 return Ok(());
             };
             let work = work.ok_or_else(|| corrupt(&name, "a newer Leasegate left work on it"))?;
             *touched = Some((record.dir.clone(), branch.clone()));
+            let dir = BranchDir::new(&record.dir, &branch);
+            if let Some(discards) = &discards {
+                self.record_discards(&dir, discards).await?;
+            }
             if let Work::Purge(()) = work {
-                self.purge(BranchDir::new(&record.dir, &branch).key())
-                    .await?;
+                self.purge(dir.key()).await?;
             } else if let Some((branch, current)) =
                 self.branch_if_still(&sibling(&name, &branch)).await?
             {
-                self.rewrite(&branch, &current, &work).await?;
+                self.rewrite(&branch, &current, &work, discards.is_some())
+                    .await?;
             } else {
                 continue;
             }
@@ -86,19 +94,31 @@ impl Lock<'_> {
         }
     }
 
-    async fn rewrite(&self, branch: &Branch, current: &CurrentSchema, work: &Work) -> Result<()> {
-        let dir = branch.dir();
+    /// `is_recorded` says whether the job names the files that it discards.
+    async fn rewrite(
+        &self,
+        branch: &Branch,
+        current: &CurrentSchema,
+        work: &Work,
+        is_recorded: bool,
+    ) -> Result<()> {
+        let (dir, shelf) = (branch.dir(), self.shelf(branch));
         match work {
             Work::Fork(fork) => self.fork(branch, current, fork).await?,
             Work::Forward(forward) => self.forward(branch, current, forward).await?,
             Work::Trim(()) | Work::Purge(()) => {}
         }
         self.write_schema(branch, current).await?;
+        let spare_schemas = is_recorded || !matches!(work, Work::Forward(_));
+        shelf
+            .trim(Series::Schema, current.schema.id, spare_schemas)
+            .await?;
         self.write_head(branch).await?;
         let head = branch.head_id();
         self.delete_tags(&dir, |id| id > head).await?;
         self.trim_changelogs(&dir, head).await?;
-        let kept = self.delete_past(&dir, Series::Snapshot, head).await?;
+        let spare_snapshots = is_recorded || matches!(work, Work::Fork(_));
+        let kept = shelf.trim(Series::Snapshot, head, spare_snapshots).await?;
         // Readers take every id from the earliest to the latest to exist.
         let unbroken = kept.iter().rev().zip((0..=head).rev());
         if let Some((_, earliest)) = unbroken.take_while(|(id, due)| *id == due).last() {
@@ -111,9 +131,17 @@ impl Lock<'_> {
     async fn fork(&self, branch: &Branch, current: &CurrentSchema, fork: &Fork) -> Result<()> {
         let source = BranchDir::new(&branch.table_record.dir, &fork.source);
         let dir = branch.dir();
-        self.purge(dir.key()).await?;
-        self.mirror(&source, &dir, Series::Schema, 0..current.schema.id)
-            .await?;
+        // Once it has a schema, a writer that goes by the path may have begun.
+        if self.warehouse.ids(&dir, Series::Schema).await?.is_empty() {
+            self.purge(dir.key()).await?;
+        }
+        self.mirror(
+            &source,
+            &self.shelf(branch),
+            Series::Schema,
+            0..current.schema.id,
+        )
+        .await?;
         if let (Some(name), Some(head)) = (&fork.tag, &branch.record.head) {
             // A client may have deleted or moved the tag since the branch was made from it.
             let file = self.warehouse.read(&source.file(Series::Tag, name)).await?;
@@ -127,20 +155,18 @@ impl Lock<'_> {
     async fn forward(&self, branch: &Branch, current: &CurrentSchema, job: &Forward) -> Result<()> {
         let source = BranchDir::new(&branch.table_record.dir, &job.source);
         let (dir, head) = (branch.dir(), branch.head_id());
-        self.mirror(&source, &dir, Series::Schema, 0..current.schema.id)
+        let shelf = self.shelf(branch);
+        self.mirror(&source, &shelf, Series::Schema, 0..current.schema.id)
             .await?;
-        self.delete_past(&dir, Series::Schema, current.schema.id)
-            .await?;
-        self.mirror(&source, &dir, Series::Snapshot, job.first_snapshot..head)
+        self.mirror(&source, &shelf, Series::Snapshot, job.first_snapshot..head)
             .await?;
         self.delete_tags(&dir, |id| id >= job.first_snapshot)
             .await?;
         for name in self.warehouse.tags(&source).await? {
-            self.copy(
-                &source.file(Series::Tag, &name),
-                &dir.file(Series::Tag, &name),
-            )
-            .await?;
+            let [from, to] = [&source, &dir].map(|dir| dir.file(Series::Tag, &name));
+            if let Some(file) = self.warehouse.read(&from).await? {
+                self.write(&to, file).await?;
+            }
         }
         Ok(())
     }
@@ -149,49 +175,44 @@ impl Lock<'_> {
     async fn mirror(
         &self,
         source: &BranchDir,
-        dir: &BranchDir,
+        shelf: &Shelf<'_>,
         series: Series,
         range: std::ops::Range<i64>,
     ) -> Result<()> {
         let mut ids = self.warehouse.ids(source, series).await?;
-        ids.extend(self.warehouse.ids(dir, series).await?);
+        ids.extend(self.warehouse.ids(&shelf.dir, series).await?);
         ids.retain(|id| range.contains(id));
         ids.sort_unstable();
         ids.dedup();
-        let keys = |id: &i64| (source.file(series, id), dir.file(series, id));
+        let copy = |id: i64| async move {
+            match self.warehouse.read(&source.file(series, id)).await? {
+                Some(file) => shelf.put(series, id, file).await,
+                None => {
+                    shelf
+                        .clear(series, &[id], "a fast-forward has replaced it")
+                        .await
+                }
+            }
+        };
         for batch in ids.chunks(WIDTH) {
-            let batch: Vec<_> = batch.iter().map(keys).collect();
-            try_join_all(batch.iter().map(|(from, to)| self.copy(from, to))).await?;
+            try_join_all(batch.iter().copied().map(copy)).await?;
         }
         Ok(())
     }
 
-    /// Copies a file, or its absence.
-    async fn copy(&self, from: &str, to: &str) -> Result<()> {
-        match self.warehouse.read(from).await? {
-            Some(file) => self.write(to, file).await,
-            None => self.delete(to).await,
-        }
-    }
-
-    pub async fn delete(&self, key: &str) -> Result<()> {
+    async fn delete(&self, key: &str) -> Result<()> {
         self.check()?;
         Ok(self.warehouse.delete(key).await?)
     }
 
-    /// Deletes the files above `last`, newest first, and returns the ids of the others.
-    async fn delete_past(&self, dir: &BranchDir, series: Series, last: i64) -> Result<Vec<i64>> {
-        let mut ids = self.warehouse.ids(dir, series).await?;
-        let past = ids.split_off(ids.partition_point(|id| *id <= last));
+    /// Deletes the changelogs past the head, newest first.
+    async fn trim_changelogs(&self, dir: &BranchDir, head: i64) -> Result<()> {
+        let mut kept = self.warehouse.ids(dir, Series::Changelog).await?;
+        let past = kept.split_off(kept.partition_point(|id| *id <= head));
         for batch in past.rchunks(WIDTH) {
-            let keys: Vec<_> = batch.iter().map(|id| dir.file(series, id)).collect();
+            let keys = Vec::from_iter(batch.iter().map(|id| dir.file(Series::Changelog, id)));
             try_join_all(keys.iter().map(|key| self.delete(key))).await?;
         }
-        Ok(ids)
-    }
-
-    async fn trim_changelogs(&self, dir: &BranchDir, head: i64) -> Result<()> {
-        let kept = self.delete_past(dir, Series::Changelog, head).await?;
         let hint = dir.latest(Series::Changelog);
         if self.warehouse.read(&hint).await?.is_some() {
             let latest = kept.last().unwrap_or(&-1).to_string();

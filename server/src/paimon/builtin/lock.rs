@@ -53,12 +53,12 @@ impl Builtin {
         lock.finish_job().await?;
         Ok(lock)
     }
-}
 
-impl Builtin {
     /// Takes a table's lock, for a change that builds on the branch's head or schema.
     pub(super) async fn lock_to_change(&self, name: &Identifier) -> Result<Lock<'_>> {
-        self.lock(&self.load(name).await?).await
+        let lock = self.lock(&self.load(name).await?).await?;
+        lock.take_in(name).await?;
+        Ok(lock)
     }
 }
 

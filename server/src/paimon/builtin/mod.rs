@@ -38,12 +38,14 @@ mod registered;
 mod replace;
 mod rollback;
 mod schema;
+mod schema_rollback;
 mod state;
 mod tables;
 mod tags;
 #[cfg(test)]
 mod tests;
 mod trash;
+mod truncate;
 mod unserved;
 
 use std::sync::Arc;

@@ -70,9 +70,21 @@ pub struct Job {
     /// `None` if a later version wrote a kind that this one does not know.
     #[prost(oneof = "Work", tags = "2, 3, 4, 5")]
     pub work: Option<Work>,
-    /// The digests of the snapshot and schema files that the change discards.
-    #[prost(bytes = "bytes", repeated, tag = "6")]
-    pub discarded: Vec<Bytes>,
+    /// `None` in a job of a sidecar that knows only format 1.
+    #[prost(message, optional, tag = "6")]
+    pub discards: Option<Discards>,
+}
+
+/// The snapshot and schema files that a change takes out of a branch's history.
+#[derive(Clone, PartialEq, Message)]
+pub struct Discards {
+    #[prost(string, tag = "1")]
+    pub branch_id: String,
+    /// The branch's epoch after the change.
+    #[prost(uint64, tag = "2")]
+    pub epoch: u64,
+    #[prost(string, repeated, tag = "3")]
+    pub digests: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]

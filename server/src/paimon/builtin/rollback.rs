@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::error::log_unfinished;
 use super::history::no_snapshot;
+use super::intake::Doomed;
 use super::records::{BranchRecord, Published, Work};
 use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
@@ -50,6 +51,7 @@ impl Builtin {
             return Err(no_table(name));
         }
         let lock = self.lock(&branch).await?;
+        lock.take_in(name).await?;
         // Under the lock the history only grows, so the target need be found only once.
         let (branch, _) = lock.branch(name).await?;
         let target = match &request.instant {
@@ -57,6 +59,7 @@ impl Builtin {
             Instant::Tag { tag_name } => self.tagged(&branch, tag_name).await?,
         };
         let head = self.as_head(&branch, &target).await?;
+        let mut doomed = Doomed::from_snapshot(target.id + 1);
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
@@ -64,9 +67,13 @@ impl Builtin {
             if let Some(from) = request.from_snapshot {
                 check_origin(&branch, from, target.id)?;
             }
+            doomed.add_snapshots(&lock, &branch, None).await?;
             let mut txn = self.metadata.begin();
             txn.alter(&branch.entity, branch.moved_to(head.clone(), target.id))?;
-            if lock.start_job(txn, &branch, Work::Trim(())).await? {
+            if lock
+                .start_job(txn, &branch, Work::Trim(()), doomed.discards(&branch))
+                .await?
+            {
                 tracing::info!(
                     table = ?name.to_string(),
                     from = branch.head_id(),

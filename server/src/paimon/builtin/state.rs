@@ -7,10 +7,10 @@ use prost::Message;
 use serde::de::DeserializeOwned;
 
 use super::error::corrupt;
-use super::records::{BranchRecord, Published, TableRecord};
+use super::records::{BranchRecord, Published, TableRecord, Totals};
 use super::schema::Schema;
-use super::{Builtin, Result};
-use crate::metadata::{Entity, Lookup, Path, Segment};
+use super::{Builtin, Result, links};
+use crate::metadata::{Entity, Lookup, Path, Segment, Transaction};
 use crate::paimon::warehouse::BranchDir;
 use crate::paimon::{Identifier, ResourceType, RestError, Snapshot};
 use crate::store::Op;
@@ -112,6 +112,12 @@ impl Branch {
         self.head.as_ref().map_or(0, |head| head.id)
     }
 
+    /// `None` if they are not known.
+    pub fn totals(&self) -> Option<Totals> {
+        let head = self.record.head.as_ref();
+        head.map_or(Some(Totals::default()), |head| head.totals)
+    }
+
     /// Whether the branch can have published a snapshot with this id.
     pub fn spans(&self, id: i64) -> bool {
         (self.record.first_id.max(1)..=self.head_id()).contains(&id)
@@ -138,6 +144,28 @@ impl Branch {
 pub struct CurrentSchema {
     pub entity: Entity,
     pub schema: Schema,
+}
+
+impl CurrentSchema {
+    /// Has `txn` make `next` the branch's schema, and returns the entity as it will then be.
+    pub fn replace(
+        &self,
+        txn: &mut Transaction,
+        branch: &Branch,
+        next: &Schema,
+        file: Bytes,
+    ) -> Result<Entity> {
+        let mut record = branch.table_record.clone();
+        links::set(
+            &mut record.branches,
+            branch.name.branch_or_main(),
+            next.options(),
+        )?;
+        if record != branch.table_record {
+            txn.alter(&branch.table, record.encode_to_vec())?;
+        }
+        Ok(txn.alter(&self.entity, file)?)
+    }
 }
 
 impl Builtin {

@@ -244,21 +244,16 @@ impl Builtin {
                 return Ok(());
             }
             let file = schema_file(&next)?;
-            let mut record = branch.table_record.clone();
-            links::set(&mut record.branches, name.branch_or_main(), next.options())?;
             let mut txn = self.metadata.begin();
-            let altered = txn.alter(&current.entity, file.clone())?;
+            let altered = current.replace(&mut txn, &branch, &next, file.clone())?;
             audit::updated(&mut txn, &altered, call);
-            if record != branch.table_record {
-                txn.alter(&branch.table, record.encode_to_vec())?;
-            }
             // Some changes are allowed only while the branch is empty. It never becomes so again.
             if !has_snapshots {
                 txn.unchanged(&branch.entity);
             }
             if lock.commit(txn).await? {
-                let key = branch.dir().file(Series::Schema, next.id);
-                log_unfinished(name, lock.write(&key, file).await);
+                let shelf = lock.shelf(&branch);
+                log_unfinished(name, shelf.put(Series::Schema, next.id, file).await);
                 return Ok(());
             }
         }

@@ -28,6 +28,10 @@ impl Series {
         }
     }
 
+    pub fn name(self, id: impl Display) -> String {
+        format!("{}-{id}", self.word())
+    }
+
     /// The id or name in a file's name.
     pub(super) fn suffix(self, file: &str) -> Option<&str> {
         file.strip_prefix(self.word())?.strip_prefix('-')
@@ -36,26 +40,42 @@ impl Series {
 
 /// The directory of one branch's metadata. Main's is the table's.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct BranchDir(String);
+pub struct BranchDir {
+    key: String,
+    /// For our own files. It lies outside the branch's directory, and so outlasts the branch.
+    ours: String,
+}
 
 impl BranchDir {
     pub fn new(table_dir: &str, branch: &str) -> Self {
-        Self(match branch {
+        let key = match branch {
             MAIN => table_dir.to_owned(),
             _ => format!("{table_dir}/branch/branch-{branch}"),
-        })
+        };
+        let ours = format!("{table_dir}/_leasegate/branch-{branch}");
+        Self { key, ours }
     }
 
     pub fn key(&self) -> &str {
-        &self.0
+        &self.key
+    }
+
+    /// The folder that records which files the branch has discarded.
+    pub fn discarded(&self) -> String {
+        format!("{}/discarded", self.ours)
+    }
+
+    /// The folder of the files that are not part of the branch's history.
+    pub fn set_aside(&self) -> String {
+        format!("{}/set-aside", self.ours)
     }
 
     pub fn folder(&self, series: Series) -> String {
-        format!("{}/{}", self.0, series.word())
+        format!("{}/{}", self.key, series.word())
     }
 
     pub fn file(&self, series: Series, id: impl Display) -> String {
-        format!("{}/{}-{id}", self.folder(series), series.word())
+        format!("{}/{}", self.folder(series), series.name(id))
     }
 
     /// A hint that saves readers a listing.

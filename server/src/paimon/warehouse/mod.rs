@@ -128,6 +128,15 @@ impl Warehouse {
         }
     }
 
+    /// Moves a file, if it exists. That is one step on a disk, and a copy and a delete in S3.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<(), WarehouseError> {
+        let (source, target) = (self.writable(from).await?, self.writable(to).await?);
+        match self.objects.rename(&source, &target).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(self.error(from, error)),
+        }
+    }
+
     /// Deletes a directory and all that is in it, for as long as `may` holds. That is asked after
     /// each look at the directory, so what is found once it has a new owner stays.
     pub async fn purge(&self, dir: &str, may: impl Fn() -> bool) -> Result<(), WarehouseError> {
@@ -189,13 +198,18 @@ impl Warehouse {
         dir: &BranchDir,
         series: Series,
     ) -> Result<Vec<String>, WarehouseError> {
-        let folder = dir.folder(series);
-        let path = self.path(&folder)?;
-        let listing = self.objects.list_with_delimiter(Some(&path)).await;
-        let files = listing.map_err(|error| self.error(&folder, error))?.objects;
-        let names = files.iter().filter_map(|file| file.location.filename());
-        let suffixes = names.filter_map(|name| series.suffix(name));
+        let names = self.list(&dir.folder(series)).await?;
+        let suffixes = names.iter().filter_map(|name| series.suffix(name));
         Ok(suffixes.map(str::to_owned).collect())
+    }
+
+    /// The names of the files in a folder.
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>, WarehouseError> {
+        let path = self.path(folder)?;
+        let listing = self.objects.list_with_delimiter(Some(&path)).await;
+        let files = listing.map_err(|error| self.error(folder, error))?.objects;
+        let names = files.iter().filter_map(|file| file.location.filename());
+        Ok(names.map(str::to_owned).collect())
     }
 
     /// Refuses `..`, empty segments and the warehouse itself.

@@ -25,7 +25,7 @@ use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError};
 use crate::store::Op;
 
 /// The option that makes a new table external. It is not kept among its options.
-const PATH: &str = "path";
+pub const PATH: &str = "path";
 
 /// Which schema file of a table outside the warehouse its columns are those of. No client says.
 const SCHEMA_ID: &str = "external.schema-id";

@@ -11,7 +11,7 @@ use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result,
 };
 use tokio::sync::oneshot;
 
@@ -24,6 +24,7 @@ struct Plan {
     stall_read: Stall,
     send_twice: bool,
     dawdle: bool,
+    like_s3: bool,
 }
 
 /// One sidecar's way to the shared files.
@@ -64,6 +65,11 @@ impl Faulty {
     /// Every write lands, loses its answer and is sent again.
     pub fn send_twice(&self) {
         self.plan.lock().unwrap().send_twice = true;
+    }
+
+    /// A rename is a copy and then a delete, and stalls between them.
+    pub fn like_s3(&self) {
+        self.plan.lock().unwrap().like_s3 = true;
     }
 
     /// Every call takes a random time.
@@ -165,5 +171,14 @@ impl ObjectStore for Faulty {
 
     async fn copy_opts(&self, from: &Path, to: &Path, how: CopyOptions) -> Result<()> {
         self.files.copy_opts(from, to, how).await
+    }
+
+    async fn rename_opts(&self, from: &Path, to: &Path, how: RenameOptions) -> Result<()> {
+        if self.plan.lock().unwrap().like_s3 {
+            self.files.copy(from, to).await?;
+            return self.delete(from).await;
+        }
+        self.admit(from).await?;
+        self.files.rename_opts(from, to, how).await
     }
 }

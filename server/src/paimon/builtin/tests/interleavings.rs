@@ -37,6 +37,10 @@ async fn work_that_stops_after_any_step_is_finished_by_another_sidecar() {
         (Route::ForwardBranch(name("t"), "b".into()), json!({})),
         (Route::DropBranch(name("t"), "b".into()), json!({})),
         (Route::AlterTable(name("t")), set_option()),
+        (
+            Route::RollbackSchema(name("t$branch_b")),
+            json!({"schemaId": 0}),
+        ),
     ] {
         let whole = diverged().await;
         whole.a.ok(route.clone(), body.clone()).await;
@@ -144,16 +148,21 @@ async fn a_drop_that_could_not_delete_the_files_is_swept_up_later() {
 
 #[tokio::test(start_paused = true)]
 async fn a_sidecar_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
-    let world = World::new().await;
-    world.a.append("t", &["a1", "a2"]).await;
-    let stalled = world.a.disk.stall("snapshot-2");
-    let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
-        let _resume = stalled.await.unwrap();
-        world.revoke_lock().await;
-        world.b.append("t", &["b2", "b3"]).await;
-    });
-    rolled_back.unwrap();
-    assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3"]);
+    for is_s3 in [false, true] {
+        let world = World::new().await;
+        if is_s3 {
+            world.a.disk.like_s3();
+        }
+        world.a.append("t", &["a1", "a2"]).await;
+        let stalled = world.a.disk.stall("snapshot-2");
+        let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
+            let _resume = stalled.await.unwrap();
+            world.revoke_lock().await;
+            world.b.append("t", &["b2", "b3"]).await;
+        });
+        rolled_back.unwrap();
+        assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

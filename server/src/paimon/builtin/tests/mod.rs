@@ -1,8 +1,13 @@
 //! The catalog under faults and exact interleavings, on a paused clock and without I/O.
 
 mod faults;
+mod foreign;
+mod foreign_races;
 mod interleavings;
 mod overtaken;
+mod replacing;
+mod restored;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +23,7 @@ use crate::lease::Leases;
 use crate::metadata::Metadata;
 use crate::paimon::warehouse::Warehouse;
 use crate::paimon::{Call, Caller, Catalog, Commit, Identifier, LocalCatalog, Outcome, Route};
-use crate::store;
+use crate::store::{self, Store};
 
 /// Two sidecars with one store and one warehouse, and the table `d.t`.
 struct World {
@@ -40,7 +45,11 @@ fn name(object: &str) -> Identifier {
 
 impl World {
     async fn new() -> Self {
-        let (store, files) = (store::in_memory(), Arc::new(InMemory::new()));
+        Self::on(store::in_memory()).await
+    }
+
+    async fn on(store: Arc<dyn Store>) -> Self {
+        let files = Arc::new(InMemory::new());
         let leases = Leases::start(store.clone());
         let node = async || {
             let disk = Faulty::new(files.clone());
@@ -63,7 +72,7 @@ impl World {
         }
     }
 
-    /// Each file by its path within the table: a snapshot's or tag's uuid, a schema's options, or
+    /// Each of Paimon's own files by its path within the table: a snapshot's or tag's uuid, a schema's options, or
     /// a hint's text.
     async fn files(&self) -> BTreeMap<String, String> {
         let mut files = BTreeMap::new();
@@ -71,6 +80,9 @@ impl World {
             let Some(path) = file.location.as_ref().splitn(3, '/').nth(2) else {
                 continue;
             };
+            if path.starts_with("_leasegate/") || path.starts_with("manifest/") {
+                continue;
+            }
             let bytes = self.files.get(&file.location).await.unwrap().bytes().await;
             let json: Value = serde_json::from_slice(&bytes.unwrap()).unwrap();
             let gist = json.get("uuid").or(json.get("options")).unwrap_or(&json);
@@ -123,7 +135,11 @@ impl Node {
     async fn publish(&self, object: &str, base: &Value, uuid: &str, token: i64) -> Result<Outcome> {
         let id = base["id"].as_i64().unwrap_or(0) + 1;
         let snapshot = json!({"id": id, "uuid": uuid, "commitUser": "w", "base": base["uuid"]});
-        let body = json!({"baseSnapshotUuid": base["uuid"], "snapshot": snapshot});
+        self.commit(object, &snapshot, token).await
+    }
+
+    async fn commit(&self, object: &str, snapshot: &Value, token: i64) -> Result<Outcome> {
+        let body = json!({"baseSnapshotUuid": snapshot["base"], "snapshot": snapshot});
         let commit = Commit::parse(body.to_string().into()).unwrap();
         let caller = Caller::default();
         let table = self.catalog.table(&caller, &name(object)).await?;

@@ -6,21 +6,6 @@ use super::interleavings::{diverged, set_option};
 use super::{World, name};
 use crate::paimon::{Caller, Catalog, Commit, Outcome, Route};
 
-/// The key of a file within the table.
-async fn key(world: &World, path: &str) -> String {
-    let main = world.b.catalog.load(&name("t")).await.unwrap();
-    format!("{}/{path}", main.table_record.dir)
-}
-
-/// Writes a file behind the catalog's back.
-async fn plant(world: &World, path: &str, json: Value) {
-    let (warehouse, key) = (&world.b.catalog.warehouse, key(world, path).await);
-    warehouse
-        .replace(&key, json.to_string().into())
-        .await
-        .unwrap();
-}
-
 fn uuids(listed: &Value) -> Vec<&str> {
     let snapshots = listed["snapshots"].as_array().unwrap().iter();
     snapshots.map(|it| it["uuid"].as_str().unwrap()).collect()
@@ -51,7 +36,7 @@ async fn a_repair_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
     let world = World::new().await;
     world.a.append("t", &["a1"]).await;
     for path in ["snapshot/snapshot-2", "snapshot/snapshot-3"] {
-        plant(&world, path, json!({"uuid": "stray"})).await;
+        world.plant(path, &json!({"uuid": "stray"})).await;
     }
     let stalled = world.a.disk.stall("snapshot-3");
     tokio::join!(world.a.append("t", &["a2"]), async {
@@ -84,7 +69,7 @@ async fn a_late_file_does_not_join_the_next_branch_of_that_name() {
 
     // It stays if its sidecar dies.
     let late = json!({"id": 1, "uuid": "late", "commitUser": "w"});
-    plant(&world, path, late).await;
+    world.plant(path, &late).await;
     let list = Route::ListSnapshots(name("t$branch_c"));
     assert_eq!(uuids(&world.b.ok(list, json!({})).await), ["a2"]);
     world
@@ -109,7 +94,7 @@ async fn clearing_a_late_file_does_not_bring_back_expired_snapshots() {
         world.b.ok(create, again).await;
         world.b.append("t$branch_c", &["c3", "c4", "c5"]).await;
         for path in ["branch/branch-c/snapshot/snapshot-2", expired] {
-            let key = key(&world, path).await;
+            let key = world.key(path).await;
             world.b.catalog.warehouse.delete(&key).await.unwrap();
         }
     });
@@ -125,7 +110,7 @@ async fn a_slow_reader_does_not_bring_back_a_head_that_has_expired_since() {
     tokio::join!(world.a.head("t"), async {
         let _resume = stalled.await.unwrap();
         world.b.append("t", &["b2"]).await;
-        let expired = key(&world, "snapshot/snapshot-1").await;
+        let expired = world.key("snapshot/snapshot-1").await;
         world.b.catalog.warehouse.delete(&expired).await.unwrap();
     });
     assert_eq!(world.snapshot_files().await, ["b2"]);
@@ -158,7 +143,7 @@ async fn a_read_that_a_rollback_overtakes_shows_no_unpublished_file() {
         let _resume = stalled.await.unwrap();
         world.b.roll_back(1).await.unwrap();
         let stray = json!({"id": 2, "uuid": "stray", "commitUser": "w"});
-        plant(&world, "snapshot/snapshot-2", stray).await;
+        world.plant("snapshot/snapshot-2", &stray).await;
     });
     assert_eq!(shown.unwrap_err().status, 404);
 }
@@ -201,7 +186,7 @@ async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
     assert_eq!(error.status, 400);
     assert!(error.message.contains("needs schema 2"), "{error}");
 
-    plant(&world, "schema/schema-2", json!({})).await;
+    world.plant("schema/schema-2", &json!({})).await;
     let outcome = catalog.publish(&caller, &table, &commit, 0).await;
     assert_eq!(outcome, Ok(Outcome::Published));
 }
