@@ -75,6 +75,16 @@ tests:
         exp_samples:
           - { labels: '{alertname="LeasegateStoreAlarm"}', value: 1 }
 
+  # A writer by path lost a race.
+  - interval: 1m
+    input_series:
+      - { series: 'leasegate_paimon_foreign_files_total{job="leasegate", instance="a", outcome="set_aside"}', values: 0x15 1x5 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="LeasegateFileSetAside"}', value: 1 }
+
   # A dead sidecar.
   - interval: 1m
     input_series:

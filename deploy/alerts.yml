@@ -46,6 +46,12 @@ groups:
         annotations:
           summary: "A commit was answered with 500, and may or may not have been published."
 
+      - alert: LeasegateFileSetAside
+        expr: sum by (job) (increase(leasegate_paimon_foreign_files_total{outcome="set_aside"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A write that bypassed the catalog is not part of its table; the log names the file."
+
       - alert: LeasegateStoreSlow
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(leasegate_store_request_seconds_bucket[5m]))) > 0.5
         for: 5m

@@ -200,7 +200,7 @@ impl Lock<'_> {
         Ok(())
     }
 
-    async fn delete(&self, key: &str) -> Result<()> {
+    pub async fn delete(&self, key: &str) -> Result<()> {
         self.check()?;
         Ok(self.warehouse.delete(key).await?)
     }

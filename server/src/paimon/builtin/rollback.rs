@@ -120,7 +120,7 @@ fn check_origin(branch: &Branch, from: i64, target: i64) -> Result<()> {
     let refuse = |why: String| Err(RestError::new(http::StatusCode::CONFLICT, why));
     let head = branch.head_id();
     if from != head {
-        return refuse(format!("the latest snapshot is {head}, not {from}"));
+        return refuse(format!("Latest snapshot {head} is not {from}"));
     }
     // A writer undoes a compaction that is in its way by naming only its id. If a rival has done so
     // first, that id now holds the rival's rows.

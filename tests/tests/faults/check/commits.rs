@@ -29,10 +29,14 @@ pub struct Ledger {
     pub heads: Vec<Call<Option<Snapshot>>>,
     /// The warehouse's snapshot files after the run, up to the last head.
     pub published: Vec<Snapshot>,
+    /// The files that writers made without a sidecar.
+    pub by_path: Vec<Call<Attempt>>,
+    /// The uuids of all snapshot files after the run, also those that were set aside.
+    pub kept: HashSet<u64>,
 }
 
 pub fn check(ledger: &Ledger) -> Result<(), String> {
-    let attempts = ledger.attempts.iter();
+    let attempts = ledger.attempts.iter().chain(&ledger.by_path);
     let attempts: HashMap<_, _> = attempts.map(|call| (call.op.snapshot.uuid, call)).collect();
     let (mut works, mut base) = (HashSet::new(), 0);
     for (snapshot, id) in ledger.published.iter().zip(1..) {
@@ -48,6 +52,13 @@ pub fn check(ledger: &Ledger) -> Result<(), String> {
             _ => "was never sent",
         };
         return Err(format!("the published {snapshot:?} {fault}"));
+    }
+
+    let mut by_path = ledger.by_path.iter().map(|call| call.op.snapshot);
+    if let Some(lost) = by_path.find(|snapshot| !ledger.kept.contains(&snapshot.uuid)) {
+        return Err(format!(
+            "{lost:?} was written by path, and its file is gone"
+        ));
     }
 
     let is_published = |s: &Snapshot| ledger.published.get(s.id as usize - 1) == Some(s);
@@ -108,6 +119,8 @@ mod tests {
             ],
             heads: vec![call(5, 15, None), call(20, 30, Some(first))],
             published: vec![first, retry],
+            by_path: vec![call(40, None, attempt(snapshot(2, 15, 11, 4), true))],
+            kept: HashSet::from([11, 13, 15]),
         }
     }
 
@@ -115,7 +128,8 @@ mod tests {
     fn each_kind_of_violation_is_refused_by_name() {
         assert_eq!(check(&sound()), Ok(()));
         type Damage = fn(&mut Ledger);
-        let cases: [(&str, Damage); 8] = [
+        let cases: [(&str, Damage); 9] = [
+            ("file is gone", |ledger| ledger.kept.clear()),
             ("is lost", |ledger| ledger.published.clear()),
             ("is lost", |ledger| {
                 ledger.heads[1].op = Some(ledger.attempts[3].op.snapshot)

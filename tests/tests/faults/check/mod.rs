@@ -46,9 +46,19 @@ fn summary(history: &History) -> String {
         let (known, unknown): (Vec<_>, Vec<_>) = calls.partition(|call| call.answered.is_some());
         format!("{} answered and {} unknown", known.len(), unknown.len())
     }
+    let by_path = || {
+        let tables = history.tables.values();
+        tables.flat_map(|table| {
+            table
+                .by_path
+                .iter()
+                .map(|it| table.published.contains(&it.op.snapshot))
+        })
+    };
     let holds = || history.holds.values();
     format!(
         "faults: {}\nlease calls: {}\nentity calls: {}\ncommits: {}, making {} snapshots\n\
+         commits by path: {}, of which {} were taken in\n\
          holds: {}, with {} writes let in and {} fenced off",
         history.faults.len(),
         count(history.leases.values().flatten()),
@@ -59,6 +69,8 @@ fn summary(history: &History) -> String {
             .values()
             .map(|table| table.published.len())
             .sum::<usize>(),
+        by_path().count(),
+        by_path().filter(|is_taken| *is_taken).count(),
         holds().map(|holds| holds.beliefs.len()).sum::<usize>(),
         holds().map(|holds| holds.writes.len()).sum::<usize>(),
         holds().map(|holds| holds.fenced_off).sum::<usize>(),
@@ -87,6 +99,7 @@ fn render(history: &History) -> String {
         list(
             name,
             &mut each(&table.attempts)
+                .chain(each(&table.by_path))
                 .chain(each(&table.heads))
                 .chain(each(&table.published)),
         );

@@ -49,7 +49,7 @@ async fn send(request: RequestBuilder) -> reqwest::Result<(StatusCode, Value)> {
     ))
 }
 
-/// One table whose writers take turns, and one whose writers race.
+/// One table whose writers take turns, one whose writers race, and one that is also written by path.
 pub async fn create_tables(sidecar: &str) -> Vec<Table> {
     let (http, databases) = (http(), format!("{sidecar}/v1/p/databases"));
     let succeed = async |request| {
@@ -59,7 +59,7 @@ pub async fn create_tables(sidecar: &str) -> Vec<Table> {
     };
     succeed(http.post(&databases).json(&json!({"name": "d"}))).await;
     let mut tables = Vec::new();
-    for (name, turns) in [("turns", "true"), ("races", "false")] {
+    for (name, turns) in [("turns", "true"), ("races", "false"), ("bypassed", "false")] {
         let schema = json!({
             "fields": [{"id": 0, "name": "k", "type": "INT"}],
             "partitionKeys": [],
@@ -122,6 +122,53 @@ pub async fn commit(mut actor: Actor, table: Table) {
     }
 }
 
+/// Commits as Paimon's filesystem catalog does, on the newest file and without a sidecar.
+pub async fn bypass(mut actor: Actor, table: Table) {
+    let mut newest = 0;
+    while actor.goes_on().await {
+        pause(&mut actor.rng, 100..400).await;
+        while newest > 0 && on_disk(&table, newest).is_none() {
+            newest -= 1;
+        }
+        let mut head = on_disk(&table, newest);
+        while let Some(next) = on_disk(&table, newest + 1) {
+            (newest, head) = (next.id, Some(next));
+        }
+        let Some(head) = head else { continue };
+        let snapshot = Snapshot {
+            id: head.id + 1,
+            uuid: actor.unique(),
+            base: head.uuid,
+            work: actor.unique(),
+        };
+        std::fs::create_dir_all(table.dir.join("manifest")).unwrap();
+        for list in [snapshot.base, snapshot.uuid] {
+            std::fs::write(table.dir.join(format!("manifest/{list}")), "not Avro").unwrap();
+        }
+        let staged = table.dir.join(format!("staged-{}", snapshot.uuid));
+        std::fs::write(
+            &staged,
+            request(&table, "by-path", snapshot)["snapshot"].to_string(),
+        )
+        .unwrap();
+        let file = table.dir.join(format!("snapshot/snapshot-{}", snapshot.id));
+        let sent = actor.recorder.now();
+        if std::fs::hard_link(staged, file).is_ok() {
+            let op = Attempt {
+                snapshot,
+                success: true,
+            };
+            let call = Call {
+                sent,
+                answered: None,
+                op,
+            };
+            table.note(&actor.recorder, |ledger| ledger.by_path.push(call));
+            actor.succeeded();
+        }
+    }
+}
+
 /// Whether it was published, or `None` if that is unknown.
 async fn post(http: &Client, table: &Table, actor: &Actor, body: &Value) -> Option<bool> {
     let url = table.url(&actor.routes.http[actor.sidecar], "commit");
@@ -171,7 +218,17 @@ pub async fn audit(table: &Table, sidecars: &[String], recorder: &Recorder) {
         last = head.await.map_or(0, |head| head.id).max(last);
     }
     let published = (1..=last).filter_map(|id| on_disk(table, id)).collect();
-    table.note(recorder, |ledger| ledger.published = published);
+    let folders = ["_leasegate/branch-main/set-aside", "snapshot"].map(|it| table.dir.join(it));
+    let files = folders.into_iter().flat_map(std::fs::read_dir).flatten();
+    let files = files.map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+    let files = files.flat_map(|file| serde_json::from_slice::<Value>(&file));
+    let kept = files
+        .filter(Value::is_object)
+        .map(|it| parse(&it).uuid)
+        .collect();
+    table.note(recorder, |ledger| {
+        (ledger.published, ledger.kept) = (published, kept)
+    });
 }
 
 fn on_disk(table: &Table, id: i64) -> Option<Snapshot> {

@@ -110,6 +110,11 @@ impl Traffic {
                 traffic.zones.rotate_left(1);
             }
         }
+        let table = traffic.tables[2].clone();
+        traffic.spawn("committer", rng, |actor| {
+            commits::commit(actor, table.clone())
+        });
+        traffic.spawn("writer by path", rng, |actor| commits::bypass(actor, table));
         traffic
     }
 

@@ -22,7 +22,7 @@ fn record(name: &str, fields: &[(&str, Value)]) -> Value {
 }
 
 fn avro(schema: &Value, records: Vec<Value>) -> Vec<u8> {
-    let schema = Schema::parse(schema).unwrap();
+    let schema = Schema::parse(schema.clone()).unwrap();
     let mut writer = Writer::new(&schema, Vec::new()).unwrap();
     for record in records {
         let value = Avro::try_from(record).unwrap().resolve(&schema).unwrap();
