@@ -89,7 +89,7 @@ impl Shelf<'_> {
         why: &str,
     ) -> Result<()> {
         for batch in ids.rchunks(WIDTH) {
-            try_join_all(batch.iter().map(|id| self.clear_one(series, id, why))).await?;
+            try_join_all(batch.iter().rev().map(|id| self.clear_one(series, id, why))).await?;
         }
         Ok(())
     }
