@@ -80,6 +80,7 @@ public class Partitions {
         blanksAndBytes();
         throughAHistory();
         withAnotherBranch();
+        withTwoColumns();
         System.out.println("ok");
         System.exit(0);
     }
@@ -169,6 +170,23 @@ public class Partitions {
         }
     }
 
+    static void withTwoColumns() throws Exception {
+        Identifier name = Identifier.create("java", "two");
+        var schema = Schema.newBuilder().column("k", DataTypes.INT());
+        schema.column("at", DataTypes.STRING()).column("day", DataTypes.DATE());
+        catalog.createTable(name, schema.partitionKeys("day", "at").build(), false);
+        writeRows(name, Stream.of(
+                GenericRow.of(1, text("longer than seven"), 1),
+                GenericRow.of(1, null, 1),
+                GenericRow.of(1, text("b"), 10),
+                GenericRow.of(1, text("b"), null)));
+        check("two columns", compare(name), 4);
+        catalog.markDonePartitions(name, List.of(Map.of("day", "1970-01-02")));
+        var done = api.listPartitions(name).stream().filter(Partition::done).map(Partition::spec);
+        String wanted = "[{day=1, at=longer than seven}, {day=1, at=__DEFAULT_PARTITION__}]";
+        check("a day that is done", done.toList().toString(), wanted);
+    }
+
     /** Asks through the bare API, which has no fallback. Returns the number of partitions. */
     static int compare(Identifier name) throws Exception {
         Table table = catalog.getTable(name);
@@ -204,10 +222,14 @@ public class Partitions {
     }
 
     static void write(Identifier name, Object... partitions) throws Exception {
+        writeRows(name, Stream.of(partitions).map(partition -> GenericRow.of(1, partition)));
+    }
+
+    static void writeRows(Identifier name, Stream<GenericRow> rows) throws Exception {
         var builder = catalog.getTable(name).newBatchWriteBuilder();
         var write = builder.newWrite();
-        for (Object partition : partitions) {
-            write.write(GenericRow.of(1, partition));
+        for (GenericRow row : rows.toList()) {
+            write.write(row);
         }
         var commit = builder.newCommit();
         commit.commit(write.prepareCommit());

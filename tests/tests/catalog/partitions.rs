@@ -123,6 +123,18 @@ async fn a_listing_follows_the_head_of_each_branch_on_every_sidecar() {
 }
 
 #[tokio::test]
+async fn a_listing_takes_in_a_snapshot_that_was_written_by_path() {
+    let rig = Rig::embedded().await;
+    let mut writer = Writer::on(&rig).await;
+    writer.commit(&[(1, 1)]).await;
+    assert_eq!(listed(&writer.table).await, "1:1");
+    let snapshot = writer.prepare(&[(2, 2)]).await["snapshot"].to_string();
+    let file = dir(&writer.table).await.join("snapshot/snapshot-2");
+    std::fs::write(file, snapshot).unwrap();
+    assert_eq!(listed(&writer.table).await, "2:2 1:1");
+}
+
+#[tokio::test]
 async fn partitions_are_paged_and_found_by_pattern_name_and_filter() {
     let rig = Rig::embedded().await;
     let mut writer = Writer::on(&rig).await;

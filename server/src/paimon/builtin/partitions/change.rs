@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::keys::Spec;
+use super::keys::{Keys, Spec};
 use super::list::Specs;
 use super::partition::{Partition, UNKNOWN, named, newest_file};
 use super::source::Source;
 use super::stored::{BATCH, Count, Edit, Stored};
+use crate::paimon::builtin::aside::aside;
 use crate::paimon::builtin::records::{PartitionRecord, Statistics};
 use crate::paimon::builtin::state::{Attempts, no_table};
 use crate::paimon::builtin::{Builtin, Result};
@@ -209,6 +210,25 @@ impl<'a> Change<'a> {
     }
 }
 
+/// Puts each day's hours in place of the day, which `mark_partition_done` may name alone.
+fn whole(mut specs: Vec<Spec>, keys: &Keys, counted: &[Partition]) -> Vec<Spec> {
+    let mut prefixes = BTreeSet::new();
+    specs.retain(|spec| keys.prefix(spec).map(|it| prefixes.insert(it)).is_none());
+    for prefix in prefixes {
+        let before = &counted[..counted.partition_point(|it| it.id >= prefix)];
+        let within = before
+            .iter()
+            .rev()
+            .take_while(|it| it.id.starts_with(&prefix));
+        specs.extend(
+            within
+                .filter(|it| it.has_files())
+                .map(|it| keys.spec(&it.values)),
+        );
+    }
+    specs
+}
+
 struct Plan {
     count: Count,
     edits: Vec<Edit>,
@@ -248,7 +268,7 @@ impl Builtin {
         let (source, counted) = self.before_change(name).await?;
         self.need_format_2("creating a partition").await?;
         let mut change = self.change(name, call, &source);
-        change.add(&request.partition_specs, &counted)?;
+        aside(|| change.add(&request.partition_specs, &counted)).await?;
         let is_strict = request.ignore_if_exists == Some(false);
         if let Some(id) = change.repeated.as_ref().filter(|_| is_strict) {
             return Err(RestError::exists(ResourceType::Partition, id));
@@ -293,7 +313,7 @@ impl Builtin {
         let request: Remove = call.json()?;
         let (source, counted) = self.before_change(name).await?;
         let mut change = self.change(name, call, &source);
-        change.add(&request.partition_specs, &counted)?;
+        aside(|| change.add(&request.partition_specs, &counted)).await?;
         let is_strict = request.ignore_if_not_exists == Some(false);
         let applied = change.apply(|target, record| {
             if target.has_files() {
@@ -317,8 +337,9 @@ impl Builtin {
     pub(crate) async fn mark_partitions(&self, name: &Identifier, call: &Call) -> Result<Reply> {
         let Specs { specs } = call.json()?;
         let (source, counted) = self.before_change(name).await?;
+        let specs = aside(|| whole(specs, &source.keys, &counted)).await;
         let mut change = self.change(name, call, &source);
-        change.add(&specs, &counted)?;
+        aside(|| change.add(&specs, &counted)).await?;
         let applied = change.apply(|target, record| {
             let mut record = change.touched(target, record);
             record.is_done = true;

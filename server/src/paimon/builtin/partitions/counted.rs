@@ -151,17 +151,12 @@ impl Builtin {
         if let Some(counted) = self.partitions.lists.get(&version) {
             return Ok(counted);
         }
-        let mut all = Sums::new();
+        let mut sums = Vec::new();
         for branch in branches {
-            for (row, sum) in self.sums(branch).await? {
-                let earlier = all.entry(row).or_insert(sum);
-                if earlier.file_count <= 0 && sum.file_count > 0 {
-                    *earlier = sum;
-                }
-            }
+            sums.push(self.sums(branch).await?);
         }
-        check_count(&all)?;
-        let counted = aside(|| name_all(all, keys, &self.writer_zone.or_own())).await?;
+        let zone = self.writer_zone.or_own();
+        let counted = aside(|| name_all(first_with_files(sums)?, keys, &zone)).await?;
         Ok(self.partitions.keep(version, counted))
     }
 
@@ -176,12 +171,15 @@ impl Builtin {
         };
         for name in manifests.of(head).await.map_err(refusal)? {
             let sums = self.sums_of(manifests, &name).await?;
-            for (row, sum) in sums.iter() {
-                match all.get_mut(row) {
-                    Some(earlier) => earlier.add(sum),
-                    None => drop(all.insert(row.clone(), *sum)),
+            aside(|| {
+                for (row, sum) in sums.iter() {
+                    match all.get_mut(row) {
+                        Some(earlier) => earlier.add(sum),
+                        None => drop(all.insert(row.clone(), *sum)),
+                    }
                 }
-            }
+            })
+            .await;
             check_count(&all)?;
         }
         Ok(all)
@@ -205,6 +203,17 @@ impl Builtin {
         let bytes = sums.keys().map(|row| row.len() + 100).sum();
         Ok(self.partitions.manifests.insert(key, sums, bytes))
     }
+}
+
+fn first_with_files(branches: Vec<Sums>) -> Result<Sums> {
+    let mut all = Sums::new();
+    for (row, sum) in branches.into_iter().flatten() {
+        let earlier = all.entry(row).or_insert(sum);
+        if earlier.file_count <= 0 && sum.file_count > 0 {
+            *earlier = sum;
+        }
+    }
+    check_count(&all).map(|()| all)
 }
 
 fn name_all(sums: Sums, keys: &Keys, zone: &TimeZone) -> Result<Vec<Partition>> {

@@ -116,6 +116,22 @@ impl Keys {
         self.columns.iter().map(value).collect()
     }
 
+    /// How the ids start of the partitions within a spec that has only the first columns.
+    pub fn prefix(&self, spec: &Spec) -> Option<String> {
+        let columns = self.columns.get(..spec.len())?.to_vec();
+        let leading = Self {
+            columns,
+            ..self.clone()
+        };
+        let values = leading.values(spec, false).ok()?;
+        (values.len() < self.columns.len()).then(|| leading.id(&values) + "/")
+    }
+
+    pub fn spec(&self, values: &[String]) -> Spec {
+        let names = self.names().map(str::to_owned);
+        names.zip(values.iter().cloned().map(Some)).collect()
+    }
+
     pub fn column(&self, name: &str) -> Option<(usize, Kind)> {
         let index = self.names().position(|column| column == name)?;
         Some((index, self.columns[index].1?))
