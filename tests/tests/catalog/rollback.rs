@@ -33,7 +33,7 @@ async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
     );
     roll_back(&table, 2, Some(3))
         .await
-        .fails(409, "is 4, not 3");
+        .fails(409, "snapshot 4 is not 3");
     let other = json!({"instant": {"type": "snapshot", "snapshotId": 2}, "tableId": "other"});
     assert_eq!(
         table.post("/rollback", &other).await.fails(404, "d.t")["resourceType"],

@@ -63,13 +63,21 @@ impl Builtin {
                 Files::Differ
             });
         };
-        Ok(
-            match self.read_with_next(&dir, Series::Snapshot, head.id).await? {
-                (Some(file), None) if is_same(&file, head.json().as_bytes()) => Files::Agree,
-                (None, None) if !self.has_moved_on(branch).await? => Files::LackHead,
-                _ => Files::Differ,
-            },
-        )
+        // The hint shows files beyond a gap, such as those of a writer that has expired the head.
+        let hint = dir.latest(Series::Snapshot);
+        let files = self.read_with_next(&dir, Series::Snapshot, head.id);
+        let ((file, next), latest) = try_join!(files, self.hint(&hint))?;
+        Ok(match file {
+            _ if next.is_some() || latest > Some(head.id) => Files::Differ,
+            Some(file) if is_same(&file, head.json().as_bytes()) => Files::Agree,
+            None if !self.has_missed_a_change(branch).await? => Files::LackHead,
+            _ => Files::Differ,
+        })
+    }
+
+    pub(super) async fn hint(&self, key: &str) -> Result<Option<i64>> {
+        let file = self.warehouse.read(key).await?;
+        Ok(file.and_then(|file| serde_json::from_slice(&file).ok()))
     }
 
     /// A numbered file, and the one after it.

@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use futures::try_join;
 use prost::Message;
 use serde::de::DeserializeOwned;
 
@@ -36,22 +35,14 @@ impl Branch {
 }
 
 impl Builtin {
-    /// For a head without a file: whether that may be because it has expired or was discarded.
-    pub(in crate::paimon::builtin) async fn has_moved_on(&self, branch: &Branch) -> Result<bool> {
-        let dir = branch.dir();
+    /// Whether the warehouse records a change to the branch's history that the store lacks.
+    pub(in crate::paimon::builtin) async fn has_missed_a_change(
+        &self,
+        branch: &Branch,
+    ) -> Result<bool> {
         let marker = marker_name(&branch.entity.id, branch.record.epoch + 1);
-        let (marker, hint) = (
-            format!("{}/{marker}", dir.discarded()),
-            dir.latest(Series::Snapshot),
-        );
-        let marker = async { Ok(self.warehouse.read(&marker).await?) };
-        let (marker, latest) = try_join!(marker, self.hint(&hint))?;
-        Ok(marker.is_some() || latest.is_some_and(|id| id > branch.head_id()))
-    }
-
-    pub(super) async fn hint(&self, key: &str) -> Result<Option<i64>> {
-        let file = self.warehouse.read(key).await?;
-        Ok(file.and_then(|file| serde_json::from_slice(&file).ok()))
+        let key = format!("{}/{marker}", branch.dir().discarded());
+        Ok(self.warehouse.read(&key).await?.is_some())
     }
 }
 

@@ -55,6 +55,16 @@ async fn a_snapshot_that_would_erase_the_head_is_set_aside_with_its_successors()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_snapshot_beyond_a_gap_is_set_aside_before_its_writer_goes_on_from_it() {
+    let world = World::new().await;
+    let first = world.insert(&world.a, &["1"]).await;
+    let lost = world.prepare(&first, "lost").await;
+    world.insert_by_path(&lost, &["p3"]).await;
+    assert_eq!(world.select().await, ["1"]);
+    assert_eq!(world.set_aside().await, ["p3"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn manifests_that_are_not_avro_leave_the_proof_to_the_row_counts() {
     for (total, is_taken) in [(2, true), (3, false)] {
         let world = World::new().await;

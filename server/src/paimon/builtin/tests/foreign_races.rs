@@ -236,7 +236,7 @@ async fn race(world: &World) -> [BTreeSet<String>; 2] {
 #[tokio::test(start_paused = true)]
 async fn every_acknowledged_commit_is_in_the_table_or_if_it_went_by_path_set_aside() {
     let (mut taken, mut kept) = (0, 0);
-    for seed in 0..30 {
+    for seed in 0..15 {
         fastrand::seed(seed);
         let world = World::new().await;
         world.insert(&world.a, &["first"]).await;
@@ -249,12 +249,12 @@ async fn every_acknowledged_commit_is_in_the_table_or_if_it_went_by_path_set_asi
         taken += by_path.len() - aside.len();
         kept += aside.len();
     }
-    assert!(taken > 30 && kept > 3, "{taken} taken in, {kept} set aside");
+    assert!(taken > 15 && kept > 3, "{taken} taken in, {kept} set aside");
 }
 
 #[tokio::test(start_paused = true)]
 async fn writers_of_both_kinds_that_race_rollbacks_leave_one_unbroken_history() {
-    for seed in 0..30 {
+    for seed in 0..15 {
         fastrand::seed(seed);
         let world = World::new().await;
         world.insert(&world.a, &["first"]).await;

@@ -39,12 +39,12 @@ async fn a_repair_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
         world.plant(path, &json!({"uuid": "stray"})).await;
     }
     let stalled = world.a.disk.stall("snapshot-3");
-    tokio::join!(world.a.append("t", &["a2"]), async {
+    tokio::join!(world.a.head("t"), async {
         let _resume = stalled.await.unwrap();
         world.revoke_lock().await;
-        world.b.append("t", &["b3", "b4"]).await;
+        world.b.append("t", &["b2", "b3", "b4"]).await;
     });
-    assert_eq!(world.snapshot_files().await, ["a1", "a2", "b3", "b4"]);
+    assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3", "b4"]);
 }
 
 #[tokio::test(start_paused = true)]
