@@ -3,6 +3,7 @@
 mod branches;
 mod clients;
 mod crashes;
+mod kinds;
 mod names;
 mod objects;
 mod options;

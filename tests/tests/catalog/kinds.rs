@@ -1,0 +1,261 @@
+//! Format, object and external tables, and what a table may not ask for.
+
+use std::path::{Path, PathBuf};
+
+use leasegate_client::metadata::{Error, Refusal};
+use leasegate_tests::process::eventually;
+use leasegate_tests::rest::{Answer, Api, Table};
+use leasegate_tests::sidecar::Sidecar;
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, create_branch, create_tag, dir, get, names, read_json, roll_back, set};
+
+const FORMAT: (&str, &str) = ("type", "format-table");
+
+fn at(path: &Path) -> (&str, &str) {
+    ("path", path.to_str().unwrap())
+}
+
+fn warehouse(rig: &Rig) -> PathBuf {
+    rig.dir.path().join("warehouse")
+}
+
+async fn add_column(table: &Table, name: &str) -> Answer {
+    let change = json!({"action": "addColumn", "fieldNames": [name], "dataType": "INT"});
+    table.post("", &json!({"changes": [change]})).await
+}
+
+fn columns(schema: &Value) -> Vec<&str> {
+    let fields = schema["fields"].as_array().unwrap().iter();
+    fields.map(|it| it["name"].as_str().unwrap()).collect()
+}
+
+/// Returns once the sweeper has done all that it ever will for the table.
+async fn drop_and_sweep(rig: &Rig, table: &Table) {
+    table.api.delete(&table.path).await.ok();
+    let metadata = rig.deployment.client().metadata();
+    eventually("the sweeper", async || {
+        matches!(
+            metadata.get_by_id(&table.id).await,
+            Err(Error::Refused(Refusal::NotFound, _))
+        )
+        .then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_managed_table_of_another_kind_is_a_bare_directory_that_goes_with_it() {
+    let rig = Rig::embedded().await;
+    let api = rig.api(0);
+    rig.table(0).await;
+    for kind in [
+        "format-table",
+        "object-table",
+        "lance-table",
+        "ICEBERG-TABLE",
+    ] {
+        let table = api.create_table("u", &[("type", kind)]).await;
+        let files = dir(&table).await;
+        set(&table, "a", "1").await.ok();
+        set(&table, "type", "table").await.fails(400, "'type'");
+        let loaded = get(&table, "").await.ok();
+        assert_eq!(loaded["schema"]["options"], json!({"type": kind, "a": "1"}));
+        assert_eq!(loaded["isExternal"], false);
+        let first = if kind == "object-table" { "path" } else { "k" };
+        assert_eq!(columns(&loaded["schema"])[0], first);
+        let by_id = api.get(&format!("/tables/id/{}", table.id)).await;
+        assert_eq!(by_id.ok(), loaded);
+        let listed = format!("/databases/d/tables?tableType={kind}");
+        assert_eq!(api.get(&listed).await.ok()["tables"], json!(["u"]));
+        let head = get(&table, "/snapshot").await.fails(404, "");
+        assert_eq!(head["resourceType"], "SNAPSHOT");
+
+        api.rename("d", "u", "v").await.ok();
+        api.rename("d", "v", "u").await.ok();
+        assert!(files.is_dir() && names(&files).is_empty());
+        std::fs::write(files.join("part-0.csv"), "1").unwrap();
+        drop_and_sweep(&rig, &table).await;
+        assert!(!files.exists());
+    }
+}
+
+#[tokio::test]
+async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
+    let rig = Rig::embedded().await;
+    let (api, inside) = (rig.api(0), warehouse(&rig).join("x"));
+    let outside = rig.dir.path().join("x");
+    let format = api.create_table("f", &[FORMAT]).await;
+    let external = [
+        api.create_table("i", &[at(&inside)]).await,
+        api.create_table("o", &[at(&outside)]).await,
+    ];
+    let schema = json!({"schema": {"fields": [{"id": 0, "name": "k", "type": "INT"}]}});
+    for table in external.iter().chain([&format]) {
+        for answer in [
+            table.send(&table.prepare_on(&Value::Null, "w")).await,
+            table.lock("w").await,
+            get(table, "/snapshots").await,
+            create_tag(table, "g", 1).await,
+            create_branch(table, "b", None).await,
+            roll_back(table, 1, None).await,
+            table.post("/replace", &schema).await,
+        ] {
+            answer.fails(400, "keeps no snapshots");
+        }
+    }
+    for table in &external {
+        get(table, "/snapshot").await.fails(501, "external");
+    }
+    assert_eq!(names(&inside), ["schema"]);
+    assert!(names(dir(&format).await).is_empty() && !outside.exists());
+}
+
+#[tokio::test]
+async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlives_its_drop() {
+    let rig = Rig::on_etcd().await;
+    let (api, files) = (rig.api(0), warehouse(&rig).join("d.db/mine"));
+    let table = api.create_table("t", &[at(&files)]).await;
+    let twin = rig.api(1).create_table("u", &[at(&files)]).await;
+    assert_eq!(columns(&read_json(files.join("schema/schema-0"))), ["k"]);
+
+    let (a, b) = tokio::join!(add_column(&table, "a"), add_column(&twin, "b"));
+    assert_eq!((a.status, b.status), (200, 200));
+    let loaded = get(&table, "").await.ok();
+    assert_eq!(loaded["schemaId"], 2);
+    assert_eq!(loaded["path"], at(&files).1);
+    assert_eq!(loaded["isExternal"], true);
+    let file = read_json(files.join("schema/schema-2"));
+    assert_eq!(columns(&file).len(), 3);
+    assert_eq!(loaded["schema"]["fields"], file["fields"]);
+
+    std::fs::create_dir(files.join("snapshot")).unwrap();
+    std::fs::write(files.join("snapshot/snapshot-1"), "{}").unwrap();
+    let fixed = set(&table, "bucket-key", "k").await;
+    fixed.fails(400, "bucket-key");
+    drop_and_sweep(&rig, &table).await;
+    assert_eq!(names(files.join("schema")).len(), 3);
+    assert_eq!(names(files.join("snapshot")), ["snapshot-1"]);
+    let other = api.try_create_table("d", "t", &[at(&files)]).await;
+    other.fails(400, "other columns");
+
+    std::fs::remove_dir_all(&files).unwrap();
+    get(&twin, "").await.ok();
+}
+
+#[tokio::test]
+async fn where_callers_have_rights_a_place_in_the_warehouse_has_one_table() {
+    let dir = tempfile::tempdir().unwrap();
+    let (tokens, files) = (dir.path().join("tokens"), dir.path().join("w/x"));
+    // Of what `Api` sends.
+    let hash = "4c5dc9b7708905f77f5e5d16316b5dfb425e68cb326dcd55a860e90a7707031e";
+    std::fs::write(&tokens, format!("token ann sha256:{hash}\nwrite *\n")).unwrap();
+    let builder = Sidecar::builder().env("LEASEGATE_AUTH_FILE", &tokens);
+    let builder = builder.env("LEASEGATE_WAREHOUSE", dir.path().join("w"));
+    let sidecar = builder.start().await;
+    let api = Api(sidecar.http());
+    for _ in 0..2 {
+        api.create_database("d").await;
+        api.create_table("t", &[at(&files)]).await;
+        api.rename("d", "t", "v").await.ok();
+        for alias in [files.join("../x/"), files.join("branch/branch-b")] {
+            let created = api.try_create_table("d", "u", &[at(&alias)]).await;
+            created.fails(400, "another table");
+        }
+        api.delete("/databases/d").await.ok();
+    }
+    assert_eq!(names(&files), ["schema"]);
+}
+
+#[tokio::test]
+async fn nothing_is_read_or_written_at_a_location_outside_the_warehouse() {
+    let rig = Rig::embedded().await;
+    let (api, files) = (rig.api(0), rig.dir.path().join("warehouse2"));
+    std::fs::create_dir_all(files.join("schema")).unwrap();
+    std::fs::write(files.join("schema/schema-3"), "not a schema").unwrap();
+
+    let table = api.create_table("t", &[at(&files)]).await;
+    add_column(&table, "a").await.fails(400, "outside");
+    set(&table, "a", "1").await.ok();
+    assert_eq!(get(&table, "").await.ok()["schemaId"], 0);
+    let state = async |id| set(&table, "external.schema-id", id).await;
+    state("-1").await.fails(400, "newest schema file");
+    state("3").await.ok();
+    assert_eq!(get(&table, "").await.ok()["schemaId"], 3);
+
+    let format = api.create_table("f", &[FORMAT, at(&files)]).await;
+    add_column(&format, "a").await.ok();
+    let loaded = get(&format, "").await.ok();
+    assert_eq!(columns(&loaded["schema"]), ["k", "a"]);
+    assert_eq!(loaded["isExternal"], true);
+    drop_and_sweep(&rig, &table).await;
+    drop_and_sweep(&rig, &format).await;
+    assert_eq!(names(files.join("schema")), ["schema-3"]);
+}
+
+#[tokio::test]
+async fn no_table_may_lie_in_or_around_one_that_the_catalog_manages() {
+    let rig = Rig::embedded().await;
+    let (api, table, root) = (rig.api(0), rig.table(1).await, warehouse(&rig));
+    let files = dir(&table).await;
+    for (path, cause) in [
+        (files.clone(), "directory of a table"),
+        (files.join("bucket-0"), "directory of a table"),
+        (root.join("x/../d.db/"), "lie below"),
+        (root.clone(), "lie below"),
+        ("/".into(), "lie below"),
+        ("relative".into(), "absolute"),
+    ] {
+        for kind in ["table", "format-table"] {
+            let options = [at(&path), ("type", kind)];
+            let created = api.try_create_table("d", "u", &options).await;
+            created.fails(400, cause);
+        }
+    }
+    let (option, path) = (
+        "data-file.external-paths",
+        format!("file:{}/x", at(&files).1),
+    );
+    let created = api.try_create_table("d", "u", &[(option, &path)]).await;
+    created.fails(400, "another table");
+    set(&table, option, &path).await.ok();
+}
+
+#[tokio::test]
+async fn a_drop_leaves_external_data_paths() {
+    let rig = Rig::embedded().await;
+    let places = [warehouse(&rig).join("data"), rig.dir.path().join("data")];
+    for place in &places {
+        std::fs::create_dir_all(place.join("bucket-0")).unwrap();
+    }
+    let uris = places.each_ref().map(|it| format!("file://{}", at(it).1));
+    let uris = uris.join(",");
+    let options = [("data-file.external-paths", uris.as_str())];
+    drop_and_sweep(&rig, &rig.api(0).create_table("t", &options).await).await;
+    assert_eq!(places.map(names), [["bucket-0"], ["bucket-0"]]);
+}
+
+#[tokio::test]
+async fn an_option_with_which_a_table_could_not_be_used_is_refused_at_once() {
+    let rig = Rig::embedded().await;
+    let (api, elsewhere) = (rig.api(0), rig.dir.path().join("x"));
+    let external = [FORMAT, at(&elsewhere)];
+    for (index, (base, key, value, cause)) in [
+        (&[][..], "query-auth.enabled", "TRUE", "does not filter"),
+        (&[], "data-token.enabled", "true", "access to storage"),
+        (&[FORMAT], "query-auth.enabled", "true", "does not filter"),
+        (&[FORMAT], "file.format", "avro", "'file.format'"),
+        (&external, "metastore.partitioned-table", "true", "'path'"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let options = [base, &[(key, value)]].concat();
+        let created = api.try_create_table("d", "u", &options).await;
+        created.fails(400, cause);
+        let table = api.create_table(&format!("t{index}"), base).await;
+        set(&table, key, value).await.fails(400, cause);
+    }
+    api.create_table("u", &[("query-auth.enabled", "false")])
+        .await;
+}
