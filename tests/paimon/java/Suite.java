@@ -11,6 +11,8 @@ import org.apache.paimon.predicate.Transform;
 import org.apache.paimon.rest.RESTCatalog;
 import org.apache.paimon.rest.RESTCatalogTest;
 import org.apache.paimon.rest.RESTToken;
+import org.apache.paimon.schema.Schema;
+import org.apache.paimon.schema.SchemaChange;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.platform.engine.FilterResult;
@@ -26,8 +28,8 @@ import org.junit.platform.launcher.core.LauncherFactory;
 /**
  * Runs Paimon's RESTCatalogTest against a sidecar, and prints a line for each test.
  *
- * <p>Arguments: the catalog's URL, a token with every right, a token with no right over the suite's
- * databases, and the tests to leave out.
+ * <p>Arguments: the catalog's URL, a token with every right, a token with no right in the
+ * catalog, and the tests to leave out.
  */
 public class Suite extends RESTCatalogTest {
     private static String url;
@@ -72,12 +74,50 @@ public class Suite extends RESTCatalogTest {
         }
     }
 
+    /**
+     * The test server refuses two requests with a status that a sidecar keeps for something else, and
+     * the suite expects the exceptions for those. A sidecar answers 400. This lets the rest of these
+     * long tests run, and they still check that each request is refused, and why.
+     */
+    static class Client extends RESTCatalog {
+        Client(CatalogContext context) {
+            super(context);
+        }
+
+        /** There 501, on which Spark would drop the table. */
+        @Override
+        public void replaceTable(Identifier table, Schema schema, boolean ignoreIfMissing)
+                throws TableNotExistException {
+            try {
+                super.replaceTable(table, schema, ignoreIfMissing);
+            } catch (IllegalArgumentException refusal) {
+                String why = refusal.getMessage();
+                throw why.contains("partition keys") ? new UnsupportedOperationException(why) : refusal;
+            }
+        }
+
+        /** There 500, which here means that a write may have happened. */
+        @Override
+        public void alterTable(Identifier table, List<SchemaChange> changes, boolean ignoreIfMissing)
+                throws TableNotExistException, ColumnAlreadyExistException, ColumnNotExistException {
+            try {
+                super.alterTable(table, changes, ignoreIfMissing);
+            } catch (RuntimeException refusal) {
+                if (refusal.getCause() instanceof IllegalArgumentException cause
+                        && cause.getMessage().contains("cannot be converted")) {
+                    throw new IllegalStateException(cause.getMessage());
+                }
+                throw refusal;
+            }
+        }
+    }
+
     private RESTCatalog connect(String token, Map<String, String> more) {
         options = new Options(more);
         options.set("uri", url);
         options.set("token.provider", "bear");
         options.set("token", token);
-        return new RESTCatalog(CatalogContext.create(options));
+        return new Client(CatalogContext.create(options));
     }
 
     private void become(String token) {

@@ -94,6 +94,17 @@ async fn undoing_a_compaction_twice_does_not_undo_the_commit_that_took_its_id() 
 }
 
 #[tokio::test]
+async fn steps_back_follow_each_other_while_no_id_is_reused() {
+    let rig = Rig::embedded().await;
+    let table = rig.table(4).await;
+    roll_back(&table, 3, Some(4)).await.ok();
+    roll_back(&table, 2, Some(3)).await.ok();
+    append(&table, "rival", 2).await;
+    roll_back(&table, 3, None).await.ok();
+    roll_back(&table, 2, Some(3)).await.fails(409, "reused");
+}
+
+#[tokio::test]
 async fn rollbacks_that_race_commits_leave_one_history_in_the_store_and_the_files() {
     let rig = Rig::on_etcd().await;
     let table = rig.table(1).await;

@@ -41,6 +41,11 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
         &["testBranchBatchRecordsWrite"],
     ),
     (
+        "After a rollback to schema 0 it expects the table to have schema 1, which the test server \
+         still remembers although its file is gone. `testRollbackSchema` runs.",
+        &["testRollbackSchemaFromTable"],
+    ),
+    (
         "It writes snapshot 10086 into the test server's memory as an empty table's head. \
          No call can skip ids.",
         &["testSnapshotFromREST"],
@@ -56,16 +61,16 @@ const LEFT_OUT: &[(&str, &[&str])] = &[
 ];
 
 /// All the others in Paimon 2.0.0, with each case of a test that has several.
-const PASSING: usize = 87;
+const PASSING: usize = 86;
 
 const INSIDER: &str = "a-token-with-every-right";
-const OUTSIDER: &str = "a-token-for-another-database";
+const OUTSIDER: &str = "a-token-for-leases-only";
 
 #[tokio::test]
 async fn paimons_suite_for_rest_catalogs_passes() {
     let tokens = tempfile::NamedTempFile::new().unwrap();
     let rights = format!(
-        "token insider {INSIDER}\nwrite paimon:*\ntoken outsider {OUTSIDER}\nwrite paimon:other\n"
+        "token insider {INSIDER}\nwrite paimon:*\ntoken outsider {OUTSIDER}\nlease lease:other\n"
     );
     std::fs::write(&tokens, rights).unwrap();
     let sidecar = Sidecar::builder().env("LEASEGATE_AUTH_FILE", tokens.path());

@@ -203,7 +203,10 @@ impl Builtin {
             let mut txn = self.metadata.begin();
             txn.unchanged(&source.entity);
             let head = source.record.head.clone().unwrap_or_default();
-            txn.alter(&target.entity, target.moved_to(head, first_snapshot))?;
+            txn.alter(
+                &target.entity,
+                target.moved_to(head, first_snapshot, first_snapshot - 1),
+            )?;
             txn.alter(&old_schema.entity, new_schema.entity.body)?;
             txn.then([target.forget_recent()]);
             if lock

@@ -133,6 +133,9 @@ pub struct BranchRecord {
     /// branch of its name.
     #[prost(int64, tag = "4")]
     pub first_id: i64,
+    /// No id up to this one has named another snapshot. 0 where that is not known.
+    #[prost(int64, tag = "5")]
+    pub kept_up_to: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -33,12 +33,17 @@ enum Instant {
 
 impl Branch {
     /// The branch's record with a head that no commit led to, and other snapshots from `from_id` on.
-    pub fn moved_to(&self, head: Published, from_id: i64) -> Vec<u8> {
+    /// Those up to `kept` stay as they were.
+    pub fn moved_to(&self, head: Published, from_id: i64, kept: i64) -> Vec<u8> {
         let record = BranchRecord {
             head: Some(head),
             epoch: self.record.epoch + 1,
             reused_up_to: self.record.reused_up_to.max(self.head_id()),
             first_id: self.record.first_id.min(from_id),
+            kept_up_to: match self.record.reused_up_to {
+                0 => kept,
+                _ => self.record.kept_up_to.min(kept),
+            },
         };
         record.encode_to_vec()
     }
@@ -69,7 +74,10 @@ impl Builtin {
             }
             doomed.add_snapshots(&lock, &branch, None).await?;
             let mut txn = self.metadata.begin();
-            txn.alter(&branch.entity, branch.moved_to(head.clone(), target.id))?;
+            txn.alter(
+                &branch.entity,
+                branch.moved_to(head.clone(), target.id, target.id),
+            )?;
             if lock
                 .start_job(txn, &branch, Work::Trim(()), doomed.discards(&branch))
                 .await?
@@ -125,7 +133,7 @@ fn check_origin(branch: &Branch, from: i64, target: i64) -> Result<()> {
     // A writer undoes a compaction that is in its way by naming only its id. If a rival has done so
     // first, that id now holds the rival's rows.
     let kind: Option<String> = branch.head.as_ref().and_then(|it| field(it, "commitKind"));
-    let is_reused = head <= branch.record.reused_up_to;
+    let is_reused = branch.record.kept_up_to < head && head <= branch.record.reused_up_to;
     if is_reused && target == head - 1 && kind.as_deref() != Some("COMPACT") {
         return refuse(format!(
             "the id {head} has been reused since a rollback, and is not a compaction now; \

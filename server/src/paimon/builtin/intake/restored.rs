@@ -27,6 +27,7 @@ impl Branch {
             }),
             epoch,
             reused_up_to: self.record.reused_up_to.max(self.head_id()),
+            kept_up_to: 0,
             // Only the warehouse knows where this history begins.
             first_id: 0,
         };
