@@ -77,6 +77,7 @@ enum Place {
     Last,
 }
 
+// The refusals that start with a capital have the words that Paimon's own suite looks for.
 impl Change {
     pub(super) fn apply(
         &self,
@@ -126,7 +127,7 @@ impl Change {
             } => {
                 require!(
                     !(*new_nullability && is_among(path, &table.primary_keys)),
-                    "primary key column {:?} cannot become nullable",
+                    "Cannot change nullability of primary key column {:?}",
                     path[0]
                 );
                 let ty = find_type(&mut table.fields, path)?;
@@ -265,7 +266,7 @@ fn drop_column(table: &mut Definition, path: &[String]) -> Result<(), SchemaErro
     row.remove(position(row, name, path)?);
     require!(
         !row.is_empty(),
-        "the last column of a table or row, {name:?}, cannot be dropped"
+        "Cannot drop all fields in table or row: {name:?} is its last column"
     );
     if path.len() == 1 {
         directive::forget(name, &mut table.options);
@@ -290,7 +291,7 @@ fn retype(
     let lossy = !options::is_on(old, "disable-explicit-type-casting");
     require!(
         !ty.is_blob() && cast::can_cast(ty, to, lossy),
-        "column {:?} cannot be converted from {ty} to {to}",
+        "Column type {}[{ty}] cannot be converted to {to} without losing information.",
         path.join(".")
     );
     if !keep_nullability {
@@ -322,7 +323,7 @@ fn check_is_free(table: &Definition, path: &[String], fate: &str) -> Result<(), 
     if let [name] = path {
         require!(
             !table.partition_keys.contains(name),
-            "partition column {name:?} cannot be {fate}"
+            "Cannot update partition column: [{name}] cannot be {fate}"
         );
         require!(
             !options::is_indexed(&table.options, name),

@@ -29,6 +29,8 @@ pub struct Setting {
 pub struct Rule {
     pub when: Condition,
     pub needs: Condition,
+    /// In place of the refusal that is made from the two.
+    pub wording: Option<&'static str>,
 }
 
 /// The kinds of name that a plug-in can add to.
@@ -44,10 +46,14 @@ pub static SETTINGS: LazyLock<Vec<Setting>> =
 
 pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     let rule = |line: &'static str| {
+        let (line, wording) = line
+            .split_once(" // ")
+            .map_or((line, None), |it| (it.0, Some(it.1)));
         let (when, needs) = line.split_once("=>").expect("a rule has an arrow");
         Rule {
             when: Condition::parse(when),
             needs: Condition::parse(needs),
+            wording,
         }
     };
     lines(include_str!("rules.txt")).map(rule).collect()

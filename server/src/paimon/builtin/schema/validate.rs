@@ -229,7 +229,10 @@ fn rules(table: &Table, faults: &mut Faults) {
     for rule in RULES.iter().filter(|rule| rule.when.holds(table)) {
         for need in rule.needs.0.iter().filter(|need| !need.holds(table)) {
             let keys = rule.when.0.iter().chain([need]).flat_map(Clause::keys);
-            faults.blame(keys.collect(), rule.when.refusal(need));
+            let refusal = rule
+                .wording
+                .map_or_else(|| rule.when.refusal(need), str::to_owned);
+            faults.blame(keys.collect(), refusal);
         }
     }
 }
