@@ -1,5 +1,6 @@
 //! Backup and restore.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use leasegate_client::metadata::Path;
@@ -18,6 +19,25 @@ fn entity() -> Path {
     "table:orders".parse().unwrap()
 }
 
+async fn dir_of(table: &Table) -> PathBuf {
+    let loaded = table.api.get(&table.path).await.ok();
+    let dir = loaded["path"].as_str().unwrap().strip_prefix("file://");
+    dir.unwrap().into()
+}
+
+/// A commit of one row that can be taken in: its manifest lists exist, and its counts add up.
+async fn add_row(table: &Table, user: &str) {
+    let manifests = dir_of(table).await.join("manifest");
+    std::fs::create_dir_all(&manifests).unwrap();
+    let mut commit = table.prepare(user).await;
+    let snapshot = &mut commit["snapshot"];
+    snapshot["totalRecordCount"] = snapshot["id"].clone();
+    for list in ["baseManifestList", "deltaManifestList"] {
+        std::fs::write(manifests.join(snapshot[list].as_str().unwrap()), "").unwrap();
+    }
+    assert!(table.send(&commit).await.success());
+}
+
 /// What the backup holds: an entity, a table with one commit, and a lease.
 async fn before_backup(sidecar: &Sidecar) -> (Table, Guard) {
     let (client, api) = (sidecar.client(), Api(sidecar.http()));
@@ -28,15 +48,16 @@ async fn before_backup(sidecar: &Sidecar) -> (Table, Guard) {
         .unwrap();
     api.create_database("d").await;
     let table = api.create_table("t", &[]).await;
-    assert!(table.commit("backed up").await.success());
+    add_row(&table, "backed up").await;
     (table, client.acquire(lasting("early", 3)).await.unwrap())
 }
 
-/// What it lacks: 100 grants, a change, a commit, and a holder that is still at work.
+/// What it lacks: 100 grants, a change, a commit, an alter, and a holder that is still at work.
 async fn after_backup(client: &Client, table: &Table) -> (Vec<i64>, Guard) {
     let mut tokens = cycle(client, "orders", 100).await;
     client.metadata().import(&entity(), "lost").await.unwrap();
-    assert!(table.commit("lost").await.success());
+    add_row(table, "later").await;
+    table.set_option("altered", "later").await;
     let late = client.acquire(lasting("late", LATE_TTL)).await.unwrap();
     tokens.push(late.token());
     (tokens, late)
@@ -64,8 +85,10 @@ async fn check_restored(sidecar: &Sidecar, table: &Table, early: &Guard, tokens:
         client.metadata().get(&entity()).await.unwrap().body,
         "backed up"
     );
-    assert!(table.commit("restored").await.success());
-    assert_eq!(table.committers().await, ["backed up", "restored"]);
+    add_row(table, "restored").await;
+    assert_eq!(table.committers().await, ["backed up", "later", "restored"]);
+    let loaded = table.api.get(&table.path).await.ok();
+    assert_eq!(loaded["schema"]["options"]["altered"], "later");
 }
 
 #[tokio::test]
@@ -123,10 +146,15 @@ async fn after_a_restore_of_the_embedded_store_new_tokens_outrank_all_earlier_on
         .with("LONGEST_TTL", format!("{LATE_TTL}s"));
 
     let (table, early) = before_backup(&sidecar).await;
+    let dropped = table.api.create_table("dropped", &[]).await;
+    let dropped_dir = dir_of(&dropped).await;
     sidecar.terminate().await;
     shell.run(backup).await;
     sidecar.restart().await;
     let (tokens, late) = after_backup(&sidecar.client(), &table).await;
+    table.api.delete(&dropped.path).await.ok();
+    let deleted = async || (!dropped_dir.exists()).then_some(());
+    eventually("the dropped table's files to go", deleted).await;
 
     let ask = r#"leasegate admin status --data-dir "$DATA_DIR" | sed -n 's/^revision //p'"#;
     shell.refuses(ask, "stop it first").await;
@@ -137,6 +165,7 @@ async fn after_a_restore_of_the_embedded_store_new_tokens_outrank_all_earlier_on
 
     sidecar.restart().await;
     check_restored(&sidecar, &table, &early, &tokens).await;
+    table.api.delete(&dropped.path).await.ok();
 }
 
 #[tokio::test]
