@@ -24,7 +24,8 @@ async fn kill_when(rig: &Rig, trap: &Path, reached: impl AsyncFn() -> bool) {
     })
     .await;
     rig.deployment.sidecar(0).kill();
-    std::fs::remove_file(trap).unwrap();
+    let removed = std::fs::remove_file(trap).or_else(|_| std::fs::remove_dir(trap));
+    removed.unwrap();
     if rig.deployment.etcd.is_none() {
         rig.deployment.sidecar(0).restart().await;
     }
@@ -41,7 +42,8 @@ async fn between_the_stores_commit_and_the_file(rig: Rig) {
     let store = rig.deployment.client().metadata();
     let before = store.get(&head).await.unwrap().version;
     let commit = table.prepare("killed").await;
-    trap(&file);
+    // A pipe would stop the look that comes before the commit. This stops only the write.
+    std::fs::create_dir(&file).unwrap();
     let is_stored = async || store.get(&head).await.unwrap().version > before;
     let (answer, ()) = tokio::join!(table.send(&commit), kill_when(&rig, &file, is_stored));
     assert_eq!(answer.status, 0, "{answer:?}");
@@ -99,7 +101,8 @@ async fn a_fast_forward_killed_half_way_is_finished_before_its_head_is_shown() {
     let dir = dir(&table).await;
     let hint = dir.join("changelog/LATEST");
     trap(&hint);
-    let half_way = async || read_json(dir.join("snapshot/snapshot-2"))["commitUser"] == "b";
+    let [own, theirs] = ["", "branch/branch-b"].map(|it| dir.join(it).join("snapshot/snapshot-2"));
+    let half_way = async || std::fs::read(&own).ok() == std::fs::read(&theirs).ok();
     let body = json!({});
     let forward = table.post("/branches/b/forward", &body);
     let (answer, ()) = tokio::join!(forward, kill_when(&rig, &hint, half_way));

@@ -26,6 +26,14 @@ async fn pypaimon_1_on_the_built_in_catalog() {
 }
 
 #[tokio::test]
+async fn a_table_that_pypaimon_wrote_can_be_replaced() {
+    for version in ["2.1.0", "1.4.2"] {
+        let script = "tests/paimon/python/replaced.py";
+        lives(pypaimon(version, script), Catalog::built_in()).await;
+    }
+}
+
+#[tokio::test]
 async fn java_on_the_built_in_catalog() {
     lives(java("client", "Lifecycle.java"), Catalog::built_in()).await;
 }
