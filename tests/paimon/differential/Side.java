@@ -137,9 +137,14 @@ final class Side {
         ReadBuilder read = table.newReadBuilder();
         try (RecordReader<InternalRow> reader = read.newRead().createReader(read.newScan().plan())) {
             reader.forEachRemaining(row ->
-                    rows.add(String.join(" ", getters.stream().map(it -> "" + it.getFieldOrNull(row)).toList())));
+                    rows.add(String.join(" ", getters.stream().map(it -> show(it.getFieldOrNull(row))).toList())));
         }
         return rows;
+    }
+
+    /** Some of Paimon's nested values throw from toString(). */
+    private static String show(Object value) {
+        return value == null || value instanceof Number || value instanceof BinaryString ? "" + value : "?";
     }
 
     // IOManager's close() is declared to throw any exception.

@@ -35,7 +35,7 @@ async fn program(name: &str, dir: &Path) -> Command {
 #[tokio::test]
 async fn no_accepted_change_breaks_a_table_and_no_working_one_is_refused() {
     let (sidecar, dir) = (Sidecar::embedded().await, tempfile::tempdir().unwrap());
-    let seed = std::env::var("SEED").unwrap_or("11".into());
+    let seed = std::env::var("LEASEGATE_DIFFERENTIAL_SEED").unwrap_or("11".into());
     let mut java = program("Differential", dir.path()).await;
     java.arg(sidecar.http()).arg(dir.path()).arg(&seed);
     let report = output(java).await;
