@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pyarrow as pa
 from pypaimon import Schema
-
 from support import connect, read, write
 
 COLUMNS = pa.schema([("n", pa.int32())])
