@@ -12,7 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(400);
 /// The class path follows.
 const JAVA_FLAGS: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"];
 
-fn root() -> PathBuf {
+/// The repository's.
+pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 

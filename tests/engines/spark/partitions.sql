@@ -1,0 +1,30 @@
+CREATE TABLE p (id INT, dt STRING, hr INT) PARTITIONED BY (dt, hr) TBLPROPERTIES ('rest.commit.lock-enabled' = 'true');
+SHOW PARTITIONS p;
+INSERT INTO p VALUES (1, '2020-01-01', 1), (2, '2020-01-01', 2), (3, '2020-01-02', 1), (4, '2999-01-01', 1);
+INSERT INTO p PARTITION (dt = '2999-01-02', hr = 5) VALUES (5);
+SHOW PARTITIONS p;
+SHOW PARTITIONS p PARTITION (dt = '2020-01-01');
+SELECT `partition`, record_count, file_count FROM `p$partitions`;
+SELECT sys.max_pt('p');
+INSERT OVERWRITE p PARTITION (dt = '2020-01-01', hr = 1) VALUES (10), (11);
+SET spark.sql.sources.partitionOverwriteMode = dynamic;
+INSERT OVERWRITE p VALUES (30, '2020-01-02', 1);
+SELECT * FROM p;
+ALTER TABLE p DROP PARTITION (dt = '2020-01-01', hr = 2);
+TRUNCATE TABLE p PARTITION (dt = '2999-01-02', hr = 5);
+SELECT `partition`, record_count, file_count FROM `p$partitions`;
+CALL sys.mark_partition_done(table => 'p', partitions => 'dt=2020-01-02,hr=1');
+CALL sys.expire_partitions(table => 'p', expiration_time => '1 d', timestamp_formatter => 'yyyy-MM-dd', timestamp_pattern => '$dt');
+SHOW PARTITIONS p;
+SELECT * FROM p;
+CALL sys.rollback(table => 'p', version => '1');
+SELECT `partition`, record_count, file_count FROM `p$partitions`;
+
+-- Values that a path would escape, and types other than text.
+CREATE TABLE odd (id INT, day DATE, tag STRING) PARTITIONED BY (day, tag);
+INSERT INTO odd VALUES (1, DATE '2024-02-29', 'a/b=c d%'), (2, NULL, '茶'), (3, DATE '1969-12-31', NULL);
+SHOW PARTITIONS odd;
+SELECT `partition`, record_count FROM `odd$partitions`;
+DELETE FROM odd WHERE tag = 'a/b=c d%';
+SELECT `partition`, record_count FROM `odd$partitions`;
+SELECT table_name, record_count, file_count FROM sys.partitions WHERE table_name = 'p';
