@@ -79,6 +79,7 @@ public class Suite extends RESTCatalogTest {
      * the suite expects the exceptions for those. A sidecar answers 400. This lets the rest of these
      * long tests run, and they still check that each request is refused, and why.
      */
+    @SuppressWarnings("try") // About the close() that it inherits.
     static class Client extends RESTCatalog {
         Client(CatalogContext context) {
             super(context);
