@@ -104,9 +104,8 @@ async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
             answer.fails(400, "keeps no snapshots");
         }
     }
-    for table in &external {
-        get(table, "/snapshot").await.fails(501, "external");
-    }
+    get(&external[0], "/snapshot").await.fails(404, "Snapshot");
+    get(&external[1], "/snapshot").await.fails(501, "external");
     assert_eq!(names(&inside), ["schema"]);
     assert!(names(dir(&format).await).is_empty() && !outside.exists());
 }
@@ -130,7 +129,9 @@ async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlive
     assert_eq!(loaded["schema"]["fields"], file["fields"]);
 
     std::fs::create_dir(files.join("snapshot")).unwrap();
-    std::fs::write(files.join("snapshot/snapshot-1"), "{}").unwrap();
+    let snapshot = table.prepare_on(&Value::Null, "w")["snapshot"].take();
+    std::fs::write(files.join("snapshot/snapshot-1"), snapshot.to_string()).unwrap();
+    assert_eq!(table.head().await, snapshot);
     let fixed = set(&table, "bucket-key", "k").await;
     fixed.fails(400, "bucket-key");
     drop_and_sweep(&rig, &table).await;
@@ -191,6 +192,41 @@ async fn nothing_is_read_or_written_at_a_location_outside_the_warehouse() {
     drop_and_sweep(&rig, &table).await;
     drop_and_sweep(&rig, &format).await;
     assert_eq!(names(files.join("schema")), ["schema-3"]);
+}
+
+#[tokio::test]
+async fn a_table_outside_whose_columns_show_a_change_must_say_which_schema_it_has() {
+    let rig = Rig::embedded().await;
+    let (api, files) = (rig.api(0), rig.dir.path().join("x"));
+    let create = async |[first, nested, last]: [i32; 3], mut options: Value| {
+        let row = json!({"type": "ROW", "fields": [{"id": nested, "name": "n", "type": "INT"}]});
+        let fields = json!([
+            {"id": first, "name": "a", "type": row},
+            {"id": last, "name": "b", "type": "INT"},
+        ]);
+        options["path"] = at(&files).1.into();
+        let identifier = json!({"database": "d", "object": "t"});
+        let schema = json!({"fields": fields, "options": options});
+        let body = json!({"identifier": identifier, "schema": schema});
+        api.post("/databases/d/tables", &body).await
+    };
+    let take_id = async || {
+        let mut loaded = api.get("/databases/d/tables/t").await.ok();
+        api.delete("/databases/d/tables/t").await.ok();
+        loaded["schemaId"].take()
+    };
+    for fresh in [[0, 1, 2], [0, 2, 1], [0, 0, 1]] {
+        create(fresh, json!({})).await.ok();
+        assert_eq!(take_id().await, 0);
+    }
+    for changed in [[0, 1, 3], [0, 3, 2], [1, 2, 0]] {
+        let refused = create(changed, json!({})).await;
+        refused.fails(400, "'external.schema-id'");
+        create(changed, json!({"external.schema-id": "2"}))
+            .await
+            .ok();
+        assert_eq!(take_id().await, 2);
+    }
 }
 
 #[tokio::test]

@@ -1,16 +1,18 @@
-//! The schema files of an external Paimon table that lies in the warehouse.
+//! The files of an external Paimon table that lies in the warehouse.
 //!
 //! Its clients commit straight to storage, and need a schema file for that, which none of them
 //! writes. Other catalogs may change the table too. So its files are the truth, and the catalog
 //! only ever adds one, as Paimon's filesystem catalog does.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::paimon::RestError;
+use crate::paimon::builtin::error::corrupt;
 use crate::paimon::builtin::schema::Schema;
+use crate::paimon::builtin::state::field;
 use crate::paimon::builtin::tables::schema_file;
 use crate::paimon::builtin::{Builtin, Result};
 use crate::paimon::warehouse::{BranchDir, Series};
+use crate::paimon::{Reply, RestError, Snapshot};
 
 impl Builtin {
     /// A file that does not parse gives 400.
@@ -24,6 +26,25 @@ impl Builtin {
             let place = self.warehouse.locate(&key);
             RestError::invalid(format!("{place} is not a Paimon schema: {error}"))
         })
+    }
+
+    /// pypaimon, and Java 1.3, ask the catalog even for an external table's head.
+    pub(super) async fn head_in(&self, dir: &BranchDir) -> Result<Option<Reply>> {
+        let Some(id) = self.warehouse.ids(dir, Series::Snapshot).await?.pop() else {
+            return Ok(None);
+        };
+        let key = dir.file(Series::Snapshot, id);
+        let file = self.warehouse.read(&key).await?;
+        let file = file.ok_or_else(|| RestError::unavailable("the table is being rolled back"))?;
+        let snapshot = Snapshot::parse(&file).map_err(|error| corrupt(&key, error))?;
+        let head = json!({
+            "snapshot": snapshot,
+            "recordCount": field::<i64>(&snapshot, "totalRecordCount").unwrap_or(0),
+            "fileSizeInBytes": 0,
+            "fileCount": 0,
+            "lastFileCreationTime": 0,
+        });
+        Reply::json(&json!({"snapshot": head})).map(Some)
     }
 
     /// False means that another schema has taken its id.

@@ -8,6 +8,7 @@ mod claim;
 mod external;
 mod kind;
 mod location;
+mod outside;
 
 use prost::Message;
 
@@ -26,9 +27,6 @@ use crate::store::Op;
 
 /// The option that makes a new table external. It is not kept among its options.
 pub const PATH: &str = "path";
-
-/// Which schema file of a table outside the warehouse its columns are those of. No client says.
-const SCHEMA_ID: &str = "external.schema-id";
 
 /// Whether a new table with these options is to be registered.
 pub fn is_registered(options: &Options) -> bool {
@@ -82,17 +80,6 @@ fn record(dir: &str, location: &Option<String>, schema: &Schema) -> Result<Vec<u
         ..TableRecord::default()
     };
     Ok(record.encode_to_vec())
-}
-
-fn stated_schema_id(options: &Options) -> Result<i64> {
-    let Some(text) = options.get(SCHEMA_ID) else {
-        return Ok(0);
-    };
-    text.trim().parse::<u32>().map(i64::from).map_err(|_| {
-        RestError::invalid(format!(
-            "'{SCHEMA_ID}' must be the number of the table's newest schema file, not {text:?}"
-        ))
-    })
 }
 
 impl Builtin {
@@ -184,7 +171,7 @@ impl Builtin {
         }
         let Some(key) = location::key(self.warehouse.uri(), location) else {
             let mut schema = first().await?;
-            schema.id = stated_schema_id(schema.options())?;
+            schema.id = outside::first_schema_id(location, &schema.definition)?;
             return Ok(Some(schema));
         };
         let files = BranchDir::new(&key, crate::paimon::MAIN);
@@ -246,7 +233,9 @@ impl Builtin {
                      where the catalog writes no schema file"
                 )));
             }
-            (Kind::Paimon, None) => next.id = stated_schema_id(next.options())?,
+            (Kind::Paimon, None) => {
+                next.id = outside::stated_schema_id(next.options())?.unwrap_or(old.id)
+            }
             _ => {}
         }
         let mut txn = self.metadata.begin();
@@ -273,11 +262,17 @@ impl Builtin {
             Err(error) if error.status == http::StatusCode::BAD_REQUEST => error,
             answer => return answer,
         };
-        Err(match self.registered(name).await? {
+        let Some(table) = self.registered(name).await? else {
+            return Err(refusal);
+        };
+        let head = match self.files_of(&table, name)? {
+            Some(files) => self.head_in(&files).await?,
             // It may have snapshots, and a client that was told of none would read it as empty.
-            Some(table) if table.kind() == Kind::Paimon => RestError::unsupported(refusal.message),
-            Some(_) => RestError::not_found(ResourceType::Snapshot, name),
-            None => refusal,
-        })
+            None if table.kind() == Kind::Paimon => {
+                return Err(RestError::unsupported(refusal.message));
+            }
+            None => None,
+        };
+        head.ok_or_else(|| RestError::not_found(ResourceType::Snapshot, name))
     }
 }
