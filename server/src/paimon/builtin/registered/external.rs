@@ -50,7 +50,14 @@ impl Builtin {
     /// False means that another schema has taken its id.
     pub(super) async fn add_schema_to(&self, dir: &BranchDir, schema: &Schema) -> Result<bool> {
         let key = dir.file(Series::Schema, schema.id);
-        Ok(self.warehouse.create(&key, schema_file(schema)?).await?)
+        let file = schema_file(schema)?;
+        // A write may land and lose its answer, and the storage client may then send it again.
+        let created = self.warehouse.create(&key, file.clone()).await;
+        if created.map_err(RestError::unknown)? {
+            return Ok(true);
+        }
+        let found = self.warehouse.read(&key).await;
+        Ok(found.map_err(RestError::unknown)? == Some(file))
     }
 }
 
