@@ -29,9 +29,6 @@ const WORDS: [&str; 12] = [
 /// And these as they stand.
 const SPELLINGS: [&str; 3] = ["sig=", "\"sig\"", "'sig'"];
 
-/// Words that gRPC's callers know, and what a REST client is told in their place.
-const REWORDED: (&str, &str) = ("bearer token", "bearer key");
-
 /// A message that needs stars is cut here, since it may quote a request of many megabytes.
 const LONGEST: usize = 2048;
 
@@ -65,7 +62,7 @@ pub fn is_masked(text: &str) -> bool {
 /// The message with one letter of each marker starred out, as in `t*kens`. It ends where a secret's
 /// value may follow, which Java's masking would have kept out of its logs.
 pub fn legible(message: &str) -> String {
-    let mut text = message.replace(REWORDED.0, REWORDED.1);
+    let mut text = reworded(message);
     if !is_masked(&text) {
         return text;
     }
@@ -83,6 +80,12 @@ pub fn legible(message: &str) -> String {
         }
     }
     text
+}
+
+/// Replaces words that gRPC's callers know, in the texts that they share with REST clients.
+fn reworded(message: &str) -> String {
+    let text = message.replace("bearer token", "bearer key");
+    text.replace(" with token ", " with the fence ")
 }
 
 fn only_group(found: regex::Captures<'_>) -> Option<std::ops::Range<usize>> {

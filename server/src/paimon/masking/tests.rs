@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use super::*;
 
 /// Where the text of an error that reaches a REST client can come from.
-const SOURCES: [&str; 9] = [
+const SOURCES: &[&str] = &[
+    "../../client/src/error.rs",
     "access/caller.rs",
     "access/gate.rs",
     "access/paimon.rs",
@@ -71,13 +72,18 @@ fn sentences(source: &str) -> Vec<String> {
     found
 }
 
+/// In a table of rules, a refusal's wording follows `//`.
+fn wordings(table: &str) -> Vec<String> {
+    let worded = table.lines().filter_map(|line| line.split_once(" // "));
+    worded.map(|(_, text)| text.to_owned()).collect()
+}
+
 /// A format string's own words. Paimon's options, such as `data-token.enabled`, have no other name.
 fn own_words(literal: &str) -> String {
     static OTHERS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\{[^{} ]*\}|[\w-]+(\.[\w-]+)+").unwrap());
     let text = literal.replace("\\\"", "\"").replace("\\n", " ");
-    let text = OTHERS.replace_all(&text, "0");
-    text.replace(REWORDED.0, REWORDED.1)
+    reworded(&OTHERS.replace_all(&text, "0"))
 }
 
 #[test]
@@ -85,7 +91,10 @@ fn no_message_in_the_source_would_be_masked() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let (mut seen, mut masked) = (0, Vec::new());
     for file in SOURCES.iter().flat_map(|source| files(root.join(source))) {
-        for text in sentences(&std::fs::read_to_string(&file).unwrap()) {
+        let source = std::fs::read_to_string(&file).unwrap();
+        let is_rust = file.extension().is_some_and(|it| it == "rs");
+        let texts = if is_rust { sentences } else { wordings };
+        for text in texts(&source) {
             seen += 1;
             let exempt = NOT_FOR_REST.iter().any(|start| text.starts_with(start));
             if !exempt && java_masks(&own_words(&text)) {
