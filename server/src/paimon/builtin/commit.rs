@@ -10,7 +10,6 @@ use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
 use crate::lease::LeaseKeys;
 use crate::metadata::Transaction;
-use crate::paimon::warehouse::Series;
 use crate::paimon::{
     Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
 };
@@ -109,9 +108,9 @@ impl Builtin {
         let Some(id) = field::<i64>(snapshot, "schemaId").filter(|id| *id > newest) else {
             return Ok(());
         };
-        // Java takes the id from the files, and one may not have been taken in yet.
-        let key = branch.dir().file(Series::Schema, id);
-        if self.warehouse.read(&key).await?.is_some() {
+        // Java takes the id from the files. That one may be taken in now, or be a stale one.
+        let newest = self.settled_schema(&branch.name).await?.1.schema.id;
+        if id <= newest {
             return Ok(());
         }
         Err(RestError::invalid(format!(

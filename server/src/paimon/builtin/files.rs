@@ -66,12 +66,13 @@ impl Builtin {
         // The hint shows files beyond a gap, such as those of a writer that has expired the head.
         let hint = dir.latest(Series::Snapshot);
         let files = self.read_with_next(&dir, Series::Snapshot, head.id);
-        let ((file, next), latest) = try_join!(files, self.hint(&hint))?;
+        let ((file, next), latest, is_behind) =
+            try_join!(files, self.hint(&hint), self.has_missed_a_change(branch))?;
         Ok(match file {
-            _ if next.is_some() || latest > Some(head.id) => Files::Differ,
+            _ if is_behind || next.is_some() || latest > Some(head.id) => Files::Differ,
             Some(file) if is_same(&file, head.json().as_bytes()) => Files::Agree,
-            None if !self.has_missed_a_change(branch).await? => Files::LackHead,
-            _ => Files::Differ,
+            Some(_) => Files::Differ,
+            None => Files::LackHead,
         })
     }
 
@@ -253,8 +254,19 @@ impl Lock<'_> {
             let why = "it is older than the branch's first snapshot";
             shelf.clear(Series::Snapshot, late, why).await?;
             for (snapshot, published) in self.recent(&branch).await? {
-                // Clients expire the oldest files. Those must stay away.
-                if ids.first().is_some_and(|first| *first <= snapshot.id) {
+                // Clients expire the oldest files, also at this moment. Those must stay away.
+                if ids.first().is_none_or(|first| snapshot.id < *first) {
+                    continue;
+                }
+                let file = self
+                    .warehouse
+                    .read(&dir.file(Series::Snapshot, snapshot.id))
+                    .await?;
+                let is_wrong = match file {
+                    Some(file) => !is_same(&file, &published.snapshot),
+                    None => !self.manifests(&branch).lack(&snapshot).await?,
+                };
+                if is_wrong {
                     let file = published.snapshot;
                     shelf.put(Series::Snapshot, snapshot.id, file).await?;
                 }

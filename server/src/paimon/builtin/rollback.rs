@@ -133,8 +133,7 @@ fn check_origin(branch: &Branch, from: i64, target: i64) -> Result<()> {
     // A writer undoes a compaction that is in its way by naming only its id. If a rival has done so
     // first, that id now holds the rival's rows.
     let kind: Option<String> = branch.head.as_ref().and_then(|it| field(it, "commitKind"));
-    let is_reused = branch.record.kept_up_to < head && head <= branch.record.reused_up_to;
-    if is_reused && target == head - 1 && kind.as_deref() != Some("COMPACT") {
+    if branch.has_reused_its_head_id() && target == head - 1 && kind.as_deref() != Some("COMPACT") {
         return refuse(format!(
             "the id {head} has been reused since a rollback, and is not a compaction now; \
              to undo it anyway, leave out fromSnapshot"

@@ -30,6 +30,8 @@ struct Written {
 impl Builtin {
     pub(super) async fn rollback_schema(&self, name: &Identifier, call: &Call) -> Result<Reply> {
         let RollbackSchema { schema_id: id } = call.json()?;
+        // A format 1 sidecar that finished the job would leave the files, and they would come back.
+        self.need_format_2("rolling a schema back").await?;
         let lock = self.lock_to_change(name).await?;
         let (branch, current) = lock.branch(name).await?;
         if id == current.schema.id {

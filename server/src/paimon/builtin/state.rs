@@ -123,6 +123,11 @@ impl Branch {
         (self.record.first_id.max(1)..=self.head_id()).contains(&id)
     }
 
+    /// Whether the head's id may have named another snapshot before.
+    pub fn has_reused_its_head_id(&self) -> bool {
+        (self.record.kept_up_to + 1..=self.record.reused_up_to).contains(&self.head_id())
+    }
+
     pub fn awaits_job(&self) -> bool {
         let job = self.table_record.job.as_ref();
         job.is_some_and(|job| job.branch == self.name.branch_or_main())

@@ -95,6 +95,7 @@ pub async fn commit(mut actor: Actor, table: Table) {
             base: head.map_or(0, |head| head.uuid),
             work,
         };
+        write_manifest_lists(&table, snapshot);
         let (body, sent) = (request(&table, &user, snapshot), actor.recorder.now());
         let mut verdict = post(&http, &table, &actor, &body).await;
         for _ in 0..REPLAYS {
@@ -141,10 +142,7 @@ pub async fn bypass(mut actor: Actor, table: Table) {
             base: head.uuid,
             work: actor.unique(),
         };
-        std::fs::create_dir_all(table.dir.join("manifest")).unwrap();
-        for list in [snapshot.base, snapshot.uuid] {
-            std::fs::write(table.dir.join(format!("manifest/{list}")), "not Avro").unwrap();
-        }
+        write_manifest_lists(&table, snapshot);
         let staged = table.dir.join(format!("staged-{}", snapshot.uuid));
         std::fs::write(
             &staged,
@@ -229,6 +227,14 @@ pub async fn audit(table: &Table, sidecars: &[String], recorder: &Recorder) {
     table.note(recorder, |ledger| {
         (ledger.published, ledger.kept) = (published, kept)
     });
+}
+
+/// A snapshot without them would count as expired.
+fn write_manifest_lists(table: &Table, snapshot: Snapshot) {
+    std::fs::create_dir_all(table.dir.join("manifest")).unwrap();
+    for list in [snapshot.base, snapshot.uuid] {
+        std::fs::write(table.dir.join(format!("manifest/{list}")), "not Avro").unwrap();
+    }
 }
 
 fn on_disk(table: &Table, id: i64) -> Option<Snapshot> {

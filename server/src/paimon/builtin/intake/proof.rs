@@ -42,20 +42,24 @@ impl Manifests<'_> {
         let (hasher, mut balance) = (RandomState::new(), 0_u64);
         for manifest in Vec::from_iter(ours.symmetric_difference(&theirs)) {
             let is_ours = ours.contains(manifest);
-            self.entries(manifest, |it| {
+            let read = self.entries(manifest, |it| {
                 let file = hasher.hash_one((&it.partition, it.bucket, it.level, &it.file_name));
                 balance = match it.is_added == is_ours {
                     true => balance.wrapping_add(file),
                     false => balance.wrapping_sub(file),
                 };
-            })
-            .await?;
+            });
+            match read.await {
+                // The head is expiring, and nobody can read it any more.
+                Err(ManifestError::Missing(_)) if is_ours => return Ok(true),
+                read => read?,
+            }
         }
         Ok(balance == 0)
     }
 
     /// Whether a manifest list of the snapshot has been deleted, so that nobody can read it.
-    pub(super) async fn lack(&self, snapshot: &Snapshot) -> Result<bool> {
+    pub async fn lack(&self, snapshot: &Snapshot) -> Result<bool> {
         match self.of(snapshot).await {
             Err(ManifestError::Missing(_)) => Ok(true),
             Ok(_) | Err(ManifestError::Unreadable(..)) => Ok(false),

@@ -1,5 +1,5 @@
-//! A store that was restored from before a rollback or a fast-forward. Its head may be one that was
-//! discarded, and then it is the warehouse that knows the table.
+//! A store that was restored from before a rollback or a fast-forward. It is then the warehouse that
+//! knows the branch's history.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use prost::Message;
 use serde::de::DeserializeOwned;
 
 use super::discards::{digest, epochs, marker_name};
-use super::report_taken;
+use super::{is_same, report_taken};
 use crate::paimon::builtin::lock::Lock;
 use crate::paimon::builtin::records::{BranchRecord, Published};
 use crate::paimon::builtin::schema::Schema;
@@ -48,8 +48,8 @@ impl Builtin {
 }
 
 impl Lock<'_> {
-    /// Repeats in the store what the markers past its epoch record. False means that the files must
-    /// be listed again.
+    /// Follows the warehouse if it has a marker past the store's epoch. Every commit looks for that
+    /// marker first, so the store has no newer head. False means that the files must be listed again.
     pub(super) async fn catch_up(
         &self,
         name: &Identifier,
@@ -58,38 +58,37 @@ impl Lock<'_> {
         schemas: &[i64],
     ) -> Result<bool> {
         let (branch, current) = self.branch(name).await?;
-        let missed = epochs(markers, &branch).split_off(&(branch.record.epoch + 1));
-        let Some(&epoch) = missed.last() else {
+        let newest = epochs(markers, &branch).pop_last();
+        let Some(epoch) = newest.filter(|epoch| *epoch > branch.record.epoch) else {
             return Ok(true);
         };
         let dir = branch.dir();
-        let names = Vec::from_iter(missed.iter().map(|it| marker_name(&branch.entity.id, *it)));
-        let discarded = self.read_markers(&dir, &names).await?;
-        // A fast-forward can bring back what an earlier change discarded.
-        let leftovers = self.read_markers(&dir, &names[names.len() - 1..]).await?;
-        let is_void = |file: &[u8]| discarded.contains(&digest(file));
+        // Only the last change can be unfinished. A fast-forward may have brought back what an
+        // earlier one discarded.
+        let last = [marker_name(&branch.entity.id, epoch)];
+        let leftovers = self.read_markers(&dir, &last).await?;
 
         let mut txn = self.metadata.begin();
         let mut taken = Vec::new();
-        if is_void(&current.entity.body) {
-            let newest = self.newest::<Schema>(&dir, Series::Schema, schemas, &leftovers);
-            if let Some((file, schema)) = newest.await? {
-                current.replace(&mut txn, &branch, &schema, file)?;
-                taken.push((Series::Schema, schema.id));
-            }
+        let schema = self.newest::<Schema>(&dir, Series::Schema, schemas, &leftovers);
+        if let Some((file, schema)) = schema.await?
+            && !is_same(&file, &current.entity.body)
+        {
+            current.replace(&mut txn, &branch, &schema, file)?;
+            taken.push((Series::Schema, schema.id));
         }
         let record = BranchRecord {
             epoch,
             ..branch.record.clone()
         };
         let mut body = record.encode_to_vec();
-        if record.head.is_some_and(|head| is_void(&head.snapshot)) {
-            let newest = self.newest::<Snapshot>(&dir, Series::Snapshot, snapshots, &leftovers);
-            if let Some((_, head)) = newest.await? {
-                body = branch.with_head(&head, epoch);
-                txn.then([branch.forget_recent()]);
-                taken.push((Series::Snapshot, head.id));
-            }
+        let head = self.newest::<Snapshot>(&dir, Series::Snapshot, snapshots, &leftovers);
+        if let Some((file, head)) = head.await?
+            && record.head.is_none_or(|own| !is_same(&file, &own.snapshot))
+        {
+            body = branch.with_head(&head, epoch);
+            txn.then([branch.forget_recent()]);
+            taken.push((Series::Snapshot, head.id));
         }
         txn.alter(&branch.entity, body)?;
         if self.commit(txn).await? {

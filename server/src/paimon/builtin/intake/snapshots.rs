@@ -37,6 +37,7 @@ impl Lock<'_> {
                     let next = Next {
                         snapshot: next,
                         id,
+                        is_first: past.len() == ids.len(),
                         is_last: past.len() == 1,
                         newest_schema: current.schema.id,
                     };
@@ -45,7 +46,7 @@ impl Lock<'_> {
                         .await?
                     {
                         Some(why) => Verdict::Refused(format!("snapshot {id} {why}")),
-                        None => self.take_snapshot(&shelf, &branch, &next.snapshot).await?,
+                        None => self.take_snapshot(&shelf, &branch, &next).await?,
                     }
                 }
             };
@@ -117,14 +118,14 @@ impl Lock<'_> {
         &self,
         shelf: &Shelf<'_>,
         branch: &Branch,
-        next: &Snapshot,
+        file: &Next,
     ) -> Result<Verdict> {
-        let manifests = self.manifests(branch);
+        let (manifests, next) = (self.manifests(branch), &file.snapshot);
         if let Some(head) = &branch.head {
-            let file = head.json().to_owned().into();
-            if !self.has_expired(branch, head, next.id).await? {
-                shelf.put(Series::Snapshot, head.id, file).await?;
-                let is_contested = head.id <= branch.record.reused_up_to
+            let own = head.json().to_owned().into();
+            if !self.has_expired(branch, head, file).await? {
+                shelf.put(Series::Snapshot, head.id, own).await?;
+                let is_contested = branch.has_reused_its_head_id()
                     || !shelf.rivals(Series::Snapshot, head.id).await?.is_empty();
                 if next.id != head.id + 1 || !manifests.prove(head, next, is_contested).await? {
                     return Ok(Verdict::Refused(format!(
@@ -135,7 +136,7 @@ impl Lock<'_> {
             } else if !manifests.lack(head).await? {
                 // Expiry would have deleted them, so the writers may never have seen this head.
                 let why = "writers went on without the catalog until its head's id had expired";
-                shelf.keep(head.id, file, why).await?;
+                shelf.keep(head.id, own, why).await?;
             }
         }
         let follows = next.id == branch.head_id() + 1;
@@ -158,18 +159,12 @@ impl Lock<'_> {
 
     /// Whether writers have gone so far that they expired the head. Nobody can read it then, and
     /// what is left of their history is the table.
-    async fn has_expired(&self, branch: &Branch, head: &Snapshot, next: i64) -> Result<bool> {
-        let dir = branch.dir();
-        let earliest = self.hint(&dir.earliest(Series::Snapshot)).await?;
-        if earliest.is_some_and(|id| head.id < id && id <= next) {
-            return Ok(true);
-        }
-        // The hint is written last.
-        let file = self
-            .warehouse
-            .read(&dir.file(Series::Snapshot, head.id))
-            .await?;
-        Ok(file.is_none() && self.manifests(branch).lack(head).await?)
+    async fn has_expired(&self, branch: &Branch, head: &Snapshot, next: &Next) -> Result<bool> {
+        // Expiry deletes manifests, unless a tag keeps them, then files, and then writes the hint.
+        let earliest = self.hint(&branch.dir().earliest(Series::Snapshot)).await?;
+        Ok(self.manifests(branch).lack(head).await?
+            || (next.is_first && next.id > head.id + 1)
+            || earliest.is_some_and(|id| head.id < id && id <= next.id))
     }
 
     pub fn manifests<'a>(&'a self, branch: &'a Branch) -> Manifests<'a> {
@@ -185,6 +180,8 @@ struct Next {
     snapshot: Snapshot,
     /// In the file's name.
     id: i64,
+    /// Among all the files.
+    is_first: bool,
     is_last: bool,
     newest_schema: i64,
 }

@@ -117,23 +117,6 @@ async fn a_half_written_file_is_waited_for_and_set_aside_only_if_it_stays_so() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_writer_that_has_expired_the_head_is_followed() {
-    for (earliest, has_hint) in [(2, true), (4, true), (2, false), (4, false)] {
-        let world = World::new().await;
-        let first = world.insert(&world.a, &["1"]).await;
-        world.insert_by_path(&first, &["2", "3", "4", "5"]).await;
-        world.expire(earliest).await;
-        if !has_hint {
-            world.delete("snapshot/EARLIEST").await;
-        }
-        world.insert(&world.a, &["6"]).await;
-        assert_eq!(world.select().await, ["1", "2", "3", "4", "5", "6"]);
-        assert_eq!(world.snapshot_files().await[0], earliest.to_string());
-        assert_eq!(world.set_aside().await, NONE);
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_foreign_schema_is_taken_in_before_it_is_shown_or_built_on() {
     let world = World::new().await;
     world.add_column_by_path(0, "p").await;

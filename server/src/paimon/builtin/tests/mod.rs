@@ -1,5 +1,6 @@
 //! The catalog under faults and exact interleavings, on a paused clock and without I/O.
 
+mod expiry;
 mod faults;
 mod foreign;
 mod foreign_races;

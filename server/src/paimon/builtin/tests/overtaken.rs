@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::interleavings::{diverged, set_option};
+use super::writer::add_column;
 use super::{World, name};
 use crate::paimon::{Caller, Catalog, Commit, Outcome, Route};
 
@@ -186,7 +187,7 @@ async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
     assert_eq!(error.status, 400);
     assert!(error.message.contains("needs schema 2"), "{error}");
 
-    world.plant("schema/schema-2", &json!({})).await;
+    world.add_column_by_path(1, "v").await;
     let outcome = catalog.publish(&caller, &table, &commit, 0).await;
     assert_eq!(outcome, Ok(Outcome::Published));
 }
@@ -201,4 +202,16 @@ async fn a_tag_whose_write_was_sent_twice_is_not_reported_as_taken() {
         .a
         .call(Route::CreateTag(name("t")), json!({"tagName": "one"}));
     assert_eq!(again.await.unwrap_err().status, 409);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alter_of_an_external_table_whose_write_is_sent_twice_succeeds() {
+    let world = World::new().await;
+    let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
+    let schema = json!({"fields": fields, "options": {"path": "memory://w/outside/e"}});
+    let table = json!({"identifier": name("e"), "schema": schema});
+    world.a.ok(Route::CreateTable("d".into()), table).await;
+    world.a.disk.send_twice();
+    let alter = Route::AlterTable(name("e"));
+    assert_eq!(world.a.call(alter, add_column("v")).await.map(drop), Ok(()));
 }

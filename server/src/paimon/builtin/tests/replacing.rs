@@ -1,11 +1,14 @@
 //! Replacing a table, and taking its schema back.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::writer::{NONE, add_column};
 use super::{Node, World, name};
 use crate::paimon::builtin::Result;
 use crate::paimon::{Outcome, Route};
+use crate::store::{Batcher, Memory};
 
 impl Node {
     async fn replace(&self) -> Result<Value> {
@@ -112,4 +115,40 @@ async fn a_schema_goes_back_only_as_far_as_nothing_was_written_with_it() {
         .await;
     assert_eq!(world.columns().await, ["k", "a"]);
     assert_eq!(world.set_aside().await, NONE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_published_head_never_names_a_schema_that_is_then_removed() {
+    let world = World::new().await;
+    let stalled = world.a.disk.stall("schema-1");
+    let alter = world.a.ok(Route::AlterTable(name("t")), add_column("v"));
+    tokio::join!(alter, async {
+        let _resume = stalled.await.unwrap();
+        world.revoke_lock().await;
+        let back = Route::RollbackSchema(name("t"));
+        world.b.ok(back, json!({"schemaId": 0})).await;
+    });
+    let mut snapshot = world.prepare(&Value::Null, "1").await;
+    snapshot["schemaId"] = json!(1);
+    let outcome = world.b.commit("t", &snapshot, 0).await;
+    assert_eq!(world.columns().await, ["k"]);
+    let has_schema = world.read("schema/schema-1").await.is_some();
+    assert!(
+        outcome != Ok(Outcome::Published) || has_schema,
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn format_1_serves_a_replace_and_takes_files_in_but_rolls_no_schema_back() {
+    let world = World::on(Batcher::start(Arc::new(Memory::of_format_1()))).await;
+    world.insert_by_path(&Value::Null, &["1"]).await;
+    assert_eq!(world.select().await, ["1"]);
+    world.a.replace().await.unwrap();
+    assert_eq!(world.select().await, NONE);
+    let error = world.a.roll_schema_back(0).await.unwrap_err();
+    assert!(
+        error.status == 400 && error.message.contains("admin upgrade"),
+        "{error}"
+    );
 }

@@ -91,3 +91,39 @@ async fn a_schema_rollback_since_the_backup_stands() {
     world.forget(back).await;
     assert_eq!(world.columns().await, ["k"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_head_that_expired_before_a_rollback_to_a_tag() {
+    let world = World::new().await;
+    world.insert(&world.a, &["1", "old2"]).await;
+    world.a.tag("t", "one", 1).await;
+    let later = async {
+        world.insert(&world.a, &["old3", "old4"]).await;
+        world.delete_lists(&["old2", "old3"]).await;
+        world.delete_snapshots(&[1, 2, 3]).await;
+        world.plant("snapshot/EARLIEST", &json!(4)).await;
+        let tag = json!({"instant": {"type": "tag", "tagName": "one"}});
+        world.a.ok(Route::Rollback(name("t")), tag).await;
+        world.insert(&world.a, &["n2", "n3"]).await;
+    };
+    world.forget(later).await;
+    world.assert_head("n3").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_from_before_a_rollback_that_a_fast_forward_undid() {
+    let world = World::new().await;
+    world.insert(&world.a, &["1"]).await;
+    let later = async {
+        world.insert(&world.a, &["2"]).await;
+        world.a.tag("t", "two", 2).await;
+        let branch = json!({"branch": "b", "fromTag": "two"});
+        world.a.ok(Route::CreateBranch(name("t")), branch).await;
+        world.a.roll_back(1).await.unwrap();
+        let forward = Route::ForwardBranch(name("t"), "b".into());
+        world.a.ok(forward, json!({})).await;
+        world.insert(&world.a, &["3", "4"]).await;
+    };
+    world.forget(later).await;
+    world.assert_head("4").await;
+}

@@ -225,6 +225,27 @@ impl World {
         self.plant("snapshot/EARLIEST", &json!(id)).await;
     }
 
+    /// Expiry's first step, which passes over tagged snapshots.
+    pub async fn delete_lists(&self, rows: &[&str]) {
+        for row in rows {
+            self.delete(&format!("manifest/base-{row}")).await;
+            self.delete(&format!("manifest/delta-{row}")).await;
+        }
+    }
+
+    /// Its second step. The third is the hint.
+    pub async fn delete_snapshots(&self, ids: &[i64]) {
+        for id in ids {
+            self.delete(&format!("snapshot/snapshot-{id}")).await;
+        }
+    }
+
+    pub async fn assert_head(&self, uuid: &str) {
+        let head = self.b.head("t").await;
+        let (files, aside) = (self.snapshot_files().await, self.set_aside().await);
+        assert_eq!(head["uuid"], uuid, "files {files:?}, set aside {aside:?}");
+    }
+
     /// The files that were set aside: each snapshot's uuid, or else the file's old name.
     pub async fn set_aside(&self) -> Vec<String> {
         let mut found = Vec::new();
