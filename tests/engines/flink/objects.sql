@@ -45,3 +45,11 @@ INSERT INTO plain VALUES (1, 'a');
 SELECT * FROM plain;
 -- gives 1|a
 DROP TABLE plain;
+
+-- A table that a filesystem catalog wrote.
+CREATE CATALOG files WITH ('type' = 'paimon', 'warehouse' = '${warehouse}/external');
+CREATE TABLE files.`default`.made (id INT);
+INSERT INTO files.`default`.made VALUES (1);
+CREATE TABLE adopted (id INT) WITH ('path' = '${warehouse}/external/default.db/made');
+SELECT * FROM adopted;
+-- gives 1

@@ -1,4 +1,4 @@
--- What Paimon 1.3.1 lacks: empty partitions in `$partitions`, and external tables.
+-- What Paimon 1.3.1 lacks: empty partitions in `$partitions`, and writes to external tables.
 CREATE TABLE p (id INT, dt STRING) PARTITIONED BY (dt) WITH ('metastore.partitioned-table' = 'true');
 ALTER TABLE p ADD PARTITION (dt = 'b');
 SELECT `partition`, record_count FROM `p$partitions`;
