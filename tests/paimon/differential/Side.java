@@ -123,8 +123,9 @@ final class Side {
     /** Loads, writes and reads the table. Returns what went wrong, or null. */
     Throwable use(Identifier name) {
         try {
-            write(load(name));
-            rows(load(name));
+            FileStoreTable table = load(name);
+            write(table);
+            rows(table);
             return null;
         } catch (Exception | LinkageError | AssertionError failure) {
             return failure;

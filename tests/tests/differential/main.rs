@@ -36,12 +36,19 @@ async fn program(name: &str, dir: &Path) -> Command {
 async fn no_accepted_change_breaks_a_table_and_no_working_one_is_refused() {
     let (sidecar, dir) = (Sidecar::embedded().await, tempfile::tempdir().unwrap());
     let seed = std::env::var("LEASEGATE_DIFFERENTIAL_SEED").unwrap_or("11".into());
-    let mut java = program("Differential", dir.path()).await;
-    java.arg(sidecar.http()).arg(dir.path()).arg(&seed);
-    let report = output(java).await;
-    println!("seed {seed}\n{report}");
-    let counts = report.lines().filter_map(|line| line.split_once(' '));
-    let counts: BTreeMap<_, u32> = counts.map(|(name, n)| (name, n.parse().unwrap())).collect();
+    println!("seed {seed}");
+    let mut counts = BTreeMap::<String, u32>::new();
+    // In parts, so that each ends well within the patience for one program on a busy machine.
+    for groups in ["^option", "^(pair|column)", "^(cast|default)"] {
+        let mut java = program("Differential", dir.path()).await;
+        java.arg(sidecar.http()).arg(dir.path());
+        java.args([&seed, groups]);
+        for line in output(java).await.lines() {
+            let (verdict, count) = line.split_once(' ').unwrap();
+            *counts.entry(verdict.into()).or_default() += count.parse::<u32>().unwrap();
+        }
+    }
+    println!("{counts:#?}");
     // A fault in the program could make both sides refuse, or break, everything.
     assert!(counts["BOTH_ACCEPT"] > 3000 && counts["BOTH_REFUSE"] > 3000);
     assert!(counts["BOTH_ACCEPT_AND_BREAK"] < 150);
