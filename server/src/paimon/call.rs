@@ -19,6 +19,8 @@ pub struct Call {
     pub body: Bytes,
     /// The name of the caller's token, if the sidecar asks for one.
     pub user: Option<String>,
+    /// Whether the client is pypaimon, which has file formats that Java lacks.
+    pub is_from_python: bool,
 }
 
 impl Call {

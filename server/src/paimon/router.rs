@@ -108,6 +108,8 @@ impl Service {
             query: pairs.into_owned().collect(),
             body,
             user: parts.extensions.get().map(|User(name)| name.clone()),
+            is_from_python: (parts.headers.get(http::header::USER_AGENT))
+                .is_some_and(|it| it.to_str().is_ok_and(|it| it.contains("python-requests"))),
         };
         let caller = Caller {
             // The empty segment before the first slash, and six more.

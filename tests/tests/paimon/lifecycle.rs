@@ -34,6 +34,14 @@ async fn a_table_that_pypaimon_wrote_can_be_replaced() {
 }
 
 #[tokio::test]
+async fn pypaimon_may_choose_its_own_file_formats() {
+    for version in ["2.1.0", "1.4.2"] {
+        let script = "tests/paimon/python/formats.py";
+        lives(pypaimon(version, script), Catalog::built_in()).await;
+    }
+}
+
+#[tokio::test]
 async fn java_on_the_built_in_catalog() {
     lives(java("client", "Lifecycle.java"), Catalog::built_in()).await;
 }

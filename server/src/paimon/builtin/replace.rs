@@ -43,7 +43,9 @@ impl Builtin {
             ));
         }
         self.check_options(dir, old.options(), &definition.options)?;
-        let next = aside(|| old.replaced(definition, &self.plugins, self.now_millis())).await?;
+        let next =
+            aside(|| old.replaced(definition, &self.plugins.for_call(call), self.now_millis()))
+                .await?;
         let file = schema_file(&next)?;
         let mut attempts = Attempts::default();
         loop {

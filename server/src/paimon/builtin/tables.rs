@@ -95,8 +95,14 @@ impl Builtin {
         if is_registered(&request.schema.options) {
             return self.register(name, &dir, request.schema, call).await;
         }
-        let schema =
-            aside(|| Schema::first(request.schema, &self.plugins, self.now_millis())).await?;
+        let schema = aside(|| {
+            Schema::first(
+                request.schema,
+                &self.plugins.for_call(call),
+                self.now_millis(),
+            )
+        })
+        .await?;
         let file = schema_file(&schema)?;
         let mut record = TableRecord {
             dir,
@@ -232,7 +238,7 @@ impl Builtin {
                 old.altered(
                     &request.changes,
                     has_snapshots,
-                    &self.plugins,
+                    &self.plugins.for_call(call),
                     self.now_millis(),
                 )
             })
@@ -288,6 +294,7 @@ impl Builtin {
         loop {
             attempts.next().await?;
             if self.discard(&self.table_entity(name).await?, TABLE).await? {
+                tracing::info!(table = ?name.to_string(), "dropped");
                 return Ok(());
             }
         }

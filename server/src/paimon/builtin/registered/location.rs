@@ -80,7 +80,7 @@ pub fn check(warehouse: &str, location: &str) -> Result<()> {
         None => "it is neither an absolute path nor a URI such as s3://bucket/table",
         Some(Place::Shared) => "the files of other tables, or of the catalog, lie below it",
         Some(Place::Table(_)) => {
-            "it is in the directory of a table that the catalog manages; \
+            "it is in a directory of the kind that the catalog makes for its tables; \
              to copy a table's definition, leave out its 'path'"
         }
         Some(Place::Outside | Place::Free(_)) => return Ok(()),

@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::paimon::Call;
 pub use change::Change;
 pub use options::from_scalars;
 use types::FIRST_SYSTEM_ID;
@@ -54,6 +55,18 @@ pub struct Plugins {
     /// Let tables use this plug-in file index
     #[arg(long, env = "LEASEGATE_ALLOW_INDEX", value_name = "NAME,...", value_delimiter = ',', value_parser = plugin_name, conflicts_with = "upstream")]
     allow_index: Vec<String>,
+}
+
+impl Plugins {
+    /// Adds the file formats that pypaimon comes with, for a call that it makes.
+    pub fn for_call(&self, call: &Call) -> Self {
+        let mut plugins = self.clone();
+        if call.is_from_python {
+            let own = ["lance", "mosaic", "video", "vortex"];
+            plugins.allow_format.extend(own.map(String::from));
+        }
+        plugins
+    }
 }
 
 fn plugin_name(text: &str) -> Result<String, &'static str> {

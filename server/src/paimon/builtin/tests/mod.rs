@@ -116,6 +116,7 @@ impl Node {
             query: Vec::new(),
             body: body.to_string().into(),
             user: None,
+            is_from_python: false,
         };
         let reply = self.catalog.call(call).await?;
         Ok(serde_json::from_slice(&reply.0).unwrap())
