@@ -235,8 +235,8 @@ async fn no_table_may_lie_in_or_around_one_that_the_catalog_manages() {
     let (api, table, root) = (rig.api(0), rig.table(1).await, warehouse(&rig));
     let files = dir(&table).await;
     for (path, cause) in [
-        (files.clone(), "directory of a table"),
-        (files.join("bucket-0"), "directory of a table"),
+        (files.clone(), "makes for its tables"),
+        (files.join("bucket-0"), "makes for its tables"),
         (root.join("x/../d.db/"), "lie below"),
         (root.clone(), "lie below"),
         ("/".into(), "lie below"),
