@@ -1,52 +1,31 @@
-//! Acquire: the direct grant, and the ways into and out of the queue.
+//! Acquire: drives a [`Waiter`] with the store, the mirror and the clock.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use leasegate_client::trace::traceparent;
-use leasegate_proto::v1;
+use leasegate_proto::{reason, v1};
+use tokio::sync::Notify;
+use tonic::Code;
 
-use super::queue::Queued;
-use super::record::{Held, Record};
-use super::{LeaseKeys, Leases, limits, rules};
+use super::limits::{self, MAX_WAITERS};
+use super::observe::Wait;
+use super::subscribers::{CallId, WaitingCall};
+use super::waiter::{Acquired, Action, HandOff, OnTimeout, Request, View, Waiter};
+use super::{LeaseKeys, Leases, State, rules};
 use crate::error::Failure;
-use crate::store::Revision;
+use crate::store::{StoreError, TxnResult};
 use crate::telemetry::trace;
 
-/// A repeat finds its own lease, which then ends before it can be adopted: it starts over.
-const MAX_ROUNDS: usize = 4;
+/// Waiting calls on one sidecar, over all resources.
+const MAX_CALLS: usize = 200_000;
 
-/// What becomes of a request's place when its wait runs out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OnTimeout {
-    Leave,
-    /// It queues even with no wait, and its place stays for a repeat that comes within 2 s.
-    KeepPlace,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Acquired {
-    /// Confirmed by a write made during this call. Its beat is 0 unless it was adopted.
-    Granted(Held),
-    /// With the rival's lease, unless the resource is closed or is passing to a waiter.
-    Busy(Option<Held>),
-}
-
-/// The one call, of those that would wait for a resource that looks free, which tries a direct grant.
-/// Such tries go to the store one at a time, so the rest of a crowd queues at once, in a few batches.
-pub(super) struct Scout<'a>(&'a Leases, &'a str);
-
-impl<'a> Scout<'a> {
-    fn first(leases: &'a Leases, resource: &'a str) -> Option<Self> {
-        let is_first = leases.0.state().scouted.insert(resource.into());
-        is_first.then(|| Self(leases, resource))
-    }
-}
-
-impl Drop for Scout<'_> {
-    fn drop(&mut self) {
-        self.0.0.state().scouted.remove(self.1);
-    }
+enum Event {
+    Stored(Result<TxnResult, StoreError>),
+    BeatEnded(Result<TxnResult, StoreError>),
+    OfferEnded(HandOff),
+    Woken,
 }
 
 impl Leases {
@@ -58,7 +37,6 @@ impl Leases {
         on_timeout: OnTimeout,
     ) -> Result<Acquired, Failure> {
         let (resource, mut record, wait) = limits::acquire(request)?;
-        let deadline = self.0.clock.now() + wait;
         let repeatable = !record.request_id.is_empty();
         if !repeatable {
             record.request_id = uuid::Uuid::new_v4().simple().to_string();
@@ -66,37 +44,92 @@ impl Leases {
         if trace::is_on() {
             record.traceparent = traceparent(&tracing::Span::current());
         }
-        let record = record.stamped(SystemTime::now());
-        let keys = LeaseKeys::new(&resource);
-        let queues = wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace;
-
+        let request = Request {
+            record: record.stamped(SystemTime::now()).into(),
+            deadline: self.0.clock.now() + wait,
+            queues: wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace,
+            on_timeout,
+            repeatable,
+        };
         let contended = self.clear_overdue(&resource).await;
-        let scout = (queues && !contended)
-            .then(|| Scout::first(self, &resource))
+        let direct = (request.queues && !contended)
+            .then(|| DirectTry::first(self, &resource))
             .flatten();
-        if !queues || scout.is_some() {
-            let tried = self.try_acquire(&keys, &record).await?;
-            match tried {
-                Acquired::Granted(_) => return Ok(tried),
-                Acquired::Busy(_) if queues => {}
-                Acquired::Busy(None) if repeatable => {
-                    // An earlier copy of this request may be the waiter whose turn it is.
-                    let id = record.waiter_id();
-                    let found = self.0.store.txn(rules::find_place(&keys, id)).await?;
-                    let Some((place, written)) = rules::place(&found, id) else {
-                        // That copy's claim may have landed between the two looks.
-                        return self.try_acquire(&keys, &record).await;
-                    };
-                    let mut call = Queued::new(self, &resource, &keys, record, repeatable)?;
-                    call.resume(place, written);
-                    return call.wait(deadline, on_timeout).await;
+        self.drive(&resource, Waiter::new(&resource, request, direct.is_some()))
+            .await
+    }
+
+    async fn drive(&self, resource: &str, mut waiter: Waiter) -> Result<Acquired, Failure> {
+        let (store, clock) = (&self.0.store, self.0.clock);
+        let (mut write, mut beat, mut offer) = (None, None, None);
+        let (mut queued, mut event) = (None::<Queued<'_>>, Event::Woken);
+        let answer = loop {
+            // Offers are made under this lock, so a call never acts while one is under way.
+            let next = {
+                let (state, now) = (&mut *self.0.state(), clock.now());
+                if let Some(made) = queued.as_ref().and_then(|it| it.call(state)?.offer.take()) {
+                    waiter.offered(now);
+                    offer = Some(made);
                 }
-                Acquired::Busy(_) => return Ok(tried),
+                match event {
+                    Event::Stored(result) => {
+                        if let Some(place) = waiter.stored(result, now) {
+                            state.mirror.mark_served(resource, place);
+                        }
+                    }
+                    Event::BeatEnded(result) => waiter.beat_ended(result, now),
+                    Event::OfferEnded(outcome) => waiter.offer_ended(outcome),
+                    Event::Woken => {}
+                }
+                if queued.is_none() && waiter.is_queued() {
+                    queued = Some(Queued::enter(self, state, resource, &mut waiter)?);
+                }
+                let view = View {
+                    mirror: &state.mirror,
+                    now,
+                    time_of_day: SystemTime::now(),
+                    stopping: self.0.draining.is_cancelled(),
+                };
+                let next = loop {
+                    match waiter.poll(resource, &view) {
+                        Action::Send(txn) => write = Some(store.txn(txn)),
+                        Action::Beat(txn) => beat = Some(Box::pin(trace::quietly(store.txn(txn)))),
+                        Action::Sleep(until) => break Ok(until),
+                        Action::Answer(answer) => break Err(answer),
+                    }
+                };
+                if let Some(call) = queued.as_ref().and_then(|it| it.call(state)) {
+                    call.idle = waiter.idle_at();
+                }
+                next
+            };
+            if let Some(queued) = &mut queued {
+                (queued.observed).note_holder(self, resource, &waiter.request.record);
             }
+            let until = match next {
+                Ok(until) => until,
+                Err(answer) => break answer,
+            };
+            let woken = OptionFuture::from(queued.as_ref().map(|it| it.wake.notified()));
+            event = tokio::select! {
+                biased;
+                result = outcome(&mut write) => Event::Stored(result),
+                made = outcome(&mut offer) => Event::OfferEnded(made.unwrap_or(HandOff::Unknown)),
+                result = outcome(&mut beat) => Event::BeatEnded(result),
+                Some(()) = woken => Event::Woken,
+                () = clock.sleep_until(until.unwrap_or_default()), if until.is_some() => Event::Woken,
+            };
+        };
+        if let Ok(Acquired::Granted(lease)) = &answer
+            && lease.is_new()
+        {
+            self.0.lag.wrote(lease.token, clock);
         }
-        let mut call = Queued::new(self, &resource, &keys, record, repeatable)?;
-        call.join().await?;
-        call.wait(deadline, on_timeout).await
+        if let Some(queued) = &mut queued {
+            queued.observed.end(&waiter.request, &answer);
+            queued.leaves_on_drop &= answer.is_err();
+        }
+        answer
     }
 
     /// Expires what is overdue on a resource, and says whether it looks contended even so.
@@ -108,57 +141,103 @@ impl Leases {
             }
             mirror.take_overdue_of(resource, self.0.clock.now())
         };
-        join_all(
-            overdue
-                .into_iter()
-                .map(|overdue| self.0.expire(resource, overdue)),
-        )
-        .await;
+        join_all(overdue.into_iter().map(|it| self.0.expire(resource, it))).await;
         true
-    }
-
-    /// Grants or adopts without queueing. A refusal rests on the store's word, not the mirror's.
-    pub(super) async fn try_acquire(
-        &self,
-        keys: &LeaseKeys,
-        request: &Record,
-    ) -> Result<Acquired, Failure> {
-        for _ in 0..MAX_ROUNDS {
-            let tried = self.0.store.txn(rules::try_grant(keys, request)).await?;
-            if tried.succeeded {
-                self.0.lag.wrote(tried.revision, self.0.clock);
-                return Ok(Acquired::Granted(granted(request.clone(), tried.revision)));
-            }
-            match rules::held(&tried) {
-                Some(own) if own.record.same_request(request) => {
-                    if let Some(adopted) = self.adopt(keys, own).await? {
-                        return Ok(Acquired::Granted(adopted));
-                    }
-                }
-                rival => return Ok(Acquired::Busy(rival)),
-            }
-        }
-        Err(Failure::unknown(
-            "other calls with this request_id keep taking and ending the lease",
-        ))
-    }
-
-    pub(super) async fn adopt(&self, keys: &LeaseKeys, own: Held) -> Result<Option<Held>, Failure> {
-        let adopt = rules::adopt(keys, own.token, own.record.waiter_id());
-        // The request does hold the lease, so no failure here may say that nothing happened.
-        let in_doubt = |error| Failure::unknown(format!("granted, but not confirmed: {error}"));
-        let result = self.0.store.txn(adopt).await.map_err(in_doubt)?;
-        Ok(result.succeeded.then_some(Held {
-            beat: result.revision,
-            ..own
-        }))
     }
 }
 
-pub(super) fn granted(record: Record, token: Revision) -> Held {
-    Held {
-        record,
-        token,
-        beat: 0,
+/// Waits for the work in a slot, if there is any, and then empties the slot.
+async fn outcome<F: Future + Unpin>(slot: &mut Option<F>) -> F::Output {
+    let Some(work) = slot else {
+        return std::future::pending().await;
+    };
+    let outcome = work.await;
+    *slot = None;
+    outcome
+}
+
+/// The one call, of those that would wait for a resource that looks free, which tries a direct grant.
+/// Such tries go to the store one at a time, so the rest of a crowd queues at once, in a few batches.
+struct DirectTry<'a>(&'a Leases, &'a str);
+
+impl<'a> DirectTry<'a> {
+    fn first(leases: &'a Leases, resource: &'a str) -> Option<Self> {
+        let is_first = leases.0.state().direct_tries.insert(resource.into());
+        is_first.then(|| Self(leases, resource))
+    }
+}
+
+impl Drop for DirectTry<'_> {
+    fn drop(&mut self) {
+        self.0.0.state().direct_tries.remove(self.1);
+    }
+}
+
+/// A call's entry among those that the mirror wakes and a release can reach.
+struct Queued<'a> {
+    leases: &'a Leases,
+    resource: &'a str,
+    id: CallId,
+    wake: Arc<Notify>,
+    leaves_on_drop: bool,
+    observed: Wait,
+}
+
+impl<'a> Queued<'a> {
+    fn enter(
+        leases: &'a Leases,
+        state: &mut State,
+        resource: &'a str,
+        waiter: &mut Waiter,
+    ) -> Result<Self, Failure> {
+        let (mirror, subscribers, id) = (&state.mirror, &mut state.subscribers, waiter.id());
+        let waiting = (mirror.waiter_count(resource)).max(subscribers.waiting_for(resource));
+        match mirror.waiter(resource, id) {
+            // A repeat has been waiting since its place was taken.
+            Some(earlier) => Arc::make_mut(&mut waiter.request.record).since_ms = earlier.since_ms,
+            None if waiting >= MAX_WAITERS => {
+                return Err(Failure::new(
+                    Code::ResourceExhausted,
+                    reason::LIMIT_REACHED,
+                    format!("{resource:?} has reached the limit of {MAX_WAITERS} waiters"),
+                ));
+            }
+            None => {}
+        }
+        if subscribers.total() >= MAX_CALLS {
+            let message = format!("{MAX_CALLS} calls wait on this sidecar");
+            return Err(Failure::overloaded(message));
+        }
+        let call = WaitingCall {
+            request: waiter.request.record.clone(),
+            wake: Arc::default(),
+            idle: None,
+            offer: None,
+        };
+        Ok(Self {
+            leases,
+            resource,
+            wake: call.wake.clone(),
+            id: subscribers.add(resource, id, call),
+            leaves_on_drop: !waiter.request.repeatable,
+            observed: Wait::begin(),
+        })
+    }
+
+    fn call<'s>(&self, state: &'s mut State) -> Option<&'s mut WaitingCall> {
+        state.subscribers.get(self.resource, self.id)
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        let inner = &self.leases.0;
+        inner.state().subscribers.remove(self.resource, self.id);
+        if let (true, Ok(runtime)) = (self.leaves_on_drop, tokio::runtime::Handle::try_current()) {
+            let store = inner.store.clone();
+            let leave = rules::withdraw(&LeaseKeys::new(self.resource), self.id.0);
+            // If this fails, the place lapses.
+            runtime.spawn(async move { store.txn(leave).await });
+        }
     }
 }

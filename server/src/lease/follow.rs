@@ -51,10 +51,12 @@ impl Inner {
     async fn follow_from(&self, listing: Vec<KeyValue>, revision: Revision) -> StoreError {
         self.update(
             |State {
-                 mirror, callers, ..
+                 mirror,
+                 subscribers,
+                 ..
              }| {
-                mirror.replace(&listing, revision, self.clock.now(), callers);
-                callers.wake_all();
+                mirror.replace(&listing, revision, self.clock.now(), subscribers);
+                subscribers.wake_all();
             },
         );
         drop(listing);
@@ -64,9 +66,11 @@ impl Inner {
             match changes.next().await {
                 Some(Ok(events)) => self.update(
                     |State {
-                         mirror, callers, ..
+                         mirror,
+                         subscribers,
+                         ..
                      }| {
-                        mirror.apply(&events, self.clock.now(), callers);
+                        mirror.apply(&events, self.clock.now(), subscribers);
                     },
                 ),
                 Some(Err(error)) => return error,
@@ -92,9 +96,11 @@ impl Inner {
             let room = MAX_EXPIRING.saturating_sub(expiring.len());
             let (overdue, next) = {
                 let State {
-                    mirror, callers, ..
+                    mirror,
+                    subscribers,
+                    ..
                 } = &mut *self.state();
-                let delay = |resource: &str| match callers.waiting_for(resource) {
+                let delay = |resource: &str| match subscribers.waiting_for(resource) {
                     0 => self.stagger,
                     _ => Duration::ZERO,
                 };

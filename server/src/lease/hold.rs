@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
 
-use super::acquire::granted;
 use super::record::{Held, Record};
 use super::rules::{self, Place};
+use super::waiter::HandOff;
 use super::{LeaseKeys, Leases, State, limits, observe};
 use crate::error::Failure;
 use crate::store::{Revision, StoreError};
@@ -21,7 +21,7 @@ pub struct Renewed {
 struct Successor {
     place: Place,
     lease: Record,
-    offer: oneshot::Sender<Option<Held>>,
+    offer: oneshot::Sender<HandOff>,
 }
 
 impl Leases {
@@ -89,12 +89,12 @@ impl Leases {
             {
                 Ok(passed) if passed.succeeded => {
                     self.0.state().mirror.mark_served(resource, place);
-                    let _ = offer.send(Some(granted(lease, passed.revision)));
+                    let _ = offer.send(HandOff::Granted(Held::new(lease, passed.revision)));
                     return Ok(true);
                 }
                 Err(unknown @ StoreError::Unknown(_)) => return Err(unknown.into()),
                 // The waiter may have gone, or the store be too full for a put: release alone.
-                Ok(_) | Err(_) => _ = offer.send(None),
+                Ok(_) | Err(_) => _ = offer.send(HandOff::Refused),
             }
         }
         Ok(self
@@ -108,10 +108,12 @@ impl Leases {
     /// The first waiter, if its call is live on this sidecar. It is told to await the outcome.
     fn successor(&self, resource: &str) -> Option<Successor> {
         let State {
-            mirror, callers, ..
+            mirror,
+            subscribers,
+            ..
         } = &mut *self.0.state();
         let place = mirror.first(resource)?;
-        let caller = callers
+        let caller = subscribers
             .of(resource, place.id)
             .rfind(|caller| caller.idle == Some(place))?;
         let (offer, outcome) = oneshot::channel();

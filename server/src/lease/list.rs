@@ -150,14 +150,16 @@ impl Leases {
         let (sender, changes) = mpsc::channel(WATCH_BACKLOG);
         let mut first: Vec<_> = {
             let State {
-                mirror, callers, ..
+                mirror,
+                subscribers,
+                ..
             } = &mut *self.0.state();
-            if callers.watcher_count() >= MAX_WATCHERS {
+            if subscribers.watcher_count() >= MAX_WATCHERS {
                 let message =
                     format!("this sidecar has reached its limit of {MAX_WATCHERS} watches");
                 return Err(Failure::overloaded(message));
             }
-            callers.add_watcher(prefix, sender);
+            subscribers.add_watcher(prefix, sender);
             mirror.held_under(prefix).collect()
         };
         first.push(WatchResponse {

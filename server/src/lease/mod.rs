@@ -1,7 +1,6 @@
-//! Leases on the store. [`rules`] and [`mirror`] decide; the rest does the I/O.
+//! Leases on the store. [`rules`], [`mirror`] and [`waiter`] decide; the rest does the I/O.
 
 mod acquire;
-mod callers;
 mod follow;
 mod hold;
 pub mod keys;
@@ -10,15 +9,16 @@ pub mod limits;
 mod list;
 pub mod mirror;
 mod observe;
-mod queue;
 mod record;
 pub mod rules;
 mod service;
 mod stalls;
+mod subscribers;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod timeline;
+pub mod waiter;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -30,14 +30,14 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::acquire::{Acquired, OnTimeout};
-use self::callers::Callers;
 pub use self::hold::Renewed;
 pub use self::keys::{LeaseKeys, escape, unescape};
 use self::mirror::Mirror;
 pub use self::record::{Held, Record};
 pub use self::service::{LeaseServer, Screen};
+use self::subscribers::Subscribers;
 pub use self::timeline::{Ending, Hold};
+pub use self::waiter::{Acquired, OnTimeout};
 use crate::error::Failure;
 use crate::store::SharedStore;
 
@@ -61,10 +61,10 @@ struct Inner {
 #[derive(Default)]
 struct State {
     mirror: Mirror,
-    callers: Callers,
+    subscribers: Subscribers,
     stalls: stalls::Stalls,
-    /// The resources that have an [`acquire::Scout`].
-    scouted: HashSet<String>,
+    /// The resources for which a call that would queue is trying a direct grant.
+    direct_tries: HashSet<String>,
 }
 
 impl Inner {
@@ -143,6 +143,6 @@ impl Leases {
     /// held, and places stay for a repeat.
     pub fn drain(&self) {
         self.0.draining.cancel();
-        self.0.state().callers.wake_all();
+        self.0.state().subscribers.wake_all();
     }
 }

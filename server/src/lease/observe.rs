@@ -11,6 +11,7 @@ use tracing::Span;
 use tracing::field::Empty;
 
 use super::record::{Held, Record};
+use super::waiter::Request;
 use super::{Acquired, Leases, OnTimeout};
 use crate::error::Failure;
 use crate::store::Revision;
@@ -199,13 +200,8 @@ impl Wait {
         }
     }
 
-    pub fn end(
-        &self,
-        request: &Record,
-        outcome: &Result<Acquired, Failure>,
-        on_timeout: OnTimeout,
-    ) {
-        let (word, times) = match (outcome, on_timeout) {
+    pub fn end(&self, request: &Request, outcome: &Result<Acquired, Failure>) {
+        let (word, times) = match (outcome, request.on_timeout) {
             (Ok(Acquired::Granted(_)), _) => ("granted", &METRICS.wait_granted),
             (Ok(Acquired::Busy(_)), OnTimeout::Leave) => ("timed_out", &METRICS.wait_timed_out),
             (Ok(Acquired::Busy(_)), OnTimeout::KeepPlace) => {
@@ -214,7 +210,7 @@ impl Wait {
             (Err(failure), _) => return trace::fail(&self.span, failure),
         };
         trace::outcome(&self.span, word);
-        let waited = SystemTime::now().duration_since(request.since());
+        let waited = SystemTime::now().duration_since(request.record.since());
         times.observe(waited.unwrap_or_default().as_secs_f64());
     }
 }

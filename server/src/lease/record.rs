@@ -127,6 +127,23 @@ pub struct Held {
 }
 
 impl Held {
+    pub fn new(record: Record, token: Revision) -> Self {
+        Self {
+            record,
+            token,
+            beat: 0,
+        }
+    }
+
+    pub(super) fn renewed(self, beat: Revision) -> Self {
+        Self { beat, ..self }
+    }
+
+    /// Whether it is as it was granted: neither renewed, nor adopted by a repeat of its request.
+    pub fn is_new(&self) -> bool {
+        self.beat == 0
+    }
+
     pub fn into_lease(self, resource: &str) -> v1::Lease {
         self.record.into_lease(resource, self.token)
     }

@@ -38,20 +38,24 @@ impl Leases {
         look: impl FnOnce(Option<Glance<'_>>, Vec<&Hold>) -> T,
     ) -> T {
         let State {
-            mirror, callers, ..
+            mirror,
+            subscribers,
+            ..
         } = &*self.0.state();
         look(
             mirror.glance(resource),
-            callers.timeline.of(resource).collect(),
+            subscribers.timeline.of(resource).collect(),
         )
     }
 
     /// The resources that nobody holds or awaits, but that were held lately. In no order.
     pub fn lately_held(&self) -> Vec<Arc<str>> {
         let State {
-            mirror, callers, ..
+            mirror,
+            subscribers,
+            ..
         } = &*self.0.state();
-        callers
+        subscribers
             .timeline
             .resources()
             .filter(|name| !mirror.knows(name))

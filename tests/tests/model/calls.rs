@@ -1,15 +1,38 @@
-//! A call on a sidecar, one transaction at a time, in the order that the service sends them.
+//! Drives the calls on a sidecar, one transaction at a time. An Acquire is the product's `Waiter`.
 
-use leasegate::lease::mirror::Step;
-use leasegate::lease::rules::{self, Place};
-use leasegate::lease::{Held, Record};
-use leasegate::store::Revision;
+use std::time::{Duration, SystemTime};
 
+use leasegate::lease::waiter::{Action, HandOff, RETRY, Request, View, Waiter};
+use leasegate::lease::{Acquired, Held, OnTimeout, rules};
+use leasegate::store::{Revision, StoreError};
+use leasegate_client::Moment;
+
+use crate::hashed::Hashed;
 use crate::scenario::Scenario;
 use crate::store::{KEYS, RESOURCE};
 use crate::world::{Move, Note, World};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A wait that can run out: after one retry, and before the first beat.
+const SHORT_WAIT: Duration = Duration::from_millis(70);
+
+/// What a client sends.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Ask {
+    Acquire(Patience),
+    Renew(Revision),
+    Release(Revision),
+    Withdraw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Patience {
+    None,
+    Queues,
+    /// Queues, and keeps its place when its wait runs out.
+    Polls,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Call {
     /// An index into the scenario's requests.
     pub request: usize,
@@ -19,20 +42,10 @@ pub struct Call {
     pub stage: Stage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Stage {
-    Try {
-        queues: bool,
-    },
-    Adopt {
-        token: Revision,
-        queues: bool,
-    },
-    Queued {
-        place: Place,
-        since: Revision,
-        beaten: u64,
-    },
+    /// With the moment to which its sleeps have taken it, within the world's second.
+    Acquire(Hashed<Waiter>, Moment),
     Renew(Revision),
     Release {
         token: Revision,
@@ -52,38 +65,50 @@ pub enum Answer {
 
 type Next = Result<Answer, Stage>;
 
+impl Call {
+    pub fn waiter(&self) -> Option<&Waiter> {
+        match &self.stage {
+            Stage::Acquire(waiter, _) => Some(waiter),
+            _ => None,
+        }
+    }
+}
+
 impl World {
-    fn mirrors_advice(&self, scenario: &Scenario, call: &Call) -> Option<Step> {
-        let Stage::Queued { place, since, .. } = call.stage else {
-            return None;
+    fn poll(&self, sidecar: usize, waiter: &mut Waiter, woken: Moment) -> Action {
+        let view = View {
+            mirror: &self.sidecars[sidecar].mirror,
+            now: self.moment().max(woken),
+            time_of_day: SystemTime::UNIX_EPOCH,
+            stopping: false,
         };
-        Some(self.sidecars[call.sidecar].mirror.step(
-            RESOURCE,
-            &scenario.requests[call.request],
-            place.id,
-            since,
-        ))
+        waiter.poll(RESOURCE, &view)
     }
 
     pub fn call_moves(&self, scenario: &Scenario, moves: &mut Vec<Move>) {
         for (index, call) in self.calls.iter().enumerate() {
-            match (self.mirrors_advice(scenario, call), call.stage) {
-                (Some(Step::Wait | Step::Behind), Stage::Queued { beaten, .. }) => {
-                    moves.extend(
-                        (scenario.beats && beaten < self.now).then_some(Move::Beat { call: index }),
-                    );
-                    moves.extend(scenario.timeouts.then_some(Move::TimeOut { call: index }));
+            let action = match &call.stage {
+                Stage::Acquire(waiter, woken) => {
+                    Some(self.poll(call.sidecar, &mut Waiter::clone(waiter), *woken))
                 }
+                _ => None,
+            };
+            let fates = match action {
+                Some(Action::Sleep(until)) => {
+                    let until = until.filter(|_| scenario.timeouts);
+                    moves.extend(until.map(|until| Move::Wake { call: index, until }));
+                    continue;
+                }
+                Some(Action::Beat(_)) if !scenario.beats => continue,
+                Some(Action::Beat(_) | Action::Answer(_)) => &[false],
                 // A call that nobody hears is in doubt already.
-                _ if call.sent.is_none() => moves.push(Move::Step {
-                    call: index,
-                    in_doubt: false,
-                }),
-                _ => moves.extend(self.fates().iter().map(|&in_doubt| Move::Step {
-                    call: index,
-                    in_doubt,
-                })),
-            }
+                _ if call.sent.is_none() => &[false],
+                _ => self.fates(),
+            };
+            moves.extend(fates.iter().map(|&in_doubt| Move::Step {
+                call: index,
+                in_doubt,
+            }));
         }
     }
 
@@ -93,9 +118,38 @@ impl World {
         scenario: &Scenario,
         request: usize,
         sidecar: usize,
-        stage: Stage,
+        ask: Ask,
         delayed: bool,
     ) {
+        let stage = match ask {
+            Ask::Acquire(patience) => {
+                self.unspent_calls[request] += 1;
+                let wait = match patience {
+                    Patience::None => Duration::ZERO,
+                    _ if scenario.timeouts => SHORT_WAIT,
+                    _ => Duration::from_secs(3600),
+                };
+                let asked = Request {
+                    record: scenario.requests[request].clone(),
+                    deadline: Moment::default() + wait,
+                    queues: patience != Patience::None,
+                    on_timeout: match patience {
+                        Patience::Polls => OnTimeout::KeepPlace,
+                        _ => OnTimeout::Leave,
+                    },
+                    repeatable: true,
+                };
+                let looks_free = !self.sidecars[sidecar].mirror.knows(RESOURCE);
+                let waiter = Waiter::new(RESOURCE, asked, looks_free);
+                Stage::Acquire(Hashed::new(waiter), Moment::default())
+            }
+            Ask::Renew(token) => Stage::Renew(token),
+            Ask::Release(token) => Stage::Release {
+                token,
+                may_hand_off: true,
+            },
+            Ask::Withdraw => Stage::Withdraw,
+        };
         let call = Call {
             request,
             sidecar,
@@ -104,24 +158,22 @@ impl World {
         };
         if delayed {
             self.faults_left -= 1;
+            self.answer(scenario, &call, Answer::Unknown);
             self.calls.push(Call { sent: None, ..call });
-            self.answer(scenario, call, Answer::Unknown);
         } else {
             self.step(scenario, call, false);
         }
     }
 
-    fn answer(&mut self, scenario: &Scenario, call: Call, answer: Answer) {
+    fn answer(&mut self, scenario: &Scenario, call: &Call, answer: Answer) {
         match answer {
             Answer::Granted(token) => self.note(Note::LostLeaseCameBack, self.was_said_lost(token)),
             Answer::Busy(_) => {
                 let request = &scenario.requests[call.request];
-                let own = self
-                    .store
-                    .lease
-                    .as_ref()
-                    .is_some_and(|(_, lease)| lease.same_request(request));
+                let lease = self.store.lease.as_ref();
+                let own = lease.is_some_and(|(_, lease)| lease.same_request(request));
                 self.note(Note::OwnLeaseWasRefused, own);
+                self.unspent_calls[call.request] -= 1;
             }
             _ => {}
         }
@@ -135,63 +187,27 @@ impl World {
     }
 
     pub fn step(&mut self, scenario: &Scenario, call: Call, in_doubt: bool) {
-        match self
-            .transact(scenario, call, in_doubt)
-            .unwrap_or(Ok(Answer::Unknown))
-        {
-            Ok(answer) => self.answer(scenario, call, answer),
+        let next = self.transact(scenario, &call, in_doubt);
+        self.go_on(scenario, call, next.unwrap_or(Ok(Answer::Unknown)));
+    }
+
+    fn go_on(&mut self, scenario: &Scenario, call: Call, next: Next) {
+        match next {
+            Ok(answer) => self.answer(scenario, &call, answer),
             Err(stage) => self.calls.push(Call { stage, ..call }),
         }
     }
 
-    /// `None` if the transaction is in doubt.
-    fn transact(&mut self, scenario: &Scenario, call: Call, in_doubt: bool) -> Option<Next> {
+    /// `None` if the call ends in doubt.
+    fn transact(&mut self, scenario: &Scenario, call: &Call, in_doubt: bool) -> Option<Next> {
         let request = &scenario.requests[call.request];
-        let mirror = self.sidecars[call.sidecar].mirror.clone();
         Some(match call.stage {
-            Stage::Try { queues: true } if mirror.knows(RESOURCE) => {
-                self.join(request, in_doubt)?
-            }
-            Stage::Try { queues } => {
-                let tried = self.send(rules::try_grant(&KEYS, request), in_doubt)?;
-                match rules::held(&tried) {
-                    _ if tried.succeeded => Ok(Answer::Granted(tried.revision)),
-                    Some(own) if own.record.same_request(request) => Err(Stage::Adopt {
-                        token: own.token,
-                        queues,
-                    }),
-                    _ if queues => self.join(request, false)?,
-                    rival => Ok(Answer::Busy(rival)),
-                }
-            }
-            Stage::Adopt { token, queues } => {
-                self.adopt(request, token, Stage::Try { queues }, in_doubt)?
-            }
-            Stage::Queued { place, beaten, .. } => {
-                let again = Stage::Queued {
-                    place,
-                    since: mirror.revision() + 1,
-                    beaten,
-                };
-                match self.mirrors_advice(scenario, &call)? {
-                    Step::Claim(place) => {
-                        let claimed = self.send(rules::claim(&KEYS, place, request), in_doubt)?;
-                        self.serve(call.sidecar, place, claimed.succeeded);
-                        claimed
-                            .succeeded
-                            .then_some(Answer::Granted(claimed.revision))
-                            .ok_or(again)
-                    }
-                    Step::Adopt(own) => self.adopt(request, own.token, again, in_doubt)?,
-                    Step::Rejoin => self.join(request, in_doubt)?,
-                    Step::Wait | Step::Behind => unreachable!("a waiting call has no step"),
-                }
+            Stage::Acquire(ref waiter, woken) => {
+                self.acquire(call.sidecar, Waiter::clone(waiter), woken, in_doubt)
             }
             Stage::Renew(token) => {
-                if self
-                    .send(rules::renew(&KEYS, token, false), in_doubt)?
-                    .succeeded
-                {
+                let renewed = self.send(rules::renew(&KEYS, token, false), in_doubt)?;
+                if renewed.succeeded {
                     self.note(Note::LostLeaseCameBack, self.was_said_lost(token));
                     return Some(Ok(Answer::Renewed));
                 }
@@ -203,19 +219,12 @@ impl World {
                 token,
                 may_hand_off,
             } => {
-                if let Some(next) = self
-                    .successor(scenario, call.sidecar)
-                    .filter(|_| may_hand_off)
-                {
+                if let Some(next) = self.successor(call.sidecar).filter(|_| may_hand_off) {
                     return self.hand_off(scenario, token, next, in_doubt);
                 }
-                let released = self
-                    .send(rules::release(&KEYS, token, None), in_doubt)?
-                    .succeeded;
-                self.note(
-                    Note::LateReleaseRefused,
-                    !released && self.store.lease.is_some(),
-                );
+                let released = self.send(rules::release(&KEYS, token, None), in_doubt)?;
+                let is_late = !released.succeeded && self.store.lease.is_some();
+                self.note(Note::LateReleaseRefused, is_late);
                 self.say_lost(token);
                 Ok(Answer::Done)
             }
@@ -232,98 +241,97 @@ impl World {
         })
     }
 
-    fn join(&mut self, request: &Record, in_doubt: bool) -> Option<Next> {
-        let id = request.waiter_id();
-        let (place, since) =
-            rules::place(&self.send(rules::join(&KEYS, id, request), in_doubt)?, id).unwrap();
-        Some(Err(Stage::Queued {
-            place,
-            since,
-            beaten: self.now,
-        }))
+    fn acquire(&mut self, sidecar: usize, mut waiter: Waiter, woken: Moment, lost: bool) -> Next {
+        let now = self.moment().max(woken);
+        match self.poll(sidecar, &mut waiter, woken) {
+            Action::Send(txn) => {
+                let result = self.send(txn, lost).ok_or(StoreError::Unknown("".into()));
+                if let Some(place) = waiter.stored(result, now) {
+                    let mirror = &mut self.sidecars[sidecar].mirror;
+                    mirror.change(|mirror| mirror.mark_served(RESOURCE, place));
+                }
+            }
+            Action::Beat(txn) => waiter.beat_ended(Ok(self.commit(&txn)), now),
+            Action::Sleep(_) | Action::Answer(_) => {}
+        }
+        self.settle(sidecar, waiter, if lost { now + RETRY } else { woken })
     }
 
-    fn adopt(
-        &mut self,
-        request: &Record,
-        token: Revision,
-        otherwise: Stage,
-        in_doubt: bool,
-    ) -> Option<Next> {
-        let adopted = self
-            .send(rules::adopt(&KEYS, token, request.waiter_id()), in_doubt)?
-            .succeeded;
-        self.note(Note::Adopted, adopted);
-        Some(adopted.then_some(Answer::Granted(token)).ok_or(otherwise))
-    }
-
-    fn serve(&mut self, sidecar: usize, place: Place, granted: bool) {
-        if granted {
-            self.sidecars[sidecar]
-                .mirror
-                .change(|mirror| mirror.mark_served(RESOURCE, place));
+    /// Takes the waiter to its answer or its sleep, unless it has a transaction to send first.
+    fn settle(&mut self, sidecar: usize, waiter: Waiter, woken: Moment) -> Next {
+        let mut polled = waiter.clone();
+        match self.poll(sidecar, &mut polled, woken) {
+            Action::Answer(Ok(Acquired::Granted(lease))) => {
+                self.note(Note::Adopted, !lease.is_new());
+                Ok(Answer::Granted(lease.token))
+            }
+            Action::Answer(Ok(Acquired::Busy(rival))) => {
+                let place = |it: &rules::Place| it.id == waiter.id();
+                self.note(Note::KeptPlace, self.store.queue().iter().any(place));
+                Ok(Answer::Busy(rival))
+            }
+            Action::Answer(Err(failure)) => {
+                assert!(failure.is_unknown(), "the store never refuses: {failure}");
+                let untraced = failure.message.starts_with("a grant to this request");
+                self.note(Note::GrantWentUntraced, untraced);
+                Ok(Answer::Unknown)
+            }
+            Action::Sleep(_) => Err(Stage::Acquire(Hashed::new(polled), woken)),
+            _ => Err(Stage::Acquire(Hashed::new(waiter), woken)),
         }
     }
 
-    /// The first waiter and its call, if that waits on this sidecar.
-    fn successor(&self, scenario: &Scenario, sidecar: usize) -> Option<(Place, usize)> {
+    pub fn wake(&mut self, scenario: &Scenario, index: usize, until: Moment) {
+        let call = self.calls.remove(index);
+        let waiter = call.waiter().expect("only a waiter sleeps").clone();
+        let next = self.acquire(call.sidecar, waiter, until, false);
+        self.go_on(scenario, call, next);
+    }
+
+    /// The call of the first waiter, if that is idle on this sidecar.
+    fn successor(&self, sidecar: usize) -> Option<usize> {
         let first = self.sidecars[sidecar].mirror.first(RESOURCE)?;
-        let waits = |call: &Call| {
-            call.sidecar == sidecar
-                && matches!(call.stage, Stage::Queued { place, .. } if place.id == first.id)
-                && matches!(
-                    self.mirrors_advice(scenario, call),
-                    Some(Step::Wait | Step::Behind)
-                )
-        };
-        Some((first, self.calls.iter().rposition(waits)?))
+        self.calls.iter().rposition(|call| {
+            call.sidecar == sidecar && call.waiter().and_then(Waiter::idle_at) == Some(first)
+        })
     }
 
     fn hand_off(
         &mut self,
         scenario: &Scenario,
         token: Revision,
-        (place, next): (Place, usize),
+        next: usize,
         in_doubt: bool,
     ) -> Option<Next> {
-        let lease = &scenario.requests[self.calls[next].request];
-        let passed = self.send(rules::hand_off(&KEYS, token, None, place, lease), in_doubt)?;
-        if !passed.succeeded {
-            return Some(Err(Stage::Release {
-                token,
-                may_hand_off: false,
-            }));
-        }
-        let next = self.calls.remove(next);
-        self.serve(next.sidecar, place, true);
-        self.say_lost(token);
-        self.note(Note::HandedOff, true);
-        self.answer(scenario, next, Answer::Granted(passed.revision));
-        Some(Ok(Answer::Done))
-    }
-
-    pub fn beat(&mut self, scenario: &Scenario, index: usize) {
-        let Call {
-            request,
-            stage: Stage::Queued { place, beaten, .. },
-            ..
-        } = &mut self.calls[index]
-        else {
-            unreachable!("only a waiter beats");
+        let call = self.calls.remove(next);
+        let Stage::Acquire(waiter, woken) = &call.stage else {
+            unreachable!("a successor is a waiter");
         };
-        *beaten = self.now;
-        let beat = rules::beat_place(&KEYS, *place, &scenario.requests[*request]);
-        self.commit(&beat);
-    }
-
-    /// The wait runs out: the call leaves, and then lets the store have the last word.
-    pub fn time_out(&mut self, index: usize) {
-        let last_word = Stage::Try { queues: false };
-        let Stage::Queued { place, .. } =
-            std::mem::replace(&mut self.calls[index].stage, last_word)
-        else {
-            unreachable!("only a waiter times out");
+        let (place, lease) = (waiter.idle_at().unwrap(), &waiter.request.record);
+        let passed = self.send(rules::hand_off(&KEYS, token, None, place, lease), in_doubt);
+        let (outcome, released) = match passed {
+            None => (HandOff::Unknown, None),
+            Some(passed) if passed.succeeded => {
+                let mirror = &mut self.sidecars[call.sidecar].mirror;
+                mirror.change(|mirror| mirror.mark_served(RESOURCE, place));
+                self.say_lost(token);
+                self.note(Note::HandedOff, true);
+                let lease = Held::new((**lease).clone(), passed.revision);
+                (HandOff::Granted(lease), Some(Ok(Answer::Done)))
+            }
+            Some(_) => {
+                let alone = Stage::Release {
+                    token,
+                    may_hand_off: false,
+                };
+                (HandOff::Refused, Some(Err(alone)))
+            }
         };
-        self.commit(&rules::leave(&KEYS, place));
+        let mut waiter = Waiter::clone(waiter);
+        waiter.offered(self.moment());
+        waiter.offer_ended(outcome);
+        let next = self.settle(call.sidecar, waiter, *woken);
+        self.go_on(scenario, call, next);
+        released
     }
 }

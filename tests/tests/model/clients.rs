@@ -5,14 +5,14 @@ use std::time::Duration;
 use leasegate::store::Revision;
 use leasegate_client::drift_margin;
 
-use crate::calls::{Answer, Call, Stage};
+use crate::calls::{Answer, Ask, Call, Patience};
 use crate::scenario::Scenario;
 use crate::world::{Move, World};
 
 pub struct ClientPlan {
     pub sidecar: usize,
     pub ttl: Duration,
-    pub queues: bool,
+    pub patience: Patience,
     pub renewals: u8,
     pub releases: bool,
     /// Whether its requests can be lost or delayed.
@@ -45,7 +45,7 @@ enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ClientMove {
     Send {
-        stage: Stage,
+        ask: Ask,
         delayed: bool,
     },
     /// It stops listening to a call that its sidecar goes on with.
@@ -76,31 +76,24 @@ impl Client {
 impl World {
     pub fn client_moves(&self, scenario: &Scenario, moves: &mut Vec<Move>) {
         for (index, (client, plan)) in self.clients.iter().zip(&scenario.clients).enumerate() {
-            let acquire = Some(Stage::Try {
-                queues: plan.queues,
-            });
-            let release = |token| {
-                plan.releases.then_some(Stage::Release {
-                    token,
-                    may_hand_off: true,
-                })
-            };
+            let acquire = Some(Ask::Acquire(plan.patience));
+            let release = |token| plan.releases.then_some(Ask::Release(token));
             let awaits_answer = self
                 .calls
                 .iter()
                 .any(|call| call.request == index && call.sent.is_some());
-            let stages = match client.phase {
+            let asks = match client.phase {
                 _ if awaits_answer => [None, None],
                 Phase::New => [acquire, None],
-                Phase::InDoubt => [acquire, Some(Stage::Withdraw)],
-                Phase::Late(token) => [Some(Stage::Renew(token)), None],
+                Phase::InDoubt => [acquire, Some(Ask::Withdraw)],
+                Phase::Late(token) => [Some(Ask::Renew(token)), None],
                 Phase::Holding {
                     token,
                     deadline: until,
                 } => {
                     let useful = self.time() < until && until < deadline(self.now, plan.ttl);
                     [
-                        (useful && client.renewals > 0).then_some(Stage::Renew(token)),
+                        (useful && client.renewals > 0).then_some(Ask::Renew(token)),
                         release(token),
                     ]
                 }
@@ -108,11 +101,11 @@ impl World {
                 Phase::Listening | Phase::Done => [None, None],
             };
             let fates = if plan.unlucky { self.fates() } else { &[false] };
-            for stage in stages.into_iter().flatten() {
+            for ask in asks.into_iter().flatten() {
                 moves.extend(
                     fates
                         .iter()
-                        .map(|&delayed| Move::Client(index, ClientMove::Send { stage, delayed })),
+                        .map(|&delayed| Move::Client(index, ClientMove::Send { ask, delayed })),
                 );
             }
             if client.phase == Phase::Listening && fates.len() > 1 && self.is_queued(index) {
@@ -124,7 +117,7 @@ impl World {
     pub fn play_client(&mut self, scenario: &Scenario, index: usize, chosen: ClientMove) {
         let client = &mut self.clients[index];
         let sidecar = client.sidecar;
-        let ClientMove::Send { stage, delayed } = chosen else {
+        let ClientMove::Send { ask, delayed } = chosen else {
             (client.phase, client.sidecar) = (Phase::InDoubt, 1 - sidecar);
             self.faults_left -= 1;
             return self
@@ -133,17 +126,17 @@ impl World {
                 .filter(|call| call.request == index)
                 .for_each(|call| call.sent = None);
         };
-        match (stage, client.phase) {
-            (Stage::Try { .. }, _) => client.phase = Phase::Listening,
-            (Stage::Renew(_), Phase::Holding { .. }) => client.renewals -= 1,
-            (Stage::Release { token, .. }, _) => client.phase = Phase::Releasing(token),
-            (Stage::Withdraw, _) => client.phase = Phase::Done,
+        match (ask, client.phase) {
+            (Ask::Acquire(_), _) => client.phase = Phase::Listening,
+            (Ask::Renew(_), Phase::Holding { .. }) => client.renewals -= 1,
+            (Ask::Release(token), _) => client.phase = Phase::Releasing(token),
+            (Ask::Withdraw, _) => client.phase = Phase::Done,
             _ => {}
         }
-        self.call(scenario, index, sidecar, stage, delayed);
+        self.call(scenario, index, sidecar, ask, delayed);
     }
 
-    pub fn client_hears(&mut self, scenario: &Scenario, call: Call, sent: u64, answer: Answer) {
+    pub fn client_hears(&mut self, scenario: &Scenario, call: &Call, sent: u64, answer: Answer) {
         let deadline = deadline(sent, scenario.clients[call.request].ttl);
         let client = &mut self.clients[call.request];
         client.phase = match (answer, client.phase) {

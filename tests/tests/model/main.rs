@@ -1,7 +1,7 @@
 //! An exhaustive check of small runs: one resource, two sidecars, and every order of events.
 //!
-//! The transactions, the mirror, the store's transaction code and the publisher's machine are the
-//! product's own. The order in which a call sends its transactions (`calls.rs`) and the guard's
+//! The waiter, the transactions, the mirror, the store's transaction code and the publisher's machine
+//! are the product's own. The two steps of a release or a withdrawal (`calls.rs`) and the guard's
 //! deadline (`clients.rs`) are restated here, since in the product they are async code.
 //!
 //! `LEASEGATE_MODEL_EXTRA_FAULTS=1` allows each run one more fault. That takes far longer.
@@ -14,7 +14,7 @@ mod scenario;
 mod store;
 mod world;
 
-use calls::Stage;
+use calls::{Ask, Patience};
 use clients::{ClientMove, ClientPlan};
 use publisher::{PublisherMove, PublisherPlan};
 use scenario::{INVARIANTS, Scenario, TTL, Witness};
@@ -28,14 +28,14 @@ fn faults(usual: u8) -> u8 {
 const HOLDER: ClientPlan = ClientPlan {
     sidecar: 0,
     ttl: TTL,
-    queues: false,
+    patience: Patience::None,
     renewals: 1,
     releases: true,
     unlucky: true,
 };
 const WAITER: ClientPlan = ClientPlan {
     sidecar: 1,
-    queues: true,
+    patience: Patience::Queues,
     renewals: 0,
     releases: false,
     ..HOLDER
@@ -47,7 +47,7 @@ fn first_client_holds(scenario: &Scenario, world: &mut World) {
         Move::Client(
             0,
             ClientMove::Send {
-                stage: Stage::Try { queues: false },
+                ask: Ask::Acquire(Patience::None),
                 delayed: false,
             },
         ),
@@ -84,7 +84,7 @@ fn repeats() -> Scenario {
         clients: vec![
             HOLDER,
             ClientPlan {
-                queues: false,
+                patience: Patience::None,
                 ..WAITER
             },
         ],
@@ -116,6 +116,23 @@ fn queue() -> Scenario {
             Witness::HandedOff,
             Witness::LateClaimLanded,
         ],
+        ..Scenario::default()
+    }
+}
+
+fn unconfirmed() -> Scenario {
+    let poller = ClientPlan {
+        sidecar: 0,
+        patience: Patience::Polls,
+        releases: true,
+        ..WAITER
+    };
+    Scenario {
+        clients: vec![HOLDER, poller],
+        faults: faults(2),
+        timeouts: true,
+        opening: Some(first_client_holds),
+        shows: &[Witness::GrantWentUntraced, Witness::KeptPlace],
         ..Scenario::default()
     }
 }
@@ -173,7 +190,7 @@ fn revoke() -> Scenario {
 fn publishing() -> Scenario {
     Scenario {
         clients: vec![ClientPlan {
-            queues: false,
+            patience: Patience::None,
             unlucky: false,
             ..WAITER
         }],
@@ -198,7 +215,7 @@ fn publishing() -> Scenario {
 fn latching() -> Scenario {
     let rival = || ClientPlan {
         ttl: TTL * 100,
-        queues: false,
+        patience: Patience::None,
         releases: true,
         unlucky: false,
         ..WAITER
@@ -245,6 +262,11 @@ fn waiters_on_two_sidecars_keep_their_order() {
 }
 
 #[test]
+fn a_call_whose_grant_goes_unconfirmed_is_neither_refused_nor_granted_twice() {
+    unconfirmed().check();
+}
+
+#[test]
 fn waiters_keep_their_order_as_they_beat_lapse_and_queue_again() {
     lapses().check();
 }
@@ -266,9 +288,18 @@ fn a_publisher_never_adds_two_rivals_up() {
 
 #[test]
 fn every_invariant_has_witnesses_that_some_scenario_must_reach() {
-    let shown = [expiry, repeats, queue, lapses, revoke, publishing, latching]
-        .map(|scenario| scenario().shows)
-        .concat();
+    let shown = [
+        expiry,
+        repeats,
+        queue,
+        unconfirmed,
+        lapses,
+        revoke,
+        publishing,
+        latching,
+    ]
+    .map(|scenario| scenario().shows)
+    .concat();
     for (name, _, witnesses) in INVARIANTS {
         assert!(
             !witnesses.is_empty() && witnesses.iter().all(|witness| shown.contains(witness)),

@@ -4,7 +4,7 @@ use leasegate::store::Revision;
 use leasegate_client::publisher::machine::{Action, Claim, Machine, Timing};
 use leasegate_client::publisher::{Rival, State};
 
-use crate::calls::{Answer, Call, Stage};
+use crate::calls::{Answer, Ask, Call, Patience, Stage};
 use crate::clients::deadline;
 use crate::hashed::Hashed;
 use crate::scenario::{PUBLISHER, Scenario, TTL};
@@ -115,19 +115,16 @@ impl World {
         let publisher = self.publisher();
         match chosen {
             PublisherMove::Poll { delayed } => {
-                let stage = match publisher.machine.change(|machine| machine.poll(now)) {
-                    Some(Action::Claim) => Stage::Try { queues: false },
-                    Some(Action::Release(token)) => Stage::Release {
-                        token,
-                        may_hand_off: true,
-                    },
+                let ask = match publisher.machine.change(|machine| machine.poll(now)) {
+                    Some(Action::Claim) => Ask::Acquire(Patience::None),
+                    Some(Action::Release(token)) => Ask::Release(token),
                     Some(Action::Abandon(_)) | None => return,
                 };
                 if let Some(since) = publisher.in_doubt_since.take() {
                     self.note(Note::SpokeInQuarantine, second <= since + TTL.as_secs());
                     self.note(Note::ClaimedAfterQuarantine, true);
                 }
-                self.call(scenario, request, 0, stage, delayed);
+                self.call(scenario, request, 0, ask, delayed);
             }
             PublisherMove::PollInOutage => {
                 publisher.machine.change(|machine| {
@@ -139,7 +136,7 @@ impl World {
             PublisherMove::Renew { delayed } => {
                 publisher.renewals -= 1;
                 let token = publisher.machine.token(now).unwrap();
-                self.call(scenario, request, 0, Stage::Renew(token), delayed);
+                self.call(scenario, request, 0, Ask::Renew(token), delayed);
             }
             PublisherMove::Begin => {
                 publisher.publications -= 1;
@@ -168,11 +165,11 @@ impl World {
         }
     }
 
-    pub fn publisher_hears(&mut self, call: Call, answer: Answer) {
+    pub fn publisher_hears(&mut self, call: &Call, answer: Answer) {
         let (second, now) = (self.now, self.time());
         let deadline = deadline(second, TTL);
         let publisher = self.publisher();
-        let claim = match (answer, call.stage) {
+        let claim = match (answer, &call.stage) {
             (Answer::Renewed, _) => {
                 return publisher
                     .machine
@@ -187,7 +184,7 @@ impl World {
                 self.note(Note::RefusedByOwnLease, own.is_some());
                 Claim::NotFree
             }
-            (Answer::Unknown, Stage::Try { .. }) => Claim::Unknown(String::new()),
+            (Answer::Unknown, Stage::Acquire(..)) => Claim::Unknown(String::new()),
             (Answer::Unknown | Answer::Done, _) => return,
         };
         let publisher = self.publisher();

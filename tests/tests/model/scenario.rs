@@ -1,5 +1,6 @@
 //! What is explored, and what must always and sometimes be true of it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use leasegate::lease::Record;
@@ -33,7 +34,7 @@ pub struct Scenario {
     /// The witnesses that this scenario must reach. Every invariant is checked in all of them.
     pub shows: &'static [Witness],
     /// Filled in by `check`: each client's request, then the publisher's.
-    pub requests: Vec<Record>,
+    pub requests: Vec<Arc<Record>>,
 }
 
 type Condition = fn(&Scenario, &World) -> bool;
@@ -52,6 +53,8 @@ pub enum Witness {
     HandedOff,
     LateClaimLanded,
     Adopted,
+    GrantWentUntraced,
+    KeptPlace,
     EveryKindOfKeyLeftBehind,
     PublishedBesideASuccessor,
     ClaimedAfterQuarantine,
@@ -62,7 +65,7 @@ pub enum Witness {
 }
 
 /// Each invariant, with the witnesses that keep it from holding vacuously.
-pub const INVARIANTS: [(&str, Condition, &[Witness]); 10] = [
+pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     (
         "no two holders believe in their leases at once",
         |_, world| world.believers().len() <= 1,
@@ -124,6 +127,11 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 10] = [
         "a request is never refused its own lease",
         |_, world| !world.noted(Note::OwnLeaseWasRefused),
         &[Witness::Adopted],
+    ),
+    (
+        "each grant has a call of its own that was not answered busy",
+        |_, world| world.unspent_calls.iter().all(|calls| *calls >= 0),
+        &[Witness::GrantWentUntraced, Witness::KeptPlace],
     ),
     (
         "the publisher is silent for over a TTL after an unknown outcome",
@@ -188,6 +196,12 @@ impl Witness {
             }),
             Self::Adopted => ("a repeat adopts its grant", |_, world| {
                 world.noted(Note::Adopted)
+            }),
+            Self::GrantWentUntraced => ("an unconfirmed grant cannot be traced", |_, world| {
+                world.noted(Note::GrantWentUntraced)
+            }),
+            Self::KeptPlace => ("a wait runs out, and its place stays", |_, world| {
+                world.noted(Note::KeptPlace)
             }),
             Self::EveryKindOfKeyLeftBehind => (
                 "a lease, its beat and a waiter are in the store",
@@ -265,19 +279,13 @@ impl Model for Scenario {
 impl Scenario {
     /// Visits every reachable state. A failure prints the moves that lead to it.
     pub fn check(mut self) {
-        let request = |holder: &str, id: usize, ttl| {
-            Record::default()
-                .held_by(holder, id.to_string())
-                .lasting(ttl)
+        let clients = self.clients.iter().map(|plan| ("client", plan.ttl));
+        let publisher = std::iter::repeat_n((PUBLISHER, TTL), self.seconds as usize + 3);
+        let request = |(id, (holder, ttl)): (usize, _)| {
+            let record = Record::default().held_by(holder, id.to_string());
+            Arc::new(record.lasting(ttl))
         };
-        let clients = self
-            .clients
-            .iter()
-            .enumerate()
-            .map(|(id, plan)| request("client", id, plan.ttl));
-        self.requests = clients
-            .chain((0..=self.seconds as usize + 2).map(|id| request(PUBLISHER, id, TTL)))
-            .collect();
+        self.requests = clients.chain(publisher).enumerate().map(request).collect();
 
         let checker = self
             .checker()

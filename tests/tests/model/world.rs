@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use leasegate::lease::mirror::Mirror;
 use leasegate::lease::rules;
+use leasegate::lease::waiter::Waiter;
 use leasegate::store::{Event, Revision, Txn, TxnResult};
 use leasegate_client::Moment;
 
-use crate::calls::{Call, Stage};
+use crate::calls::Call;
 use crate::clients::{Client, ClientMove};
 use crate::hashed::Hashed;
 use crate::publisher::{Publisher, PublisherMove};
@@ -34,6 +35,8 @@ pub enum Note {
     HandedOff,
     LateClaimLanded,
     Adopted,
+    GrantWentUntraced,
+    KeptPlace,
     LateReleaseRefused,
     ClaimedAfterQuarantine,
     RefusedByOwnLease,
@@ -59,6 +62,8 @@ pub struct World {
     limbo: Vec<Hashed<Txn>>,
     pub clients: Vec<Client>,
     pub publisher: Option<Publisher>,
+    /// For each request: its Acquire calls, less its grants and the calls that were answered "busy".
+    pub unspent_calls: Vec<i8>,
     /// The tokens that a sidecar has said are not held, one bit each.
     said_lost: u64,
     revoked: bool,
@@ -70,16 +75,15 @@ pub enum Move {
     Tick,
     Client(usize, ClientMove),
     Publisher(PublisherMove),
-    /// A call sends its next transaction. In doubt, that goes to limbo and the call ends unanswered.
+    /// A call sends its next transaction. In doubt, that goes to limbo and is not answered.
     Step {
         call: usize,
         in_doubt: bool,
     },
-    Beat {
+    /// A waiter sleeps until its wait runs out.
+    Wake {
         call: usize,
-    },
-    TimeOut {
-        call: usize,
+        until: Moment,
     },
     Expire {
         sidecar: usize,
@@ -109,6 +113,7 @@ impl World {
             limbo: Vec::new(),
             clients: scenario.clients.iter().map(Client::new).collect(),
             publisher: scenario.publisher.as_ref().map(Publisher::new),
+            unspent_calls: vec![0; scenario.requests.len()],
             said_lost: 0,
             revoked: false,
             notes: 0,
@@ -119,7 +124,7 @@ impl World {
         Duration::from_secs(self.now)
     }
 
-    fn moment(&self) -> Moment {
+    pub fn moment(&self) -> Moment {
         Moment::default() + self.time()
     }
 
@@ -204,8 +209,7 @@ impl World {
                 let call = self.calls.remove(call);
                 self.step(scenario, call, in_doubt);
             }
-            Move::Beat { call } => self.beat(scenario, call),
-            Move::TimeOut { call } => self.time_out(call),
+            Move::Wake { call, until } => self.wake(scenario, call, until),
             Move::Expire { sidecar, in_doubt } => self.expire(sidecar, in_doubt),
             Move::Land(index) => {
                 let (txn, before) = (self.limbo.remove(index), self.store.tokens.len());
@@ -226,7 +230,7 @@ impl World {
             }
         }
         // Their order means nothing, so it must not tell states apart.
-        self.calls.sort();
+        self.calls.sort_by_cached_key(|it| Hashed::by(it, ()).id());
     }
 
     pub fn revoke(&mut self, now: bool) {
@@ -286,6 +290,7 @@ impl World {
         let Some((token, record)) = &store.lease else {
             return;
         };
+        self.unspent_calls[record.request_id.parse::<usize>().unwrap()] -= 1;
         self.note(
             Note::TokenFell,
             before.tokens.iter().any(|earlier| earlier >= token),
@@ -339,7 +344,7 @@ impl World {
     pub fn is_queued(&self, client: usize) -> bool {
         self.calls
             .iter()
-            .any(|call| call.request == client && matches!(call.stage, Stage::Queued { .. }))
+            .any(|call| call.request == client && call.waiter().is_some_and(Waiter::is_queued))
     }
 }
 

@@ -110,7 +110,7 @@ async fn a_crowd_at_a_free_resource_queues_in_a_few_batches() {
     assert!(batches.try_iter().count() < 10);
     assert_eq!(waiters(&leases).await.len(), 89);
     drop(crowd);
-    assert!(leases.0.state().scouted.is_empty());
+    assert!(leases.0.state().direct_tries.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,17 +9,17 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::keys::WaiterId;
 use super::mirror::Observer;
-use super::record::{Held, Record};
+use super::record::Record;
 use super::rules::Place;
 use super::timeline::{Ending, Hold, Timeline};
+use super::waiter::HandOff;
 use crate::store::Revision;
 use crate::telemetry::metrics::METRICS;
 
-/// A release that is passing the lease to a call. `None` means that it did not, and a dropped
-/// sender that the outcome is unknown.
-pub(super) type Offer = oneshot::Receiver<Option<Held>>;
+/// A release that is passing the lease to a call. A dropped sender means that the outcome is unknown.
+pub(super) type Offer = oneshot::Receiver<HandOff>;
 
-pub(super) struct Caller {
+pub(super) struct WaitingCall {
     pub request: Arc<Record>,
     pub wake: Arc<Notify>,
     /// Its place while it only waits, rather than claims or leaves, and so may be made an offer.
@@ -31,23 +31,23 @@ pub(super) struct Caller {
 pub(super) type CallId = (WaiterId, u64);
 
 #[derive(Default)]
-pub(super) struct Callers {
-    waiting: BTreeMap<String, BTreeMap<CallId, Caller>>,
+pub(super) struct Subscribers {
+    waiting: BTreeMap<String, BTreeMap<CallId, WaitingCall>>,
     count: usize,
     last_call: u64,
     watchers: Vec<(String, mpsc::Sender<Arc<WatchResponse>>)>,
     pub timeline: Timeline,
 }
 
-impl Callers {
-    pub fn add(&mut self, resource: &str, id: WaiterId, caller: Caller) -> CallId {
+impl Subscribers {
+    pub fn add(&mut self, resource: &str, id: WaiterId, call: WaitingCall) -> CallId {
         self.last_call += 1;
         self.count += 1;
         let call = (id, self.last_call);
         self.waiting
             .entry(resource.into())
             .or_default()
-            .insert(call, caller);
+            .insert(call, call);
         call
     }
 
@@ -61,7 +61,7 @@ impl Callers {
         }
     }
 
-    pub fn get(&mut self, resource: &str, call: CallId) -> Option<&mut Caller> {
+    pub fn get(&mut self, resource: &str, call: CallId) -> Option<&mut WaitingCall> {
         self.waiting.get_mut(resource)?.get_mut(&call)
     }
 
@@ -70,7 +70,7 @@ impl Callers {
         &mut self,
         resource: &str,
         id: WaiterId,
-    ) -> impl DoubleEndedIterator<Item = &mut Caller> {
+    ) -> impl DoubleEndedIterator<Item = &mut WaitingCall> {
         let calls = self.waiting.get_mut(resource).into_iter();
         calls
             .flat_map(move |calls| calls.range_mut((id, 0)..=(id, u64::MAX)))
@@ -102,7 +102,7 @@ impl Callers {
     }
 }
 
-impl Observer for Callers {
+impl Observer for Subscribers {
     fn wake(&mut self, resource: &str, waiter: WaiterId) {
         self.of(resource, waiter)
             .for_each(|call| call.wake.notify_one());
