@@ -1,4 +1,5 @@
-//! The two background tasks: one feeds the mirror, and one expires what it finds overdue.
+//! The background tasks: one feeds the mirror, one expires what it finds overdue, and one looks
+//! out for stalls of the store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +9,9 @@ use futures::stream::FuturesUnordered;
 use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::rules::{self, Overdue};
-use super::stalls::SLOW_READ;
+use super::stalls::{READ_INTERVAL, SLOW_READ};
 use super::{Inner, LeaseKeys, State, keys, observe};
-use crate::store::{KeyValue, Op, Priority, Revision, StoreError, Txn};
+use crate::store::{KeyValue, Revision, StoreError};
 use crate::telemetry::metrics::METRICS;
 
 const LIST_PAGE: usize = 2000;
@@ -124,10 +125,17 @@ impl Inner {
         }
     }
 
+    /// A stall can be over before a waiter whose beat it swallowed is overdue.
+    pub(super) async fn watch_for_stalls(&self) {
+        loop {
+            self.clock.sleep(READ_INTERVAL).await;
+            let _ = self.timed_read().await;
+        }
+    }
+
     /// Reads from the store, and notes whether it stalls.
-    pub(super) async fn sound(&self) -> Result<(), StoreError> {
-        let read = Txn::of([Op::Get("lease".into())]).priority(Priority::Renewal);
-        let mut read = self.store.txn(read);
+    async fn timed_read(&self) -> Result<(), StoreError> {
+        let mut read = self.store.txn(rules::ping());
         // Noted while it lasts: after a failover, new reads get through before this one ends.
         loop {
             let answer = tokio::time::timeout(SLOW_READ, &mut read).await;
@@ -143,7 +151,8 @@ impl Inner {
     /// A failure needs no handling: the mirror finds the key overdue again.
     pub(super) async fn expire(&self, resource: &str, overdue: Overdue) {
         if matches!(overdue, Overdue::Waiter { .. })
-            && (self.sound().await.is_err() || self.state().stalls.spare_waiters(self.clock.now()))
+            && (self.timed_read().await.is_err()
+                || self.state().stalls.spare_waiters(self.clock.now()))
         {
             return;
         }

@@ -43,7 +43,7 @@ use crate::store::SharedStore;
 
 /// The lease service of one sidecar. Clones share it, and its tasks end with the last one.
 #[derive(Clone)]
-pub struct Leases(Arc<Inner>, Arc<[AbortOnDropHandle<()>; 2]>);
+pub struct Leases(Arc<Inner>, Arc<[AbortOnDropHandle<()>; 3]>);
 
 struct Inner {
     store: SharedStore,
@@ -101,10 +101,11 @@ impl Leases {
             expired: broadcast::Sender::new(1024),
             draining: CancellationToken::new(),
         });
-        let (follower, expirer) = (inner.clone(), inner.clone());
+        let [follower, expirer, lookout] = [(); 3].map(|()| inner.clone());
         let tasks = [
             tokio::spawn(async move { follower.follow().await }),
             tokio::spawn(async move { expirer.expire_overdue().await }),
+            tokio::spawn(async move { lookout.watch_for_stalls().await }),
         ];
         Self(inner, Arc::new(tasks.map(AbortOnDropHandle::new)))
     }
@@ -128,7 +129,7 @@ impl Leases {
                 "a background task has failed: restart the sidecar",
             ));
         }
-        self.0.sound().await?;
+        self.0.store.txn(rules::ping()).await?;
         let mut synced = self.0.synced.subscribe();
         match tokio::time::timeout(Duration::from_secs(1), synced.wait_for(|synced| *synced)).await
         {

@@ -25,6 +25,11 @@ pub fn held(result: &TxnResult) -> Option<Held> {
     })
 }
 
+/// Shows whether the store answers. Other work cannot crowd it out.
+pub fn ping() -> Txn {
+    Txn::of([Op::Get("lease".into())]).priority(Priority::Renewal)
+}
+
 pub fn inspect(keys: &LeaseKeys) -> Txn {
     Txn::of([Op::Get(keys.lease()), Op::Get(keys.beat())])
 }

@@ -10,8 +10,10 @@ use super::limits::WAITER_LIFE;
 
 /// A read that takes longer shows a stall.
 pub const SLOW_READ: Duration = Duration::from_millis(250);
+/// The shortest election must not fit between two reads.
+pub const READ_INTERVAL: Duration = Duration::from_millis(500);
 /// A store that is always slow must not keep a dead waiter at the head of its queue for ever.
-const LONGEST_MERCY: Duration = Duration::from_secs(15);
+const LONGEST_GRACE: Duration = Duration::from_secs(15);
 
 /// When the latest run of stalls was first and last noticed.
 #[derive(Debug, Clone, Copy, Default)]
@@ -19,21 +21,21 @@ pub struct Stalls(Option<(Moment, Moment)>);
 
 impl Stalls {
     pub fn note(&mut self, now: Moment) {
-        // A run ends once there has been time to expire waiters in: in a calm, or past its mercy.
+        // A run ends once there has been time to expire waiters in: in a calm, or past its grace.
         let goes_on =
-            |(first, last): &(Moment, Moment)| now < mercy_until(*first, *last) + WAITER_LIFE;
+            |(first, last): &(Moment, Moment)| now < grace_until(*first, *last) + WAITER_LIFE;
         let run = self.0.filter(goes_on);
         self.0 = Some((run.map_or(now, |(first, _)| first), now));
     }
 
     /// Whether overdue waiters are to be left alone for now.
     pub fn spare_waiters(&self, now: Moment) -> bool {
-        (self.0).is_some_and(|(first, last)| now < mercy_until(first, last))
+        (self.0).is_some_and(|(first, last)| now < grace_until(first, last))
     }
 }
 
-fn mercy_until(first: Moment, last: Moment) -> Moment {
-    (last + WAITER_LIFE).min(first + LONGEST_MERCY)
+fn grace_until(first: Moment, last: Moment) -> Moment {
+    (last + WAITER_LIFE).min(first + LONGEST_GRACE)
 }
 
 #[cfg(test)]

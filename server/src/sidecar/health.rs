@@ -13,8 +13,6 @@ use tonic_health::server::HealthReporter;
 use crate::access::{Caller, PROBES};
 use crate::lease::Leases;
 
-/// The probe is also what notices a stall of the store, so the shortest election must not fit
-/// between two.
 const INTERVAL: Duration = Duration::from_millis(500);
 /// The empty name stands for the whole server.
 const SERVICES: [&str; 3] = [

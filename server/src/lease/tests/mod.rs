@@ -312,6 +312,27 @@ async fn a_stall_of_the_store_costs_no_waiter_its_place() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stall_that_ends_before_its_waiter_is_overdue_costs_no_place() {
+    let (began, second) = (Instant::now(), Duration::from_secs(1));
+    let store = hooked(&in_memory(), move |store, txn: Txn| async move {
+        if (second / 2..second * 3 / 2).contains(&began.elapsed()) {
+            if !txn.is_read_only() {
+                sleep(2 * second).await;
+                return Err(StoreError::Unknown("it went to the old leader".into()));
+            }
+            tokio::time::sleep_until(began + second * 3 / 2).await;
+        }
+        store.txn(txn).await
+    });
+    let leases = start(store);
+    take(&leases, "first").await;
+    let _call = queue(&leases, request("second", LONG)).await;
+    let mut events = leases.watch("").await.unwrap().skip(2);
+    let next = events.next().await.unwrap().unwrap();
+    assert_eq!(next.change(), Change::Ended);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_first_waiter_keeps_its_place_while_its_claim_waits_behind_other_work() {
     let (delay, [a, b]) = slow_and_quick();
     let first = take(&b, "first").await;
