@@ -16,7 +16,7 @@ use super::Caller;
 use super::owners::{ENTITY, FRESH};
 use super::rights::{Right, Space};
 use crate::error::Failure;
-use crate::lease::{Leases, Screen};
+use crate::lease::{Leases, Screen, Version};
 use crate::ui::Visible;
 
 /// What a call asks for.
@@ -142,8 +142,8 @@ impl Caller {
             }) = &reply
             && let Err(refusal) = self.require_use(Right::Lease, &lease.resource, FRESH).await
         {
-            // A lease with a beat has been adopted, so another copy of the request may be using it.
-            let give_back = leases.release(&lease.resource, lease.token, Some(0));
+            // Once a lease has been adopted, another copy of the request may be using it.
+            let give_back = leases.release(&lease.resource, lease.token, Some(Version::default()));
             if refusal.code == Code::PermissionDenied && give_back.await == Ok(true) {
                 return Err(refusal);
             }

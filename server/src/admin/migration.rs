@@ -1,12 +1,10 @@
 //! The move from the embedded store to etcd.
 
-use std::time::Duration;
-
 use super::directory::BARRED;
 use super::mark::Mark;
-use super::restore::Leftovers;
+use super::restore::{leftovers_in, wait_out};
 use super::{Cluster, Directory, Error, Progress};
-use crate::lease::keys;
+use crate::lease::Leftovers;
 use crate::store::{FORMAT_KEY, KeyRange, KeyValue, Op, Revision, Work};
 
 /// A request of several keys stays under this. One key alone fits in etcd's 1.5 MiB.
@@ -63,8 +61,8 @@ impl Move {
 
         (self.progress)("copying the metadata");
         let keys = copy(from, &mark).await?;
-        let leftovers = Leftovers::of(from).await?;
-        leftovers.wait_out(Duration::ZERO, self.progress).await;
+        let leftovers = leftovers_in(from).await?;
+        wait_out(leftovers.longest_ttl, self.progress).await;
         mark.check().await?;
         from.write([Op::Put(BARRED.into(), MOVED.into())]).await?;
         let format = from.format().await?;
@@ -78,7 +76,7 @@ impl Move {
 }
 
 async fn copy(from: &Directory, to: &Mark<'_>) -> Result<u64, Error> {
-    let (mut range, leases, mut copied) = (KeyRange::prefix(""), keys::under(""), 0);
+    let (mut range, leases, mut copied) = (KeyRange::prefix(""), Leftovers::keys(), 0);
     loop {
         let mut entries = from.next(&mut range).await?;
         if entries.is_empty() {

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::directory::BARRED;
 use super::{Directory, Error, Progress};
-use crate::lease::Record;
-use crate::lease::keys::{self, Part};
+use crate::lease::Leftovers;
 use crate::store::{Op, Revision};
 
 pub struct Restore {
@@ -26,41 +25,23 @@ pub struct Restored {
     pub leases_cleared: u64,
 }
 
-/// The leases in a store that nobody renews any more.
-#[derive(Default)]
-pub(super) struct Leftovers {
-    pub leases: u64,
-    longest_ttl: Duration,
+pub(super) async fn leftovers_in(directory: &Directory) -> Result<Leftovers, Error> {
+    let (mut found, mut range) = (Leftovers::default(), Leftovers::keys());
+    loop {
+        let entries = directory.next(&mut range).await?;
+        if entries.is_empty() {
+            return Ok(found);
+        }
+        entries.iter().for_each(|it| found.add(&it.key, &it.value));
+    }
 }
 
-impl Leftovers {
-    pub async fn of(directory: &Directory) -> Result<Self, Error> {
-        let (mut found, mut range) = (Self::default(), keys::under(""));
-        loop {
-            let entries = directory.next(&mut range).await?;
-            if entries.is_empty() {
-                return Ok(found);
-            }
-            entries.iter().for_each(|it| found.add(&it.key, &it.value));
-        }
-    }
-
-    fn add(&mut self, key: &[u8], value: &[u8]) {
-        // The holder of a revoked lease may not have heard yet.
-        if let Some((_, part @ (Part::Lease | Part::Closed))) = keys::parse(key) {
-            self.leases += u64::from(part == Part::Lease);
-            self.longest_ttl = self.longest_ttl.max(Record::read(value).ttl());
-        }
-    }
-
-    /// Returns once every holder's own deadline has passed.
-    pub async fn wait_out(&self, at_least: Duration, progress: Progress) {
-        let wait = self.longest_ttl.max(at_least);
-        if !wait.is_zero() {
-            let shown = humantime::format_duration(wait);
-            progress(&format!("waiting {shown} for the old leases to run out"));
-            tokio::time::sleep(wait).await;
-        }
+/// Returns once every holder's own deadline has passed.
+pub(super) async fn wait_out(longest_ttl: Duration, progress: Progress) {
+    if !longest_ttl.is_zero() {
+        let shown = humantime::format_duration(longest_ttl);
+        progress(&format!("waiting {shown} for the old leases to run out"));
+        tokio::time::sleep(longest_ttl).await;
     }
 }
 
@@ -74,9 +55,12 @@ impl Restore {
         let bar = Op::Put(BARRED.into(), WHY.into());
         directory.write([bar]).await?;
         let directory = directory.raise(self.above)?;
-        let leftovers = Leftovers::of(&directory).await?;
-        leftovers.wait_out(self.longest_ttl, self.progress).await;
-        let finish = [Op::DeleteRange(keys::under("")), Op::Delete(BARRED.into())];
+        let leftovers = leftovers_in(&directory).await?;
+        wait_out(leftovers.longest_ttl.max(self.longest_ttl), self.progress).await;
+        let finish = [
+            Op::DeleteRange(Leftovers::keys()),
+            Op::Delete(BARRED.into()),
+        ];
         directory.write(finish).await?;
         Ok(Restored {
             format: directory.format().await?,
@@ -106,9 +90,9 @@ impl Restore {
         (cluster.raise(self.above, self.compact, self.progress)).await?;
         let mut leftovers = Leftovers::default();
         let add = |key: &[u8], value: &[u8]| leftovers.add(key, value);
-        cluster.scan(keys::under(""), add).await?;
-        leftovers.wait_out(self.longest_ttl, self.progress).await;
-        mark.clear(&keys::under("")).await?;
+        cluster.scan(Leftovers::keys(), add).await?;
+        wait_out(leftovers.longest_ttl.max(self.longest_ttl), self.progress).await;
+        mark.clear(&Leftovers::keys()).await?;
         Ok(Restored {
             format: found.format(),
             revision: mark.lift(found.format()).await?,

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
 
-use super::record::{Held, Record};
+use super::record::{Held, Record, Version};
 use super::rules::{self, Place};
 use super::waiter::HandOff;
 use super::{LeaseKeys, Leases, State, limits, observe};
@@ -15,7 +15,7 @@ use crate::store::{Revision, StoreError};
 pub struct Renewed {
     pub ttl: Duration,
     /// For a [`release`](Leases::release) that must not end a lease that was renewed since.
-    pub beat: Revision,
+    pub version: Version,
 }
 
 struct Successor {
@@ -25,7 +25,7 @@ struct Successor {
 }
 
 impl Leases {
-    /// The resource's lease and its beat, read linearizably.
+    /// The resource's lease, read linearizably.
     pub async fn inspect(&self, resource: &str) -> Result<Option<Held>, Failure> {
         limits::name("resource", resource)?;
         let read = self
@@ -36,7 +36,7 @@ impl Leases {
         Ok(rules::held(&read))
     }
 
-    /// Like [`inspect`](Self::inspect), at half the cost: the beat is left at 0.
+    /// Like [`inspect`](Self::inspect), at half the cost: the version is not read.
     pub async fn check(&self, resource: &str) -> Result<Option<Held>, Failure> {
         limits::name("resource", resource)?;
         let read = self
@@ -61,17 +61,17 @@ impl Leases {
         let ttl = ttl.ok_or_else(|| Failure::unknown("the store did not return the lease"))?;
         Ok(Some(Renewed {
             ttl,
-            beat: result.revision,
+            version: Version(result.revision),
         }))
     }
 
-    /// Says whether this call ended the lease. With `beat`, a lease that has been renewed or adopted
-    /// since that revision is left alone.
+    /// Says whether this call ended the lease. With `seen`, a lease that has been renewed or adopted
+    /// since that version is left alone.
     pub async fn release(
         &self,
         resource: &str,
         token: Revision,
-        beat: Option<Revision>,
+        seen: Option<Version>,
     ) -> Result<bool, Failure> {
         limits::lease(resource, token)?;
         let keys = LeaseKeys::new(resource);
@@ -84,7 +84,7 @@ impl Leases {
             match self
                 .0
                 .store
-                .txn(rules::hand_off(&keys, token, beat, place, &lease))
+                .txn(rules::hand_off(&keys, token, seen, place, &lease))
                 .await
             {
                 Ok(passed) if passed.succeeded => {
@@ -100,7 +100,7 @@ impl Leases {
         Ok(self
             .0
             .store
-            .txn(rules::release(&keys, token, beat))
+            .txn(rules::release(&keys, token, seen))
             .await?
             .succeeded)
     }

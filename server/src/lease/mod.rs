@@ -1,6 +1,9 @@
 //! Leases on the store. [`rules`], [`mirror`] and [`waiter`] decide; the rest does the I/O.
+//!
+//! Those three and [`keys`] are public for the tests alone. The layers above use what is exported here.
 
 mod acquire;
+mod fence;
 mod follow;
 mod hold;
 pub mod keys;
@@ -30,10 +33,12 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::fence::{Fence, Leftovers};
 pub use self::hold::Renewed;
-pub use self::keys::{LeaseKeys, escape, unescape};
+use self::keys::LeaseKeys;
+pub use self::mirror::Glance;
 use self::mirror::Mirror;
-pub use self::record::{Held, Record};
+pub use self::record::{Held, Record, Version};
 pub use self::service::{LeaseServer, Screen};
 use self::subscribers::Subscribers;
 pub use self::timeline::{Ending, Hold};

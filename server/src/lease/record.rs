@@ -122,26 +122,30 @@ impl Record {
 pub struct Held {
     pub record: Record,
     pub token: Revision,
-    /// The revision of its latest renewal or adoption, or 0 if there has been none.
-    pub beat: Revision,
+    pub version: Version,
 }
+
+/// Rises with each renewal or adoption of a lease. The default is that of a new grant.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub(super) Revision);
 
 impl Held {
     pub fn new(record: Record, token: Revision) -> Self {
         Self {
             record,
             token,
-            beat: 0,
+            version: Version::default(),
         }
     }
 
     pub(super) fn renewed(self, beat: Revision) -> Self {
-        Self { beat, ..self }
+        let version = Version(beat);
+        Self { version, ..self }
     }
 
     /// Whether it is as it was granted: neither renewed, nor adopted by a repeat of its request.
     pub fn is_new(&self) -> bool {
-        self.beat == 0
+        self.version == Version::default()
     }
 
     pub fn into_lease(self, resource: &str) -> v1::Lease {

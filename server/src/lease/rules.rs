@@ -5,7 +5,7 @@
 use bytes::Bytes;
 
 use super::keys::{LeaseKeys, WaiterId};
-use super::record::{Held, Record};
+use super::record::{Held, Record, Version};
 use crate::store::{Compare, Op, Priority, Revision, Txn, TxnResult};
 
 /// A waiter's place. The queue is ordered by create revision, then key.
@@ -21,7 +21,7 @@ pub fn held(result: &TxnResult) -> Option<Held> {
     Some(Held {
         record: Record::read(&lease.value),
         token: lease.mod_revision,
-        beat: result.got(1).map_or(0, |beat| beat.mod_revision),
+        version: Version(result.got(1).map_or(0, |beat| beat.mod_revision)),
     })
 }
 
@@ -117,25 +117,25 @@ pub fn renew(keys: &LeaseKeys, token: Revision, read: bool) -> Txn {
         .priority(Priority::Renewal)
 }
 
-fn unchanged(keys: &LeaseKeys, token: Revision, beat: Option<Revision>) -> Vec<Compare> {
-    let beat = beat.map(|beat| Compare::ModRevision(keys.beat(), beat));
+fn unchanged(keys: &LeaseKeys, token: Revision, seen: Option<Version>) -> Vec<Compare> {
+    let beat = seen.map(|Version(beat)| Compare::ModRevision(keys.beat(), beat));
     [keys.fence(token)].into_iter().chain(beat).collect()
 }
 
-/// With `beat`, a lease that has since been renewed or adopted is left alone.
-pub fn release(keys: &LeaseKeys, token: Revision, beat: Option<Revision>) -> Txn {
-    Txn::when(unchanged(keys, token, beat)).then(keys.release_ops())
+/// With `seen`, a lease that has since been renewed or adopted is left alone.
+pub fn release(keys: &LeaseKeys, token: Revision, seen: Option<Version>) -> Txn {
+    Txn::when(unchanged(keys, token, seen)).then(keys.release_ops())
 }
 
 /// [`release`] and the first waiter's [`claim`] at once. A lease and a closed key never coexist.
 pub fn hand_off(
     keys: &LeaseKeys,
     token: Revision,
-    beat: Option<Revision>,
+    seen: Option<Version>,
     place: Place,
     lease: &Record,
 ) -> Txn {
-    let mut compares = unchanged(keys, token, beat);
+    let mut compares = unchanged(keys, token, seen);
     compares.push(in_place(keys, place));
     Txn::when(compares).then([
         Op::Put(keys.lease(), lease.to_bytes()),
@@ -166,7 +166,7 @@ pub fn expire(keys: &LeaseKeys, overdue: &Overdue) -> Txn {
         Txn::when([Compare::ModRevision(key.clone(), written)]).then([Op::Delete(key)])
     };
     match *overdue {
-        Overdue::Lease(ref lease) => release(keys, lease.token, Some(lease.beat)),
+        Overdue::Lease(ref lease) => release(keys, lease.token, Some(lease.version)),
         Overdue::Closed { written } => delete(keys.closed(), written),
         Overdue::Waiter { id, written } => delete(keys.waiter(id), written),
     }

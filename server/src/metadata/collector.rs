@@ -12,7 +12,7 @@ use super::{
     records::{Garbage, decode, id_in, to_millis},
 };
 use crate::{
-    lease::LeaseKeys,
+    lease::Fence,
     store::{KeyRange, KeyValue, Op, StoreError, Txn},
 };
 
@@ -158,7 +158,7 @@ impl Collector {
         if ops.is_empty() {
             return Ok(());
         }
-        let txn = Txn::when([LeaseKeys::new(COLLECTOR_RESOURCE).fence(token)]).then(ops);
+        let txn = Txn::when([Fence::new(COLLECTOR_RESOURCE, token).compare()]).then(ops);
         if self.metadata.store.txn(txn).await?.succeeded {
             return Ok(());
         }

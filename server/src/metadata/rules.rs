@@ -7,7 +7,7 @@ use super::{
     path::validate_text, read::missing_below, transaction::validate_body,
 };
 use crate::{
-    lease::LeaseKeys,
+    lease::Fence,
     store::{Op, Revision},
 };
 
@@ -56,7 +56,7 @@ impl<'a> Facts<'a> {
         let probe = |index: usize| view.extra.get(index).and_then(|found| found.first());
         Self {
             lookups: &view.lookups,
-            lease: probe(0).map_or(0, |lease| lease.mod_revision),
+            lease: Fence::token_in(probe(0)),
             has_children: probe(1).is_some(),
         }
     }
@@ -108,7 +108,7 @@ impl Write {
 
     /// The reads behind [`Facts`], if the entity turns out to have this id.
     pub fn probes(&self, id: &str) -> Vec<Op> {
-        let mut ops = vec![Op::Get(lease_keys(id).lease())];
+        let mut ops = vec![Fence::new(&lease_resource(id), 0).read()];
         if let Self::Drop { cascade: false, .. } = self {
             ops.push(Op::GetRange(keys::children(id), 1));
         }
@@ -218,18 +218,12 @@ fn admit<'a>(
 /// what stops a holder whose lease ends in between.
 fn fence(entity: &Entity, token: i64, facts: &Facts, txn: &mut Transaction) -> Result<(), Error> {
     let path = entity.path.clone();
-    let lease = lease_keys(&entity.id);
     match token {
         0 if facts.lease != 0 => return Err(Error::LeaseHeld { path }),
-        0 => txn.when([lease.vacant()]),
         _ if facts.lease != token => return Err(Error::LeaseLost { path, token }),
-        _ => txn.when([lease.fence(token)]),
+        _ => txn.when([Fence::new(&entity.lease_resource(), token).compare()]),
     }
     Ok(())
-}
-
-fn lease_keys(id: &str) -> LeaseKeys {
-    LeaseKeys::new(&lease_resource(id))
 }
 
 fn require_parent(ancestor: &Place, path: &Path) -> Result<(), Error> {

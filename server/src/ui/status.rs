@@ -8,8 +8,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::Visible;
-use crate::lease::mirror::Glance;
-use crate::lease::{Ending, Hold, Leases, Record};
+use crate::lease::{Ending, Glance, Hold, Leases, Record};
 use crate::telemetry::trace;
 
 const ROWS: usize = 100;

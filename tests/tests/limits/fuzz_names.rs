@@ -1,7 +1,7 @@
 //! Keys, paths and table names, from text that is made of their own syntax.
 
-use leasegate::lease::keys::{self, Part};
-use leasegate::lease::{LeaseKeys, Record, escape, unescape};
+use leasegate::lease::Record;
+use leasegate::lease::keys::{self, LeaseKeys, Part, escape, unescape};
 use leasegate::paimon::Identifier;
 use leasegate::paimon::route::{Matched, ROUTES};
 use leasegate_client::paimon::TableName;

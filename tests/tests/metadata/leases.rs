@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::future::join_all;
-use leasegate::lease::LeaseKeys;
+use leasegate::lease::keys::LeaseKeys;
 use leasegate::store::{KeyRange, Op, Txn};
 use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};

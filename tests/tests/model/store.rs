@@ -5,9 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use leasegate::lease::keys::{self, Part};
+use leasegate::lease::Record;
+use leasegate::lease::keys::{self, LeaseKeys, Part};
 use leasegate::lease::rules::Place;
-use leasegate::lease::{LeaseKeys, Record};
 use leasegate::store::{Event, KeyValue, Op, Revision, Txn, TxnResult, apply};
 
 pub const RESOURCE: &str = "r";

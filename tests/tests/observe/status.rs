@@ -1,6 +1,7 @@
 //! The status page's data. tests/page has the page itself.
 
-use leasegate::lease::{LeaseKeys, Record};
+use leasegate::lease::Record;
+use leasegate::lease::keys::LeaseKeys;
 use leasegate::store::{Op, Txn};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;

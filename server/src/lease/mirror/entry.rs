@@ -7,7 +7,7 @@ use leasegate_client::Moment;
 
 use crate::lease::keys::{Part, WaiterId};
 use crate::lease::limits::WAITER_LIFE;
-use crate::lease::record::{Held, Record};
+use crate::lease::record::{Held, Record, Version};
 use crate::lease::rules::{Overdue, Place};
 use crate::store::{KeyValue, Revision};
 
@@ -110,7 +110,7 @@ impl Entry {
         Some(Held {
             record: lease.record(),
             token: lease.written,
-            beat: self.beat,
+            version: Version(self.beat),
         })
     }
 

@@ -58,7 +58,7 @@ fn overdue_lease(token: Revision, beat: Revision) -> [Overdue; 1] {
     [Overdue::Lease(Held {
         record: record("a"),
         token,
-        beat,
+        version: crate::lease::Version(beat),
     })]
 }
 

@@ -147,7 +147,7 @@ async fn a_repeat_through_another_sidecar_resumes_its_place_and_adopts_its_grant
         assert_eq!((adopted.token, adopted.record.ttl()), (lease.token, TTL));
         assert_eq!(waiters(&a).await, ["late"]);
     }
-    let late_release = a.release("r", lease.token, Some(lease.beat)).await;
+    let late_release = a.release("r", lease.token, Some(lease.version)).await;
     assert_eq!(late_release, Ok(false), "it must not end an adopted lease");
 }
 

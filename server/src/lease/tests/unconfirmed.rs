@@ -150,5 +150,5 @@ async fn a_repeat_adopts_a_claim_that_lands_between_its_two_looks() {
             store.txn(txn).await
         }
     });
-    assert!(take(&start(overtaken), "second").await.beat > 0);
+    assert!(!take(&start(overtaken), "second").await.is_new());
 }

@@ -1,15 +1,13 @@
 //! Sends a commit to a catalog that no lease can fence, and holds the lease while that takes.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-
 use async_trait::async_trait;
 use leasegate_client::{Error, Grant, Guard, Lease, Renewer, Verdict};
+use tokio::sync::watch;
 use tracing::Instrument;
 
 use super::commit::Attempt;
 use super::{Adapter, log_unreleased, unpublished};
-use crate::lease::Held;
+use crate::lease::{Held, Version};
 use crate::paimon::{Caller, Outcome, RestError};
 
 /// A grant needs no renewal to confirm it until this part of its TTL has passed.
@@ -22,9 +20,9 @@ struct Keeper {
     caller: Caller,
     resource: String,
     lease: Held,
-    /// The last beat written while the writer waited for our reply. A later one may lie over that
+    /// The last version written while the writer waited for our reply. A later one may lie over that
     /// of its next commit, and so must not be the one that a release compares.
-    beat: Arc<AtomicI64>,
+    version: watch::Sender<Version>,
 }
 
 #[async_trait]
@@ -41,7 +39,8 @@ impl Renewer for Keeper {
         let renewed = renewed.map_err(|failure| Error::Unknown(failure.message))?;
         Ok(renewed.map_or(Verdict::Refused, |renewed| {
             if !self.caller.gone.is_cancelled() {
-                self.beat.fetch_max(renewed.beat, Ordering::Relaxed);
+                self.version
+                    .send_modify(|it| *it = renewed.version.max(*it));
             }
             Verdict::Renewed(renewed.ttl)
         }))
@@ -49,7 +48,7 @@ impl Renewer for Keeper {
 
     async fn release(&self) -> Result<(), Error> {
         let lease = Held {
-            beat: self.beat.load(Ordering::Relaxed),
+            version: *self.version.borrow(),
             ..self.lease.clone()
         };
         let ended = self
@@ -64,7 +63,7 @@ impl Renewer for Keeper {
 
 impl Attempt<'_> {
     /// Publishes, and ends the lease before it returns if the commit was accepted. Otherwise the
-    /// lease stays, and `lease` gets its latest beat.
+    /// lease stays, and `lease` gets its latest version.
     pub(super) async fn forward(&self, lease: &mut Held) -> Result<Outcome, RestError> {
         let (leases, resource) = (&self.adapter.leases, &self.table.resource);
         let (clock, extends) = (leases.clock(), self.adapter.may_extend(lease));
@@ -80,7 +79,9 @@ impl Attempt<'_> {
                 .await
                 .map_err(unpublished)?;
             let renewed = renewed.filter(|_| !self.caller.gone.is_cancelled());
-            renewed.map(|renewed| lease.beat = renewed.beat).is_some()
+            renewed
+                .map(|renewed| lease.version = renewed.version)
+                .is_some()
         } else {
             let current = leases.check(resource).await.map_err(unpublished)?;
             current.is_some_and(|current| current.token == lease.token)
@@ -94,7 +95,7 @@ impl Attempt<'_> {
             caller: self.caller.clone(),
             resource: resource.clone(),
             lease: lease.clone(),
-            beat: Arc::new(lease.beat.into()),
+            version: watch::Sender::new(lease.version),
         };
         let shown = Lease::new(
             resource,
@@ -127,7 +128,7 @@ impl Attempt<'_> {
             guard.abandon();
             log_unreleased(self.table, keeper.release().await);
         }
-        lease.beat = keeper.beat.load(Ordering::Relaxed);
+        lease.version = *keeper.version.borrow();
         outcome
     }
 }

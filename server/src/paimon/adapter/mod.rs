@@ -118,7 +118,7 @@ impl Adapter {
         for _ in 0..RELEASE_TRIES {
             if self
                 .leases
-                .release(resource, lease.token, Some(lease.beat))
+                .release(resource, lease.token, Some(lease.version))
                 .await?
             {
                 return Ok(true);
@@ -135,7 +135,7 @@ impl Adapter {
     async fn give_back(&self, table: &Table, lease: &Held) {
         let released = self
             .leases
-            .release(&table.resource, lease.token, Some(lease.beat))
+            .release(&table.resource, lease.token, Some(lease.version))
             .await;
         log_unreleased(table, released);
     }
@@ -143,7 +143,7 @@ impl Adapter {
 
 /// Whether a grant is new, and not the adoption of a lease that the writer had.
 fn is_new(grant: &Held) -> bool {
-    grant.beat == 0
+    grant.is_new()
 }
 
 fn log_unreleased<T>(table: &Table, released: Result<T, impl std::fmt::Display>) {

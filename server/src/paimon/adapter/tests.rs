@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::lease::LeaseKeys;
+use crate::lease::keys::LeaseKeys;
 use crate::paimon::{Commit, History, Outcome, Snapshot};
 use crate::store::hooked::hooked;
 use crate::store::{Op, SharedStore, StoreError, Txn, in_memory};
@@ -255,7 +255,7 @@ async fn a_grant_is_confirmed_before_its_commit_only_if_it_is_not_recent() {
         assert!(rig.release(&Caller::default(), "a").await);
         sleep(SECOND / 2).await;
         let lease = rig.0.leases.inspect("r").await.unwrap().unwrap();
-        assert_eq!((&*lease.record.holder, lease.beat > 0), ("b", confirmed));
+        assert_eq!((&*lease.record.holder, !lease.is_new()), ("b", confirmed));
         assert!(commit.await.unwrap());
         assert_eq!(rig.holder().await, None);
     }

@@ -8,7 +8,7 @@ use super::error::log_unfinished;
 use super::records::{BranchRecord, Published, Totals};
 use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
-use crate::lease::LeaseKeys;
+use crate::lease::Fence;
 use crate::metadata::Transaction;
 use crate::paimon::{
     Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
@@ -56,7 +56,7 @@ impl Catalog for Builtin {
         if snapshot.json().len() > MAX_SNAPSHOT_BYTES {
             return Err(RestError::invalid("a snapshot may have at most 512 KiB"));
         }
-        let keys = LeaseKeys::new(&table.resource);
+        let fence = Fence::new(&table.resource, token);
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
@@ -76,20 +76,16 @@ impl Catalog for Builtin {
             let statistics = commit.statistics.as_deref().unwrap_or_default();
             let totals = branch.totals().map(|it| statistics.iter().fold(it, add));
             let mut txn = self.advance(&branch, snapshot, totals)?;
-            if token == 0 {
-                txn.when([keys.vacant()]);
-            } else {
-                txn.when([keys.fence(token)]);
-                txn.then(keys.release_ops());
-            }
-            txn.otherwise([Op::Get(keys.lease())]);
+            txn.when([fence.compare()]);
+            txn.then(fence.release());
+            txn.otherwise([fence.read()]);
             let result = self.metadata.commit(txn).await?;
             if result.succeeded {
                 let written = self.create_snapshot_file(&branch, snapshot).await;
                 log_unfinished(&table.name, written);
                 return Ok(Outcome::Published);
             }
-            if result.got(0).map_or(0, |lease| lease.mod_revision) != token {
+            if Fence::token_in(result.got(0)) != token {
                 // A twin of this request may have published it, and so ended the lease.
                 let branch = same_branch(self.settled(&table.name).await?, table)?;
                 return Ok(match self.once_published(&branch, snapshot.id).await? {

@@ -8,7 +8,7 @@ use leasegate_client::{Acquire, Guard};
 
 use super::state::{Branch, CurrentSchema, no_table};
 use super::{Builtin, Result};
-use crate::lease::LeaseKeys;
+use crate::lease::Fence;
 use crate::metadata::Transaction;
 use crate::paimon::{Identifier, RestError};
 
@@ -84,8 +84,7 @@ impl Lock<'_> {
 
     /// Commits under the lock's fence. False means that something read has changed since.
     pub async fn commit(&self, mut txn: Transaction) -> Result<bool> {
-        let keys = LeaseKeys::new(&resource(&self.table_id));
-        txn.when([keys.fence(self.guard.token())]);
+        txn.when([Fence::new(&resource(&self.table_id), self.guard.token()).compare()]);
         if self.metadata.commit(txn).await?.succeeded {
             return Ok(true);
         }

@@ -1,0 +1,69 @@
+//! What the layers above may know of a lease in the store: how to make a write depend on it, and
+//! how to count the leases in a store that nobody serves.
+
+use std::time::Duration;
+
+use super::keys::{self, LeaseKeys, Part};
+use super::record::Record;
+use crate::store::{Compare, KeyRange, KeyValue, Op, Revision};
+
+/// Makes a transaction depend on a resource's lease.
+#[derive(Debug, Clone)]
+pub struct Fence {
+    keys: LeaseKeys,
+    token: Revision,
+}
+
+impl Fence {
+    /// Token 0 stands for a writer without a lease, who may write only while nobody has one.
+    pub fn new(resource: &str, token: Revision) -> Self {
+        let keys = LeaseKeys::new(resource);
+        Self { keys, token }
+    }
+
+    pub fn compare(&self) -> Compare {
+        match self.token {
+            0 => self.keys.vacant(),
+            token => self.keys.fence(token),
+        }
+    }
+
+    /// Ends the writer's lease, if it has one. They belong behind [`compare`](Self::compare).
+    pub fn release(&self) -> impl Iterator<Item = Op> + use<> {
+        let ops = (self.token != 0).then(|| self.keys.release_ops());
+        ops.into_iter().flatten()
+    }
+
+    /// Reads the lease, for [`token_in`](Self::token_in).
+    pub fn read(&self) -> Op {
+        Op::Get(self.keys.lease())
+    }
+
+    /// The token of the lease that [`read`](Self::read) found, or 0.
+    pub fn token_in(found: Option<&KeyValue>) -> Revision {
+        found.map_or(0, |lease| lease.mod_revision)
+    }
+}
+
+/// The leases in a store that nobody renews any more.
+#[derive(Default)]
+pub struct Leftovers {
+    pub leases: u64,
+    /// By when every holder's own deadline has passed.
+    pub longest_ttl: Duration,
+}
+
+impl Leftovers {
+    /// Everything that the lease service stores.
+    pub fn keys() -> KeyRange {
+        keys::under("")
+    }
+
+    pub fn add(&mut self, key: &[u8], value: &[u8]) {
+        // The holder of a revoked lease may not have heard yet.
+        if let Some((_, part @ (Part::Lease | Part::Closed))) = keys::parse(key) {
+            self.leases += u64::from(part == Part::Lease);
+            self.longest_ttl = self.longest_ttl.max(Record::read(value).ttl());
+        }
+    }
+}
