@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod admin;
+pub mod catalog;
 pub mod cli;
 pub mod error;
 pub mod lease;

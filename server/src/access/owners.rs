@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::rights::{Grants, Right, Space};
+use crate::catalog::owning_table;
 use crate::error::Failure;
 use crate::metadata::{Metadata, Path};
-use crate::paimon::builtin::owning_table;
 
 /// What the resource of an entity's lease starts with.
 pub const ENTITY: &str = "entity/";

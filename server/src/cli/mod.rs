@@ -10,6 +10,7 @@ mod lease;
 mod list;
 mod meta;
 mod output;
+mod paimon_args;
 mod pin;
 mod request;
 mod run;

@@ -9,13 +9,13 @@ use tonic::service::Routes;
 
 use super::access::AccessFlags;
 use super::exit::Failure;
+use super::paimon_args::PaimonArgs;
 use super::signals::Signals;
 use super::store::StoreFlags;
 use crate::access::{Gate, GuardedMetadata};
 use crate::admin::keep_compacting;
 use crate::lease::Leases;
 use crate::metadata::{self, Collector, Metadata};
-use crate::paimon::PaimonArgs;
 use crate::sidecar::{Address, Sidecar};
 use crate::telemetry::{TelemetryArgs, requests};
 use crate::ui;

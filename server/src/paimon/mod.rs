@@ -1,9 +1,7 @@
 //! The Paimon REST adapter: one set of routes and one commit flow, over two kinds of catalog.
 
 mod adapter;
-mod args;
 mod body;
-pub mod builtin;
 mod call;
 mod catalog;
 mod error;
@@ -17,10 +15,8 @@ mod router;
 pub mod rules;
 mod snapshot;
 mod upstream;
-pub mod warehouse;
 
 pub use adapter::{Adapter, LockAnswer, LockRequest};
-pub use args::PaimonArgs;
 pub(crate) use body::Budget;
 pub use call::{Call, Reply, User};
 pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::Router;
+use leasegate::catalog::Builtin;
 use leasegate::lease::Leases;
 use leasegate::metadata::{Collector, Metadata, Service};
-use leasegate::paimon::builtin::Builtin;
 use leasegate::paimon::{self, Backend, Settings};
 use leasegate::store::Batcher;
 use tokio_util::sync::CancellationToken;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
-use leasegate::paimon::warehouse::Warehouse;
+use leasegate::catalog::warehouse::Warehouse;
 use leasegate::store::Memory;
 use leasegate_client::{Clock, Guard};
 use tokio::task::{LocalSet, spawn_local};

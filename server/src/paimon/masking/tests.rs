@@ -11,6 +11,8 @@ const SOURCES: &[&str] = &[
     "access/gate.rs",
     "access/paimon.rs",
     "access/tokens.rs",
+    "catalog",
+    "cli/paimon_args.rs",
     "error.rs",
     "lease",
     "metadata",

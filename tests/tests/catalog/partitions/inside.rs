@@ -7,10 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use axum::Router;
 use axum::body::{Body, to_bytes};
+use leasegate::catalog::Builtin;
+use leasegate::catalog::warehouse::Warehouse;
 use leasegate::lease::Leases;
 use leasegate::metadata::{Collector, Metadata};
-use leasegate::paimon::builtin::Builtin;
-use leasegate::paimon::warehouse::Warehouse;
 use leasegate::paimon::{Backend, Settings, router};
 use leasegate::store::{
     self, Changes, KeyRange, OpResult, Page, Revision, SharedStore, Store, StoreError, Txn,

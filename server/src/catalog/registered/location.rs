@@ -1,0 +1,154 @@
+//! Where a location that a user gave lies, compared with the warehouse. Nothing here does I/O.
+
+use crate::catalog::Result;
+use crate::catalog::schema::Options;
+use crate::paimon::RestError;
+
+const MAX_BYTES: usize = 1024;
+
+/// Options that send a table's files elsewhere. Each is a list.
+const DATA_PATHS: [&str; 2] = ["data-file.external-paths", "global-index.external-path"];
+
+#[derive(Debug, PartialEq, Eq)]
+enum Place {
+    Outside,
+    /// In the warehouse, at this key, where the catalog deletes nothing.
+    Free(String),
+    /// In this directory of a table, which a drop deletes.
+    Table(String),
+    /// It holds the directories of tables, or the catalog's own files.
+    Shared,
+}
+
+/// The file system or bucket, and then the names of the path, as Paimon's clients resolve them.
+fn steps(uri: &str) -> Option<Vec<String>> {
+    let (scheme, rest) = match uri.starts_with('/') {
+        true => ("file", uri),
+        false => uri.split_once(':')?,
+    };
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    if scheme.is_empty() || !scheme.chars().all(is_plain) || !rest.starts_with('/') {
+        return None;
+    }
+    let (host, path) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
+        None => ("", rest),
+    };
+    let mut steps = vec![match scheme.to_ascii_lowercase().as_str() {
+        "file" => "file".to_owned(),
+        "s3a" | "s3n" => format!("s3://{host}"),
+        scheme => format!("{scheme}://{host}"),
+    }];
+    for name in path.split('/') {
+        match name {
+            "" | "." => {}
+            ".." => steps.truncate((steps.len() - 1).max(1)),
+            _ => steps.push(name.to_owned()),
+        }
+    }
+    Some(steps)
+}
+
+/// `None` unless the location is absolute.
+fn place(warehouse: &str, location: &str) -> Option<Place> {
+    let (warehouse, location) = (steps(warehouse)?, steps(location)?);
+    if warehouse.starts_with(&location) {
+        return Some(Place::Shared);
+    }
+    Some(match location.strip_prefix(&warehouse[..]) {
+        None => Place::Outside,
+        Some([first, ..]) if first.starts_with("_leasegate") => Place::Shared,
+        Some([database]) if database.ends_with(".db") => Place::Shared,
+        Some([database, table, ..]) if database.ends_with(".db") && is_table_dir(table) => {
+            Place::Table(format!("{database}/{table}"))
+        }
+        Some(names) => Place::Free(names.join("/")),
+    })
+}
+
+/// By its form alone, so that it also holds for tables that are dropped or yet to be made.
+fn is_table_dir(name: &str) -> bool {
+    let unique = name.rsplit_once('-').map_or("", |(_, unique)| unique);
+    unique.len() == 16 && unique.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Refuses a location at which this table and one that the catalog manages could harm each other.
+pub fn check(warehouse: &str, location: &str) -> Result<()> {
+    let why = match place(warehouse, location) {
+        _ if location.len() > MAX_BYTES => "it is longer than 1,024 bytes",
+        _ if location.contains(char::is_control) => "it holds a control character",
+        None => "it is neither an absolute path nor a URI such as s3://bucket/table",
+        Some(Place::Shared) => "the files of other tables, or of the catalog, lie below it",
+        Some(Place::Table(_)) => {
+            "it is in a directory of the kind that the catalog makes for its tables; \
+             to copy a table's definition, leave out its 'path'"
+        }
+        Some(Place::Outside | Place::Free(_)) => return Ok(()),
+    };
+    let shown: String = location.chars().take(200).collect();
+    Err(RestError::invalid(format!(
+        "{shown:?} cannot be a table's 'path': {why}"
+    )))
+}
+
+/// An external table's key, if it lies in the warehouse.
+pub fn key(warehouse: &str, location: &str) -> Option<String> {
+    match place(warehouse, location)? {
+        Place::Free(key) => Some(key),
+        _ => None,
+    }
+}
+
+/// Refuses to send the files of the table at `dir` to where the drop of another would delete them.
+pub fn check_data_paths(
+    warehouse: &str,
+    dir: &str,
+    before: &Options,
+    after: &Options,
+) -> Result<()> {
+    for option in DATA_PATHS {
+        let changed = (after.get(option)).filter(|now| before.get(option) != Some(now));
+        for path in changed.into_iter().flat_map(|list| list.split(',')) {
+            if matches!(place(warehouse, path.trim()), Some(Place::Table(other)) if other != dir) {
+                return Err(RestError::invalid(format!(
+                    "'{option}' leads into the directory of another table, which its drop deletes"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TABLE: &str = "d.db/t-0123456789abcdef";
+
+    #[test]
+    fn every_spelling_of_a_place_is_that_place() {
+        let on_disk = ["/w", "file:/w", "FILE:///w/", "file://localhost/x/../w/."];
+        let on_s3 = ["s3://b/w", "s3a://b//w", "s3n://b/../w"];
+        for (warehouse, spellings) in [("file:///w", &on_disk[..]), ("s3://b/w", &on_s3)] {
+            for root in spellings {
+                let at = |tail: &str| place(warehouse, &format!("{root}/{tail}")).unwrap();
+                for shared in ["", "..", "d.db", "x/..", "_leasegate-warehouse"] {
+                    assert_eq!(at(shared), Place::Shared, "{root}/{shared}");
+                }
+                assert_eq!(at(TABLE), Place::Table(TABLE.into()));
+                assert_eq!(at(&format!("{TABLE}/a/b")), Place::Table(TABLE.into()));
+                assert_eq!(at("d.db/t"), Place::Free("d.db/t".into()));
+                assert_eq!(at("../w2"), Place::Outside);
+            }
+        }
+        assert_eq!(place("s3://b/w", "s3://c/w"), Some(Place::Outside));
+        assert_eq!(place("s3://b/w", "/w"), Some(Place::Outside));
+    }
+
+    #[test]
+    fn a_relative_location_has_no_place() {
+        for location in ["", "t", "./t", "file:t", " /t", "a/b:/c", "~/t"] {
+            assert_eq!(place("file:///w", location), None, "{location}");
+        }
+    }
+}

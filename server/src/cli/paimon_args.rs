@@ -1,0 +1,204 @@
+//! The Paimon flags of `leasegate serve`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use url::Url;
+
+use crate::access::{read_certificates, read_identity};
+use crate::catalog::warehouse::{Warehouse, WriterZone};
+use crate::catalog::{Builtin, Plugins};
+use crate::lease::Leases;
+use crate::metadata::Metadata;
+use crate::paimon::{self, Backend, RestError, Settings, Upstream, rules};
+
+/// With the upstream's time, it must fit in the three minutes that Paimon's Java client waits.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const LONGEST_OUTAGE_WAIT: Duration = Duration::from_secs(45);
+const SHORTEST_HOLD: Duration = Duration::from_millis(100);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Paimon")]
+pub struct PaimonArgs {
+    /// Where the built-in catalog keeps tables: a directory or s3://BUCKET/PATH [default: DATA_DIR/warehouse; none with --etcd]
+    #[arg(
+        long,
+        env = "LEASEGATE_WAREHOUSE",
+        value_name = "URI",
+        conflicts_with = "upstream"
+    )]
+    pub warehouse: Option<String>,
+
+    /// The warehouse was moved to the place that --warehouse names; stop every sidecar first
+    #[arg(long, env = "LEASEGATE_WAREHOUSE_MOVED", requires = "warehouse")]
+    pub warehouse_moved: bool,
+
+    #[command(flatten)]
+    pub plugins: Plugins,
+
+    /// Stand in front of this Paimon REST catalog, instead of serving the built-in one
+    #[arg(long, env = "LEASEGATE_UPSTREAM", value_name = "URL", value_parser = Upstream::parse_url)]
+    pub upstream: Option<Url>,
+
+    /// Trust the certificates in this PEM file for an https upstream, instead of the system's
+    #[arg(
+        long,
+        env = "LEASEGATE_UPSTREAM_CA",
+        value_name = "FILE",
+        requires = "upstream"
+    )]
+    pub upstream_ca: Option<PathBuf>,
+
+    /// Use mutual TLS to the upstream, with the certificate in this PEM file
+    #[arg(long, env = "LEASEGATE_UPSTREAM_CERT", value_name = "FILE", requires_all = ["upstream", "upstream_key"])]
+    pub upstream_cert: Option<PathBuf>,
+
+    /// The key of --upstream-cert
+    #[arg(
+        long,
+        env = "LEASEGATE_UPSTREAM_KEY",
+        value_name = "FILE",
+        requires = "upstream_cert"
+    )]
+    pub upstream_key: Option<PathBuf>,
+
+    /// Make writers take turns on every table, not only those with rest.commit.lock-enabled=true
+    #[arg(long, env = "LEASEGATE_TURNS")]
+    pub turns: bool,
+
+    /// The length of a commit lease or turn, unless the table option leasegate.commit-lease sets it
+    #[arg(long, env = "LEASEGATE_COMMIT_LEASE", value_name = "DURATION", default_value = "5s", value_parser = rules::parse_lease)]
+    pub commit_lease: Duration,
+
+    /// How long the reply to a queued commit is held back
+    #[arg(long, env = "LEASEGATE_COMMIT_WAIT", value_name = "DURATION", default_value = "5s", value_parser = parse_wait)]
+    pub commit_wait: Duration,
+
+    /// How long after its grant a commit lease is still renewed
+    #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", default_value = "10m", value_parser = parse_hold)]
+    pub commit_max_hold: Duration,
+
+    /// How long a catalog call waits for a store that is out of reach, before it is answered 503
+    #[arg(long, env = "LEASEGATE_OUTAGE_WAIT", value_name = "DURATION", default_value = "15s", value_parser = parse_outage_wait)]
+    pub outage_wait: Duration,
+
+    /// The time zone of the writers, who expire tags by their local time [default: any; tags may outlast their retention by up to 26h]
+    #[arg(long, env = "LEASEGATE_WRITER_TIME_ZONE", value_name = "ZONE", allow_hyphen_values = true, value_parser = WriterZone::parse)]
+    pub writer_time_zone: Option<WriterZone>,
+}
+
+impl PaimonArgs {
+    /// Opens the catalog, and gives the routes under `/v1/`. `data_dir` is the embedded store's.
+    pub async fn open(
+        &self,
+        leases: &Leases,
+        metadata: &Metadata,
+        data_dir: Option<&Path>,
+    ) -> Result<Router, String> {
+        let backend = match (&self.upstream, &self.warehouse, data_dir) {
+            (Some(url), ..) => {
+                let upstream = Upstream::new(url, self.upstream_tls(url)?);
+                Backend::Upstream(Arc::new(
+                    upstream.map_err(|error| format!("cannot use --upstream: {error:?}"))?,
+                ))
+            }
+            (None, Some(uri), _) => {
+                self.built_in(leases, metadata, uri, data_dir.is_some())
+                    .await?
+            }
+            (None, None, Some(dir)) => {
+                let path = std::path::absolute(dir.join("warehouse")).ok();
+                let uri = path.as_deref().and_then(Path::to_str);
+                let uri = uri.ok_or("the data directory's path is not UTF-8: give --warehouse")?;
+                self.built_in(leases, metadata, uri, true).await?
+            }
+            // Sidecars on several hosts have no directory in common to default to.
+            (None, None, None) => {
+                let message =
+                    "this sidecar serves no catalog: with --etcd, give --warehouse or --upstream";
+                let refuse =
+                    axum::routing::any(move || async move { RestError::unsupported(message) });
+                return Ok(Router::new().route("/v1/{*path}", refuse));
+            }
+        };
+        let settings = Settings {
+            every_table: self.turns,
+            lease: self.commit_lease,
+            max_hold: self.commit_max_hold,
+            wait: self.commit_wait,
+            outage_wait: self.outage_wait,
+        };
+        Ok(paimon::router(leases.clone(), backend, settings))
+    }
+
+    fn upstream_tls(&self, url: &Url) -> Result<reqwest::ClientBuilder, String> {
+        let mut http = reqwest::Client::builder();
+        if url.scheme() == "http" {
+            if self.upstream_ca.is_some() || self.upstream_cert.is_some() {
+                return Err("TLS is configured for the upstream, so --upstream needs https".into());
+            }
+            // Plain HTTP must work on a machine with no root certificates.
+            return Ok(http.tls_certs_only([]));
+        }
+        let bad = |error| format!("bad TLS settings for the upstream: {error}");
+        if let Some(path) = &self.upstream_ca {
+            let roots = reqwest::Certificate::from_pem_bundle(&read_certificates(path)?);
+            http = http.tls_certs_only(roots.map_err(bad)?);
+        }
+        if let (Some(certificate), Some(key)) = (&self.upstream_cert, &self.upstream_key) {
+            let (certificate, key) = read_identity(certificate, key)?;
+            let pem = [certificate, key].join(&b'\n');
+            http = http.identity(reqwest::Identity::from_pem(&pem).map_err(bad)?);
+        }
+        Ok(http)
+    }
+
+    /// A sidecar that is `alone` on its store can disagree with no other on the warehouse's address.
+    async fn built_in(
+        &self,
+        leases: &Leases,
+        metadata: &Metadata,
+        uri: &str,
+        alone: bool,
+    ) -> Result<Backend, String> {
+        let warehouse = Warehouse::open(uri)
+            .await
+            .map_err(|error| error.to_string())?;
+        let catalog = Builtin::open(
+            metadata.clone(),
+            leases.client(),
+            warehouse,
+            alone || self.warehouse_moved,
+        )
+        .await;
+        let zone = self.writer_time_zone.clone().unwrap_or_default();
+        let catalog = catalog.map_err(|error| error.to_string())?;
+        let catalog = catalog.with_writer_zone(zone);
+        Ok(Backend::Local(Arc::new(
+            catalog.with_plugins(self.plugins.clone()),
+        )))
+    }
+}
+
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    let wait = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (wait <= LONGEST_WAIT)
+        .then_some(wait)
+        .ok_or("over 2m, by when clients have given up".into())
+}
+
+fn parse_outage_wait(text: &str) -> Result<Duration, String> {
+    let wait = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (wait <= LONGEST_OUTAGE_WAIT)
+        .then_some(wait)
+        .ok_or("over 45s, which with the longest --commit-wait is all that clients wait".into())
+}
+
+fn parse_hold(text: &str) -> Result<Duration, String> {
+    let hold = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (hold >= SHORTEST_HOLD)
+        .then_some(hold)
+        .ok_or("under 100ms, the shortest lease".into())
+}
