@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{BodyExt, Limited};
@@ -17,7 +17,7 @@ use super::{Caller, Peer, Tls, Tokens};
 use crate::error::Failure;
 use crate::lease::{Leases, Screen};
 use crate::metadata::Metadata;
-use crate::paimon::{Budget, RestError, User};
+use crate::rest::{Budget, RestError, User};
 use crate::ui::{self, Reveals};
 
 /// Carries a token where `Authorization` is the upstream's. It never goes further than the gate.
@@ -176,7 +176,7 @@ async fn refuse(request: &mut Request, error: RestError) -> Response {
     let discard = async { while let Some(Ok(_)) = rest.frame().await {} };
     let _ = tokio::time::timeout(Duration::from_secs(2), discard).await;
 
-    let mut response = error.into_response();
+    let mut response = crate::paimon::error_response(error);
     if response.status() == StatusCode::UNAUTHORIZED {
         let challenge = HeaderValue::from_static("Bearer realm=\"Leasegate\"");
         response.headers_mut().insert(WWW_AUTHENTICATE, challenge);

@@ -12,7 +12,7 @@ use super::rights::{Right, Space};
 use super::tokens::Token;
 use crate::paimon::narrow::{DEFAULT_DATABASE, Lookup, Sight};
 use crate::paimon::route::{Action, Matched, Scope};
-use crate::paimon::{Budget, ResourceType, RestError};
+use crate::rest::{Budget, ResourceType, RestError};
 
 #[derive(Deserialize)]
 struct Object {

@@ -15,7 +15,8 @@ use super::state::{Attempts, BRANCH, Branch, CurrentSchema, field, schema_segmen
 use super::{Builtin, Result, links};
 use crate::catalog::warehouse::{Series, check_file_name};
 use crate::metadata::Segment;
-use crate::paimon::{Identifier, MAIN, Reply, ResourceType, RestError};
+use crate::paimon::{Identifier, MAIN};
+use crate::rest::{Reply, ResourceType, RestError};
 
 /// Every commit reads the list of them.
 const MAX_BRANCHES: usize = 1000;

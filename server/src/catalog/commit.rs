@@ -10,10 +10,10 @@ use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
 use crate::lease::Fence;
 use crate::metadata::Transaction;
-use crate::paimon::{
-    Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
-};
+use crate::paimon::{Catalog, Commit, History, Identifier, Snapshot, Table};
+use crate::rest::{Origin, RestError};
 use crate::store::Op;
+use crate::turns::Outcome;
 
 /// One transaction holds a snapshot and its predecessor.
 pub const MAX_SNAPSHOT_BYTES: usize = 512 << 10;
@@ -24,7 +24,7 @@ impl Catalog for Builtin {
         true
     }
 
-    async fn table(&self, _: &Caller, name: &Identifier) -> Result<Table> {
+    async fn table(&self, _: &Origin, name: &Identifier) -> Result<Table> {
         let (branch, current) = self.load_with_schema(name).await?;
         Ok(Table {
             name: name.clone(),
@@ -35,11 +35,11 @@ impl Catalog for Builtin {
         })
     }
 
-    async fn head(&self, _: &Caller, table: &Table) -> Result<Option<Snapshot>> {
+    async fn head(&self, _: &Origin, table: &Table) -> Result<Option<Snapshot>> {
         Ok(same_branch(self.settled(&table.name).await?, table)?.head)
     }
 
-    async fn history(&self, _: &Caller, table: &Table, id: i64) -> Result<History> {
+    async fn history(&self, _: &Origin, table: &Table, id: i64) -> Result<History> {
         let branch = same_branch(self.settled(&table.name).await?, table)?;
         let found = self.once_published(&branch, id).await?;
         Ok(found.map_or(History::Absent, History::Published))
@@ -47,7 +47,7 @@ impl Catalog for Builtin {
 
     async fn publish(
         &self,
-        _: &Caller,
+        _: &Origin,
         table: &Table,
         commit: &Commit,
         token: i64,

@@ -7,7 +7,8 @@ use super::databases::bad_name;
 use super::paging::{Paged, Pager};
 use super::{Builtin, Result};
 use crate::catalog::warehouse::{Series, check_file_name};
-use crate::paimon::{Call, Identifier, Reply, RestError};
+use crate::paimon::{Call, Identifier};
+use crate::rest::{Reply, RestError};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

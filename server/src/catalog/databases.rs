@@ -13,7 +13,8 @@ use super::state::{
 use super::{Builtin, Result};
 use crate::catalog::warehouse::database_dir;
 use crate::metadata::{Entity, Lookup, Segment, Transaction};
-use crate::paimon::{Call, Reply, ResourceType, RestError};
+use crate::paimon::Call;
+use crate::rest::{Reply, ResourceType, RestError};
 
 #[derive(Deserialize)]
 struct CreateDatabase {

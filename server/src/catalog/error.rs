@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::schema::SchemaError;
 use crate::catalog::warehouse::WarehouseError;
 use crate::metadata;
-use crate::paimon::{ResourceType, RestError};
+use crate::rest::{ResourceType, RestError};
 use crate::store::StoreError;
 
 impl From<metadata::Error> for RestError {

@@ -2,7 +2,7 @@
 
 use super::{Builtin, Result};
 use crate::metadata;
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 impl Builtin {
     pub(super) async fn has_format_2(&self) -> Result<bool> {

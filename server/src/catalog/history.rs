@@ -9,7 +9,8 @@ use super::paging::{Paged, Pager};
 use super::state::{Attempts, Branch, field};
 use super::{Builtin, Result};
 use crate::catalog::warehouse::Series;
-use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError, Snapshot};
+use crate::paimon::{Call, Identifier, Snapshot};
+use crate::rest::{Reply, ResourceType, RestError};
 
 /// `json!` would not keep a snapshot's bytes.
 #[derive(Serialize)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Result;
 use super::records::Links;
 use super::schema::Options;
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 const FALLBACK: &str = "scan.fallback-branch";
 const PRIMARY: &str = "scan.primary-branch";

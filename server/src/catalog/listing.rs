@@ -7,7 +7,8 @@ use super::paging::{Paged, Pager, Pattern};
 use super::state::{DATABASE, database_path, no_database, root_path};
 use super::{Builtin, Result};
 use crate::metadata::{self, Path, Query, Segment};
-use crate::paimon::{Call, Reply};
+use crate::paimon::Call;
+use crate::rest::Reply;
 
 /// For a kind such as `view`, Paimon calls the pattern `viewNamePattern` and the list `views`.
 fn pattern(call: &Call, kind: &str) -> Result<Pattern> {

@@ -10,7 +10,8 @@ use super::state::{Branch, CurrentSchema, no_table};
 use super::{Builtin, Result};
 use crate::lease::Fence;
 use crate::metadata::Transaction;
-use crate::paimon::{Identifier, RestError};
+use crate::paimon::Identifier;
+use crate::rest::RestError;
 
 /// How long a table's file work waits for a sidecar that died doing it.
 const TTL: Duration = Duration::from_secs(5);

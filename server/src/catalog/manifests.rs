@@ -11,7 +11,8 @@ use bytes::Bytes;
 use super::aside::aside;
 use super::state::field;
 use crate::catalog::warehouse::{Warehouse, WarehouseError};
-use crate::paimon::{RestError, Snapshot};
+use crate::paimon::Snapshot;
+use crate::rest::RestError;
 
 pub const BASE: &str = "baseManifestList";
 pub const DELTA: &str = "deltaManifestList";

@@ -65,7 +65,8 @@ use self::objects::{Function, View};
 use self::state::{DATABASE, FUNCTION, TABLE, VIEW, database_path, root_path};
 use self::warehouse::{Warehouse, WriterZone};
 use crate::metadata::Metadata;
-use crate::paimon::{Call, LocalCatalog, Reply, RestError, Route};
+use crate::paimon::{Call, LocalCatalog, Route};
+use crate::rest::{Reply, RestError};
 
 type Result<T, E = RestError> = std::result::Result<T, E>;
 

@@ -3,7 +3,8 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::Result;
-use crate::paimon::{Call, Reply, RestError};
+use crate::paimon::Call;
+use crate::rest::{Reply, RestError};
 
 /// The page that a call asks for. A token names the last item sent, so no change to the list can
 /// repeat or skip one that stays.

@@ -13,7 +13,8 @@ use super::state::Attempts;
 use super::tables::{schema_file, whole_table};
 use super::truncate::Truncation;
 use super::{Builtin, Result, audit};
-use crate::paimon::{Call, Identifier, Reply, RestError};
+use crate::paimon::{Call, Identifier};
+use crate::rest::{Reply, RestError};
 
 #[derive(Deserialize)]
 struct Replace {

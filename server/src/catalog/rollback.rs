@@ -10,7 +10,8 @@ use super::intake::Doomed;
 use super::records::{BranchRecord, Published, Work};
 use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
-use crate::paimon::{Identifier, RestError, Snapshot};
+use crate::paimon::{Identifier, Snapshot};
+use crate::rest::RestError;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

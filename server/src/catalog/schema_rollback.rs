@@ -12,7 +12,8 @@ use super::schema::Schema;
 use super::state::{Attempts, Branch, field};
 use super::{Builtin, Result, audit, links};
 use crate::catalog::warehouse::Series;
-use crate::paimon::{Call, Identifier, Reply, RestError};
+use crate::paimon::{Call, Identifier};
+use crate::rest::{Reply, RestError};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -12,7 +12,8 @@ use super::schema::Schema;
 use super::{Builtin, Result, links};
 use crate::catalog::warehouse::BranchDir;
 use crate::metadata::{Entity, Lookup, Path, Segment, Transaction};
-use crate::paimon::{Identifier, ResourceType, RestError, Snapshot};
+use crate::paimon::{Identifier, Snapshot};
+use crate::rest::{ResourceType, RestError};
 use crate::store::Op;
 
 pub const DATABASE: &str = "database";

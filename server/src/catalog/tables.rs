@@ -17,7 +17,8 @@ use super::state::{
 use super::{Builtin, Result, links};
 use crate::catalog::warehouse::{Series, table_dir};
 use crate::metadata::{Entity, Segment};
-use crate::paimon::{Call, Identifier, MAIN, Reply, ResourceType, RestError, check_options};
+use crate::paimon::{Call, Identifier, MAIN, check_options};
+use crate::rest::{Reply, ResourceType, RestError};
 
 /// Each change may walk the whole schema.
 const MAX_CHANGES: usize = 2000;

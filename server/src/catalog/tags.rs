@@ -12,7 +12,8 @@ use super::schema::or_default;
 use super::state::Branch;
 use super::{Builtin, Result};
 use crate::catalog::warehouse::{Series, Tag, WarehouseError, WriterZone, check_file_name};
-use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError, Snapshot};
+use crate::paimon::{Call, Identifier, Snapshot};
+use crate::rest::{Reply, ResourceType, RestError};
 
 /// Every Java commit adds a tag's retention to its time, and fails if the sum is no date. Python's
 /// durations end here.

@@ -18,7 +18,8 @@ use super::error::corrupt;
 use super::manifests::{BASE, DELTA, Entry, ManifestError, Manifests, Parsed};
 use super::state::field;
 use crate::catalog::warehouse::Warehouse;
-use crate::paimon::{RestError, Snapshot};
+use crate::paimon::Snapshot;
+use crate::rest::RestError;
 
 pub struct Truncation {
     pub snapshot: Snapshot,

@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::schema::Options;
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 /// Java blanks a message that spells out the second option.
 const UNSERVED: [(&str, &str); 2] = [

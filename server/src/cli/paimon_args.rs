@@ -12,7 +12,9 @@ use crate::catalog::warehouse::{Warehouse, WriterZone};
 use crate::catalog::{Builtin, Plugins};
 use crate::lease::Leases;
 use crate::metadata::Metadata;
-use crate::paimon::{self, Backend, RestError, Settings, Upstream, rules};
+use crate::paimon::{self, Backend};
+use crate::rest::{RestError, Upstream};
+use crate::turns::{Settings, parse_lease};
 
 /// With the upstream's time, it must fit in the three minutes that Paimon's Java client waits.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -69,7 +71,7 @@ pub struct PaimonArgs {
     pub turns: bool,
 
     /// The length of a commit lease or turn, unless the table option leasegate.commit-lease sets it
-    #[arg(long, env = "LEASEGATE_COMMIT_LEASE", value_name = "DURATION", default_value = "5s", value_parser = rules::parse_lease)]
+    #[arg(long, env = "LEASEGATE_COMMIT_LEASE", value_name = "DURATION", default_value = "5s", value_parser = parse_lease)]
     pub commit_lease: Duration,
 
     /// How long the reply to a queued commit is held back
@@ -118,8 +120,9 @@ impl PaimonArgs {
             (None, None, None) => {
                 let message =
                     "this sidecar serves no catalog: with --etcd, give --warehouse or --upstream";
-                let refuse =
-                    axum::routing::any(move || async move { RestError::unsupported(message) });
+                let refuse = axum::routing::any(move || async move {
+                    paimon::error_response(RestError::unsupported(message))
+                });
                 return Ok(Router::new().route("/v1/{*path}", refuse));
             }
         };

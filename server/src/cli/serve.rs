@@ -17,8 +17,8 @@ use crate::admin::keep_compacting;
 use crate::lease::Leases;
 use crate::metadata::{self, Collector, Metadata};
 use crate::sidecar::{Address, Sidecar};
-use crate::telemetry::{TelemetryArgs, requests};
-use crate::ui;
+use crate::telemetry::TelemetryArgs;
+use crate::{paimon, ui};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -113,13 +113,13 @@ impl Serve {
             }
         };
         let http =
-            requests::paimon(http).merge(ui::router(leases.clone(), self.telemetry.jaeger_ui));
+            paimon::observed(http).merge(ui::router(leases.clone(), self.telemetry.jaeger_ui));
         let upstream = self.paimon.upstream.is_some();
         let gate = Gate::new(policy, leases.clone(), metadata.clone(), upstream);
         let metadata = metadata::Service::new(metadata).into_server(GuardedMetadata);
         let sidecar = Sidecar {
             leases,
-            grpc: requests::metadata(Routes::new(metadata)),
+            grpc: metadata::observed(Routes::new(metadata)),
             http,
             gate,
             grpc_listeners,

@@ -3,23 +3,10 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use http::HeaderMap;
-use tokio_util::sync::CancellationToken;
 
-use super::{Call, Commit, Identifier, Reply, RestError, Snapshot};
-
-/// Who asks, as far as an upstream needs to know. The built-in catalog ignores it.
-#[derive(Clone, Debug, Default)]
-pub struct Caller {
-    /// The request's headers, credentials included.
-    pub headers: HeaderMap,
-    /// The table's path as the caller spelt it: `/v1/{prefix}/databases/{d}/tables/{t}`.
-    pub table_path: String,
-    /// The request's query string, undecoded.
-    pub query: Option<String>,
-    /// Cancelled once nobody waits for the reply.
-    pub gone: CancellationToken,
-}
+use super::{Call, Commit, Identifier, Snapshot};
+use crate::rest::{Origin, Reply, RestError};
+use crate::turns::Outcome;
 
 /// One branch of one incarnation of a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,19 +29,6 @@ pub enum History {
     Unavailable,
 }
 
-/// What became of a commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It is the new head.
-    Published,
-    /// It had been published before. Nothing was written.
-    Replayed,
-    /// It does not follow the head, or the branch takes no commit just now. Nothing was written.
-    Stale,
-    /// The token is not that of the branch's lease. Nothing was written.
-    Fenced,
-}
-
 /// The calls of the commit flow. An error of 500 from `publish` means that the outcome is unknown;
 /// any other error means that nothing was published.
 #[async_trait]
@@ -63,18 +37,18 @@ pub trait Catalog: Send + Sync + 'static {
     fn fences(&self) -> bool;
 
     /// Loads a branch, or says that the caller may not.
-    async fn table(&self, caller: &Caller, name: &Identifier) -> Result<Table, RestError>;
+    async fn table(&self, origin: &Origin, name: &Identifier) -> Result<Table, RestError>;
 
     /// The branch's newest published snapshot, read linearizably.
-    async fn head(&self, caller: &Caller, table: &Table) -> Result<Option<Snapshot>, RestError>;
+    async fn head(&self, origin: &Origin, table: &Table) -> Result<Option<Snapshot>, RestError>;
 
     /// The published snapshot with an id below the head's.
-    async fn history(&self, caller: &Caller, table: &Table, id: i64) -> Result<History, RestError>;
+    async fn history(&self, origin: &Origin, table: &Table, id: i64) -> Result<History, RestError>;
 
     /// Makes the commit the branch's head. Token 0 means that no lease may exist.
     async fn publish(
         &self,
-        caller: &Caller,
+        origin: &Origin,
         table: &Table,
         commit: &Commit,
         token: i64,

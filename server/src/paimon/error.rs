@@ -2,158 +2,26 @@
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use serde::Serialize;
 
 use super::masking::legible;
-use crate::error::Failure;
+use crate::rest::{Reply, RestError};
 
-const UNKNOWN: &str = "outcome unknown: ";
-
-/// The kind of thing that an error is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum ResourceType {
-    Database,
-    Table,
-    Column,
-    Snapshot,
-    Schema,
-    Partition,
-    Branch,
-    Tag,
-    View,
-    Dialect,
-    Function,
-    Definition,
-}
-
-/// A failed REST call.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct RestError {
-    pub status: StatusCode,
-    pub message: String,
-    pub resource: Option<(ResourceType, String)>,
-    /// An upstream's own error body, to be passed on as it came.
-    pub verbatim: Option<bytes::Bytes>,
-}
-
-impl RestError {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self {
-            status,
-            message: message.into(),
-            resource: None,
-            verbatim: None,
-        }
+pub fn error_response(error: RestError) -> Response {
+    let (kind, name) = error.resource.unzip();
+    let mut message = legible(&error.message);
+    // Java uses these as format strings, and at a `%` throws another exception without them.
+    if let StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED = error.status {
+        message = message.replace('%', "\u{ff05}");
     }
-
-    /// 400.
-    pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, message)
-    }
-
-    /// 404.
-    pub fn not_found(kind: ResourceType, name: impl ToString) -> Self {
-        let name = name.to_string();
-        Self::new(
-            StatusCode::NOT_FOUND,
-            format!("{kind:?} {name} does not exist"),
-        )
-        .about(kind, name)
-    }
-
-    /// 409.
-    pub fn exists(kind: ResourceType, name: impl ToString) -> Self {
-        let name = name.to_string();
-        Self::new(
-            StatusCode::CONFLICT,
-            format!("{kind:?} {name} already exists"),
-        )
-        .about(kind, name)
-    }
-
-    /// 500, for a fault that is not a write in doubt.
-    pub fn internal(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
-    }
-
-    /// 500: the write may have taken effect. Not 503, which clients take as leave to send it again.
-    pub fn unknown(cause: impl std::fmt::Display) -> Self {
-        Self::internal(format!("{UNKNOWN}{cause}"))
-    }
-
-    /// 501.
-    pub fn unsupported(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::NOT_IMPLEMENTED, message)
-    }
-
-    /// 503: surely nothing was published.
-    pub fn unavailable(cause: impl std::fmt::Display) -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("unavailable: {cause}"),
-        )
-    }
-
-    /// Whether a write that failed so may have taken effect.
-    pub fn is_in_doubt(&self) -> bool {
-        self.status == StatusCode::INTERNAL_SERVER_ERROR
-    }
-
-    /// Whether a write went unanswered, which a repeat may put right.
-    pub fn is_unknown(&self) -> bool {
-        self.is_in_doubt() && self.message.starts_with(UNKNOWN)
-    }
-
-    /// For a call that only reads. A repair that it left in doubt is not its caller's concern, and
-    /// a 500 for the head would fail a commit.
-    pub fn of_a_read(self) -> Self {
-        match self.is_unknown() {
-            true => Self::unavailable(&self.message[UNKNOWN.len()..]),
-            false => self,
-        }
-    }
-
-    pub fn about(mut self, kind: ResourceType, name: impl ToString) -> Self {
-        self.resource = Some((kind, name.to_string()));
-        self
-    }
-
-    pub fn with_message(mut self, message: impl Into<String>) -> Self {
-        self.message = message.into();
-        self
-    }
-}
-
-impl From<Failure> for RestError {
-    fn from(failure: Failure) -> Self {
-        match failure.code {
-            _ if failure.is_unknown() => Self::unknown(failure),
-            tonic::Code::InvalidArgument => Self::invalid(failure.message),
-            _ => Self::unavailable(failure),
-        }
-    }
-}
-
-impl IntoResponse for RestError {
-    fn into_response(self) -> Response {
-        let (kind, name) = self.resource.unzip();
-        let mut message = legible(&self.message);
-        // Java uses these as format strings, and at a `%` throws another exception without them.
-        if let StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED = self.status {
-            message = message.replace('%', "\u{ff05}");
-        }
-        let body = self.verbatim.unwrap_or_else(|| {
-            serde_json::json!({
-                "code": self.status.as_u16(),
-                "message": message,
-                "resourceType": kind,
-                "resourceName": name,
-            })
-            .to_string()
-            .into()
-        });
-        (self.status, super::Reply(body)).into_response()
-    }
+    let body = error.verbatim.unwrap_or_else(|| {
+        serde_json::json!({
+            "code": error.status.as_u16(),
+            "message": message,
+            "resourceType": kind,
+            "resourceName": name,
+        })
+        .to_string()
+        .into()
+    });
+    (error.status, Reply(body)).into_response()
 }

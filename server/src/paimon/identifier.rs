@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::RestError;
+use crate::rest::RestError;
 
 /// The branch that a bare table name means.
 pub const MAIN: &str = "main";

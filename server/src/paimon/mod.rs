@@ -1,29 +1,30 @@
-//! The Paimon REST adapter: one set of routes and one commit flow, over two kinds of catalog.
+//! Paimon's REST protocol: its routes, who a commit's writer is, and what counts as a replay.
+//!
+//! A commit goes from [`router`] through `adapter` to [`crate::turns`], which has a [`Catalog`]
+//! publish it: an `upstream`, or the built-in one.
 
 mod adapter;
-mod body;
 mod call;
 mod catalog;
 mod error;
 mod identifier;
-mod lapses;
 mod masking;
 pub mod narrow;
-mod outage;
+mod observe;
 pub mod route;
 mod router;
-pub mod rules;
+mod rules;
 mod snapshot;
+mod spelling;
 mod upstream;
 
 pub use adapter::{Adapter, LockAnswer, LockRequest};
-pub(crate) use body::Budget;
-pub use call::{Call, Reply, User};
-pub use catalog::{Caller, Catalog, History, LocalCatalog, Outcome, Table};
-pub use error::{ResourceType, RestError};
+pub use call::Call;
+pub use catalog::{Catalog, History, LocalCatalog, Table};
+pub use error::error_response;
 pub use identifier::{Identifier, MAIN};
+pub use observe::observed;
 pub use route::Route;
 pub use router::{Backend, router};
-pub use rules::{Settings, check_options};
+pub use rules::{LOCK_OPTION, check_options};
 pub use snapshot::{Base, Commit, Snapshot};
-pub use upstream::Upstream;

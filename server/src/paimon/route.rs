@@ -1,6 +1,7 @@
 //! The one list of Paimon's REST routes, with what each does and to what.
 
-use super::{Identifier, RestError};
+use super::Identifier;
+use crate::rest::RestError;
 
 /// A request's route, with the names in its path decoded.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,15 +10,13 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::body::Budget;
-use super::call::parse_json;
 use super::narrow::{Narrowed, Sight};
-use super::outage::{Patience, Repeat};
 use super::route::{Action, Matched};
-use super::{
-    Adapter, Call, Caller, Commit, LocalCatalog, Reply, RestError, Route, Settings, Upstream, User,
-};
+use super::rules::TABLE_KIND;
+use super::{Adapter, Call, Catalog, Commit, LocalCatalog, Route, error_response, spelling};
 use crate::lease::{Leases, Screen};
+use crate::rest::{Budget, Origin, OutageWait, Repeat, Reply, RestError, Upstream, User};
+use crate::turns::{Settings, log_lapses};
 
 /// The catalog behind the adapter.
 #[derive(Clone)]
@@ -31,26 +29,31 @@ struct Service {
     adapter: Adapter,
     backend: Backend,
     bodies: Budget,
-    patience: Patience,
+    outage_wait: OutageWait,
 }
 
 /// Serves Paimon's REST protocol, and logs the turns that this sidecar sees lapse.
 pub fn router(leases: Leases, backend: Backend, settings: Settings) -> Router {
-    tokio::spawn(super::lapses::log(&leases));
-    let patience = Patience {
+    tokio::spawn(log_lapses(&leases, TABLE_KIND));
+    let outage_wait = OutageWait {
         leases: leases.clone(),
         limit: settings.outage_wait,
         holds_catalog: matches!(backend, Backend::Local(_)),
     };
-    let adapter = match backend.clone() {
-        Backend::Local(catalog) => Adapter::new(leases, catalog, settings),
-        Backend::Upstream(catalog) => Adapter::new(leases, catalog, settings),
+    let catalog: Arc<dyn Catalog> = match backend.clone() {
+        Backend::Local(catalog) => catalog,
+        Backend::Upstream(catalog) => catalog,
+    };
+    let adapter = Adapter {
+        leases,
+        catalog,
+        settings,
     };
     let service = Arc::new(Service {
         adapter,
         backend,
         bodies: Budget::new(),
-        patience,
+        outage_wait,
     });
     Router::new()
         .route("/v1/{*path}", axum::routing::any(serve))
@@ -63,7 +66,7 @@ async fn serve(State(service): State<Arc<Service>>, request: Request) -> Respons
         if error.status.is_server_error() && error.status != http::StatusCode::NOT_IMPLEMENTED {
             tracing::warn!(%method, path, error = error.message, "a Paimon call failed");
         }
-        error.into_response()
+        error_response(error)
     })
 }
 
@@ -75,7 +78,9 @@ impl Service {
         });
         let sight = request.extensions().get::<Arc<dyn Sight>>().cloned();
         if let (Backend::Upstream(upstream), false, None) = (&self.backend, guarded, &sight) {
-            return upstream.pass(request, matched.is_some()).await;
+            let (method, path) = (request.method().as_str(), request.uri().path());
+            spelling::check_not_a_commit(method, path, matched.is_some())?;
+            return upstream.pass(request).await;
         }
 
         let (parts, body) = request.into_parts();
@@ -111,7 +116,7 @@ impl Service {
             is_from_python: (parts.headers.get(http::header::USER_AGENT))
                 .is_some_and(|it| it.to_str().is_ok_and(|it| it.contains("python-requests"))),
         };
-        let caller = Caller {
+        let origin = Origin {
             // The empty segment before the first slash, and six more.
             table_path: path.split('/').take(7).collect::<Vec<_>>().join("/"),
             query: query.map(str::to_owned),
@@ -120,24 +125,24 @@ impl Service {
         };
 
         // A disconnect drops this future. The call goes on in its own task, and is only told.
-        let tell = caller.gone.clone().drop_guard();
+        let tell = origin.gone.clone().drop_guard();
         let work = async move {
             let _share = share;
             let answer = || async {
                 let Some(sight) = &sight else {
-                    return self.answer(&caller, call.clone()).await;
+                    return self.answer(&origin, call.clone()).await;
                 };
                 let narrowed = Narrowed {
                     sight,
                     matched: &matched,
                     path: &path,
                     call: &call,
-                    caller: &caller,
+                    origin: &origin,
                     backend: &self.backend,
                 };
                 narrowed.answer().await
             };
-            self.patience.call(repeat, &caller.gone, answer).await
+            self.outage_wait.call(repeat, &origin.gone, answer).await
         };
         let mut work = tokio::spawn(work.in_current_span());
         let reply = tokio::select! {
@@ -152,29 +157,21 @@ impl Service {
         Ok(reply.map_err(RestError::unknown)??.into_response())
     }
 
-    async fn answer(&self, caller: &Caller, call: Call) -> Result<Reply, RestError> {
+    async fn answer(&self, origin: &Origin, call: Call) -> Result<Reply, RestError> {
         let adapter = &self.adapter;
         match (&call.route, &self.backend) {
             (Route::Commit(name), _) => {
-                let success = adapter
-                    .commit(caller, name, &Commit::parse(call.body)?)
-                    .await?;
-                Reply::json(&json!({ "success": success }))
+                let commit = Commit::parse(call.body)?;
+                Reply::json(&json!({ "success": adapter.commit(origin, name, &commit).await? }))
             }
-            (Route::AcquireLock(name), _) => Reply::json(
-                &adapter
-                    .acquire(caller, name, &parse_json(&call.body)?)
-                    .await?,
-            ),
-            (Route::RenewLock(name), _) => Reply::json(
-                &adapter
-                    .renew(caller, name, &parse_json(&call.body)?)
-                    .await?,
-            ),
+            (Route::AcquireLock(name), _) => {
+                Reply::json(&adapter.acquire(origin, name, &call.json()?).await?)
+            }
+            (Route::RenewLock(name), _) => {
+                Reply::json(&adapter.renew(origin, name, &call.json()?).await?)
+            }
             (Route::ReleaseLock(name), _) => {
-                let released = adapter
-                    .release(caller, name, &parse_json(&call.body)?)
-                    .await?;
+                let released = adapter.release(origin, name, &call.json()?).await?;
                 Reply::json(&json!({ "released": released }))
             }
             (_, Backend::Local(catalog)) => catalog.call(call).await,

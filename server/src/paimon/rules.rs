@@ -1,74 +1,36 @@
-//! The rules of turns, free of I/O.
+//! What a table's options and a commit's snapshot say about turns. No I/O happens here.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leasegate_client::drift_margin;
 use sha2::{Digest, Sha256};
 
-use super::{Identifier, RestError, Snapshot};
+use super::Snapshot;
+use crate::rest::RestError;
+use crate::turns::{LEASE_OPTION, Settings, parse_lease};
 
 /// The table option that makes its writers take turns. Paimon defines it.
 pub const LOCK_OPTION: &str = "rest.commit.lock-enabled";
-/// The table option that sets the length of its leases and turns.
-pub const LEASE_OPTION: &str = "leasegate.commit-lease";
+/// What the label of a commit lease starts with.
+pub const TABLE_KIND: &str = "Paimon table";
 
-const SHORTEST_LEASE: Duration = Duration::from_millis(100);
-const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
 const LONGEST_COMMIT_USER: usize = 255;
-/// The lease service's limit on holders and labels.
-const LONGEST_TEXT: usize = 1024;
 /// The shortest text that can hold a UUID.
 const UUID: usize = 32;
-const LABEL: &str = "Paimon table ";
 
-/// A sidecar's own say in turns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Settings {
-    /// Whether writers take turns on tables that do not ask for it.
-    pub every_table: bool,
-    /// The length of a lease or turn, where the table does not set it.
-    pub lease: Duration,
-    /// How long after its grant a lease is still extended.
-    pub max_hold: Duration,
-    /// How long a queued commit's reply is held back.
-    pub wait: Duration,
-    /// How long a call waits for a store that is out of reach.
-    pub outage_wait: Duration,
-}
+type Options = BTreeMap<String, String>;
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            every_table: false,
-            lease: Duration::from_secs(5),
-            max_hold: Duration::from_secs(10 * 60),
-            wait: Duration::from_secs(5),
-            outage_wait: Duration::from_secs(15),
-        }
+/// The length of a turn on a table with these options, or `None` if it has no turns.
+pub fn turn(settings: &Settings, options: &Options) -> Result<Option<Duration>, RestError> {
+    let asked = options.get(LOCK_OPTION);
+    if !asked.is_some_and(|on| on.trim().eq_ignore_ascii_case("true")) && !settings.every_table {
+        return Ok(None);
     }
-}
-
-impl Settings {
-    /// The length of a turn on a table with these options, or `None` if it has no turns.
-    pub fn turn(&self, options: &BTreeMap<String, String>) -> Result<Option<Duration>, RestError> {
-        let asked = options
-            .get(LOCK_OPTION)
-            .is_some_and(|on| on.trim().eq_ignore_ascii_case("true"));
-        if !asked && !self.every_table {
-            return Ok(None);
-        }
-        Ok(Some(lease_option(options)?.unwrap_or(self.lease)))
-    }
-
-    /// Whether a lease that was granted this long ago may be extended.
-    pub fn may_extend(&self, age: Duration) -> bool {
-        age < self.max_hold
-    }
+    Ok(Some(lease_option(options)?.unwrap_or(settings.lease)))
 }
 
 /// Refuses values of the turn options that would not mean what their author meant.
-pub fn check_options(options: &BTreeMap<String, String>) -> Result<(), RestError> {
+pub fn check_options(options: &Options) -> Result<(), RestError> {
     let boolean = |value: &str| {
         ["true", "false"]
             .iter()
@@ -82,44 +44,12 @@ pub fn check_options(options: &BTreeMap<String, String>) -> Result<(), RestError
     lease_option(options).map(drop)
 }
 
-fn lease_option(options: &BTreeMap<String, String>) -> Result<Option<Duration>, RestError> {
+fn lease_option(options: &Options) -> Result<Option<Duration>, RestError> {
     let length = options
         .get(LEASE_OPTION)
         .map(|text| parse_lease(text))
         .transpose();
     length.map_err(|why| RestError::invalid(format!("the table option {LEASE_OPTION}: {why}")))
-}
-
-/// Reads a lease's length. As in Paimon's own options, a bare number is milliseconds.
-pub fn parse_lease(text: &str) -> Result<Duration, String> {
-    let length = match text.trim().parse() {
-        Ok(millis) => Duration::from_millis(millis),
-        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase().replace(' ', ""))
-            .map_err(|error| format!("{text:?} is not a duration such as 30s: {error}"))?,
-    };
-    if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&length) {
-        return Err(format!("{text:?} is not between 100ms and 1h"));
-    }
-    Ok(Duration::from_millis(length.as_millis() as u64))
-}
-
-/// Paimon's clients use the whole of `leaseMillis`, so the margin goes on top of it.
-pub fn stored_ttl(lease: Duration) -> Duration {
-    lease + drift_margin(lease)
-}
-
-/// The `leaseMillis` behind a stored TTL. It must not follow the table's option during a lease.
-pub fn lease_millis(ttl: Duration) -> u64 {
-    let (mut fits, mut too_long) = (0, ttl.as_millis() as u64 + 1);
-    while too_long - fits > 1 {
-        let middle = fits.midpoint(too_long);
-        if stored_ttl(Duration::from_millis(middle)) <= ttl {
-            fits = middle;
-        } else {
-            too_long = middle;
-        }
-    }
-    fits
 }
 
 /// Whose turn a commit takes: its `commitUser`, unless that is empty, as it is for all who expire
@@ -151,23 +81,11 @@ pub fn check_commit_user(user: &str) -> Result<(), RestError> {
     }
 }
 
-/// What operators see beside a commit lease, whose resource is only an id.
-pub fn label(table: &Identifier) -> String {
-    let mut label = format!("{LABEL}{table}");
-    label.truncate(label.floor_char_boundary(LONGEST_TEXT));
-    label
-}
-
-/// The table's name, if this is the label of a commit lease.
-pub fn labelled_table(label: &str) -> Option<&str> {
-    label.strip_prefix(LABEL)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn options(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+    fn options(pairs: &[(&str, &str)]) -> Options {
         pairs
             .iter()
             .map(|(key, value)| ((*key).into(), (*value).into()))
@@ -181,13 +99,13 @@ mod tests {
             every_table: true,
             ..settings
         };
-        assert_eq!(settings.turn(&options(&[])), Ok(None));
+        assert_eq!(turn(&settings, &options(&[])), Ok(None));
         assert_eq!(
-            settings.turn(&options(&[(LOCK_OPTION, "TRUE")])),
+            turn(&settings, &options(&[(LOCK_OPTION, "TRUE")])),
             Ok(Some(settings.lease))
         );
         assert_eq!(
-            every_table.turn(&options(&[(LOCK_OPTION, "false")])),
+            turn(&every_table, &options(&[(LOCK_OPTION, "false")])),
             Ok(Some(settings.lease))
         );
     }
@@ -207,21 +125,5 @@ mod tests {
             assert!(error.message.contains(LEASE_OPTION), "{error}");
         }
         assert!(check_options(&options(&[(LOCK_OPTION, "yes")])).is_err());
-    }
-
-    #[test]
-    fn the_length_is_recovered_from_the_stored_ttl() {
-        for millis in (100..3_600_000).step_by(997) {
-            assert_eq!(
-                lease_millis(stored_ttl(Duration::from_millis(millis))),
-                millis
-            );
-        }
-    }
-
-    #[test]
-    fn a_long_name_is_cut_to_a_label_between_characters() {
-        let label = label(&Identifier::parse(&"é".repeat(600), "t").unwrap());
-        assert_eq!(label.len(), 1023);
     }
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 
-use super::{RestError, call::parse_json};
+use crate::rest::{RestError, parse_json};
 
 /// A snapshot's JSON, byte for byte, with the few fields that the commit rules read.
 #[derive(Clone, Debug)]

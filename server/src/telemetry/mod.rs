@@ -4,7 +4,6 @@ mod export;
 mod log_queue;
 mod logs;
 pub mod metrics;
-pub mod requests;
 mod store;
 pub mod trace;
 

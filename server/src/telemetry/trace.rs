@@ -46,6 +46,14 @@ pub fn quietly<F: Future>(work: F) -> impl Future<Output = F::Output> {
     QUIET.scope((), work)
 }
 
+/// Continues the trace that a request brings, if it brings one.
+pub fn continue_request(span: &Span, headers: &http::HeaderMap) {
+    if !span.is_disabled() {
+        let sent = headers.get(HEADER).and_then(|value| value.to_str().ok());
+        continue_from(span, sent.and_then(parse));
+    }
+}
+
 pub fn parse(traceparent: &str) -> Option<SpanContext> {
     struct Only<'a>(&'a str);
     impl Extractor for Only<'_> {

@@ -6,8 +6,9 @@ use axum::Router;
 use leasegate::catalog::Builtin;
 use leasegate::lease::Leases;
 use leasegate::metadata::{Collector, Metadata, Service};
-use leasegate::paimon::{self, Backend, Settings};
+use leasegate::paimon::{self, Backend};
 use leasegate::store::Batcher;
+use leasegate::turns::Settings;
 use tokio_util::sync::CancellationToken;
 
 use crate::plan::{Kind, Millis, Role};

@@ -19,7 +19,7 @@ use crate::catalog::records::Discards;
 use crate::catalog::state::{Branch, CurrentSchema};
 use crate::catalog::warehouse::{BranchDir, Series};
 use crate::catalog::{Builtin, Result};
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 /// The job that holds them must fit in one entity. Further files are set aside, not deleted.
 const MAX_DIGESTS: usize = 10_000;

@@ -21,7 +21,8 @@ use super::Result;
 use super::lock::Lock;
 use super::state::Attempts;
 use crate::catalog::warehouse::Series;
-use crate::paimon::{Identifier, RestError};
+use crate::paimon::Identifier;
+use crate::rest::RestError;
 use crate::telemetry::metrics::METRICS;
 
 /// How many files are worked on at once.

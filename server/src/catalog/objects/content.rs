@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::catalog::Result;
 use crate::catalog::schema::{Field, Options, from_scalars, or_default};
 use crate::catalog::state::{FUNCTION, VIEW};
-use crate::paimon::{ResourceType, RestError};
+use crate::rest::{ResourceType, RestError};
 
 /// What the catalog needs to know of a view or a function.
 pub trait Object: Serialize + DeserializeOwned + Send + Sync {

@@ -15,7 +15,8 @@ use super::error::corrupt;
 use super::state::{Attempts, database_path};
 use super::{Builtin, Result};
 use crate::metadata::{Entity, Segment};
-use crate::paimon::{Call, Reply, RestError};
+use crate::paimon::Call;
+use crate::rest::{Reply, RestError};
 
 /// Unlike a table's, it cannot name a branch.
 #[derive(Deserialize)]

@@ -15,7 +15,8 @@ use crate::catalog::aside::aside;
 use crate::catalog::records::{PartitionRecord, Statistics};
 use crate::catalog::state::{Attempts, no_table};
 use crate::catalog::{Builtin, Result};
-use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError};
+use crate::paimon::{Call, Identifier};
+use crate::rest::{Reply, ResourceType, RestError};
 
 const MAX_SPECS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 1024;

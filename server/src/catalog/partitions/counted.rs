@@ -16,7 +16,8 @@ use crate::catalog::records::Statistics;
 use crate::catalog::schema::Schema;
 use crate::catalog::state::{Branch, field, sibling};
 use crate::catalog::{Builtin, Result};
-use crate::paimon::{Identifier, RestError};
+use crate::paimon::Identifier;
+use crate::rest::RestError;
 
 /// Beyond this, clients count for themselves.
 const MAX_COUNTED: usize = 200_000;

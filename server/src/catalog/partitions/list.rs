@@ -11,7 +11,8 @@ use super::source::Source;
 use crate::catalog::aside::aside;
 use crate::catalog::paging::{Paged, Pager, Pattern, token};
 use crate::catalog::{Builtin, Result};
-use crate::paimon::{Call, Identifier, Reply, RestError};
+use crate::paimon::{Call, Identifier};
+use crate::rest::{Reply, RestError};
 
 const PATTERN: &str = "partitionNamePattern";
 

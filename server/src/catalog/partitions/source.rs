@@ -13,7 +13,8 @@ use crate::catalog::records::{PartitionRecord, Statistics};
 use crate::catalog::state::Branch;
 use crate::catalog::{Builtin, Result};
 use crate::metadata::Entity;
-use crate::paimon::{Identifier, RestError};
+use crate::paimon::Identifier;
+use crate::rest::RestError;
 
 pub struct Source {
     /// What the stored partitions belong to.

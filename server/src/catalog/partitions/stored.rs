@@ -9,7 +9,7 @@ use crate::catalog::error::corrupt;
 use crate::catalog::records::PartitionRecord;
 use crate::catalog::{Builtin, Result};
 use crate::metadata::{self, Entity, Transaction};
-use crate::paimon::RestError;
+use crate::rest::RestError;
 use crate::store::{Compare, KeyValue, Op, Revision, Txn, TxnResult};
 
 const MAX_STORED: u64 = 100_000;

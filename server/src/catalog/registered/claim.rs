@@ -9,7 +9,8 @@ use super::{Kind, Registered, location};
 use crate::catalog::state::{root_path, table_name};
 use crate::catalog::{Builtin, Result};
 use crate::metadata::{self, Entity, Transaction};
-use crate::paimon::{Call, RestError};
+use crate::paimon::Call;
+use crate::rest::RestError;
 use crate::store::{Compare, Op, Txn};
 
 impl Builtin {

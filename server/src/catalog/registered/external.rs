@@ -12,7 +12,8 @@ use crate::catalog::state::field;
 use crate::catalog::tables::schema_file;
 use crate::catalog::warehouse::{BranchDir, Series};
 use crate::catalog::{Builtin, Result};
-use crate::paimon::{Reply, RestError, Snapshot};
+use crate::paimon::Snapshot;
+use crate::rest::{Reply, RestError};
 
 impl Builtin {
     /// A file that does not parse gives 400.

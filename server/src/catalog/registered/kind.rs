@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::catalog::Result;
 use crate::catalog::schema::{Definition, Options};
 use crate::catalog::unserved::is_on;
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 const FILE_FORMATS: [&str; 6] = ["csv", "json", "mosaic", "orc", "parquet", "text"];
 

@@ -2,7 +2,7 @@
 
 use crate::catalog::Result;
 use crate::catalog::schema::Options;
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 const MAX_BYTES: usize = 1024;
 

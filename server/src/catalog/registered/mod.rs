@@ -22,7 +22,8 @@ use super::state::{Attempts, TABLE, decode, no_history, no_table, table_path};
 use super::{Builtin, Result, audit, unserved};
 use crate::catalog::warehouse::{BranchDir, Series, check_file_name};
 use crate::metadata::{Entity, Segment};
-use crate::paimon::{Call, Identifier, Reply, ResourceType, RestError};
+use crate::paimon::{Call, Identifier};
+use crate::rest::{Reply, ResourceType, RestError};
 use crate::store::Op;
 
 /// The option that makes a new table external. It is not kept among its options.

@@ -5,7 +5,7 @@
 
 use crate::catalog::Result;
 use crate::catalog::schema::{Definition, Options};
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 const SCHEMA_ID: &str = "external.schema-id";
 

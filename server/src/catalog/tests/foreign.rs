@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::writer::{NONE, add_column};
 use super::{World, name};
-use crate::paimon::{Outcome, Route};
+use crate::paimon::Route;
+use crate::turns::Outcome;
 
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_that_was_built_on_the_head_is_taken_in() {

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::writer::{NONE, add_column};
 use super::{Node, World, name};
 use crate::catalog::warehouse::{BranchDir, Series};
-use crate::paimon::{Outcome, Route};
+use crate::paimon::Route;
+use crate::turns::Outcome;
 
 #[tokio::test(start_paused = true)]
 async fn the_loser_of_a_race_for_one_id_is_kept_and_so_is_what_it_builds_next() {

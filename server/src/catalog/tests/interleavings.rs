@@ -5,7 +5,9 @@ use leasegate_client::Acquire;
 use serde_json::{Value, json};
 
 use super::{Node, World, name};
-use crate::paimon::{Caller, Catalog, Outcome, Route};
+use crate::paimon::{Catalog, Route};
+use crate::rest::Origin;
+use crate::turns::Outcome;
 
 /// Main has a1..a4. Branch `b` has a2, b3 and a schema of its own. Both have tags.
 pub(super) async fn diverged() -> World {
@@ -169,7 +171,7 @@ async fn a_sidecar_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
 async fn only_the_leases_own_token_publishes_and_that_ends_the_lease() {
     let world = World::new().await;
     let node = &world.a;
-    let table = node.catalog.table(&Caller::default(), &name("t")).await;
+    let table = node.catalog.table(&Origin::default(), &name("t")).await;
     let resource = table.unwrap().resource;
     let acquire = async || node.catalog.leases.acquire(Acquire::new(&resource)).await;
     let earlier = acquire().await.unwrap();

@@ -23,8 +23,10 @@ use super::{Builtin, Result};
 use crate::catalog::warehouse::Warehouse;
 use crate::lease::Leases;
 use crate::metadata::Metadata;
-use crate::paimon::{Call, Caller, Catalog, Commit, Identifier, LocalCatalog, Outcome, Route};
+use crate::paimon::{Call, Catalog, Commit, Identifier, LocalCatalog, Route};
+use crate::rest::Origin;
 use crate::store::{self, Store};
+use crate::turns::Outcome;
 
 /// Two sidecars with one store and one warehouse, and the table `d.t`.
 struct World {
@@ -143,9 +145,9 @@ impl Node {
     async fn commit(&self, object: &str, snapshot: &Value, token: i64) -> Result<Outcome> {
         let body = json!({"baseSnapshotUuid": snapshot["base"], "snapshot": snapshot});
         let commit = Commit::parse(body.to_string().into()).unwrap();
-        let caller = Caller::default();
-        let table = self.catalog.table(&caller, &name(object)).await?;
-        self.catalog.publish(&caller, &table, &commit, token).await
+        let origin = Origin::default();
+        let table = self.catalog.table(&origin, &name(object)).await?;
+        self.catalog.publish(&origin, &table, &commit, token).await
     }
 
     async fn append(&self, object: &str, uuids: &[&str]) {

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::interleavings::{diverged, set_option};
 use super::writer::add_column;
 use super::{World, name};
-use crate::paimon::{Caller, Catalog, Commit, Outcome, Route};
+use crate::paimon::{Catalog, Commit, Route};
+use crate::rest::Origin;
+use crate::turns::Outcome;
 
 fn uuids(listed: &Value) -> Vec<&str> {
     let snapshots = listed["snapshots"].as_array().unwrap().iter();
@@ -170,8 +172,8 @@ async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
         let change = json!({"changes": [{"action": "setOption", "key": "x", "value": value}]});
         world.a.ok(Route::AlterTable(name("t")), change).await;
     }
-    let (catalog, caller) = (&world.a.catalog, Caller::default());
-    let table = catalog.table(&caller, &name("t")).await.unwrap();
+    let (catalog, origin) = (&world.a.catalog, Origin::default());
+    let table = catalog.table(&origin, &name("t")).await.unwrap();
     world
         .b
         .ok(Route::ForwardBranch(name("t"), "b".into()), json!({}))
@@ -181,14 +183,14 @@ async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
     let body = json!({"baseSnapshotUuid": "b3", "snapshot": snapshot});
     let commit = Commit::parse(body.to_string().into()).unwrap();
     let error = catalog
-        .publish(&caller, &table, &commit, 0)
+        .publish(&origin, &table, &commit, 0)
         .await
         .unwrap_err();
     assert_eq!(error.status, 400);
     assert!(error.message.contains("needs schema 2"), "{error}");
 
     world.add_column_by_path(1, "v").await;
-    let outcome = catalog.publish(&caller, &table, &commit, 0).await;
+    let outcome = catalog.publish(&origin, &table, &commit, 0).await;
     assert_eq!(outcome, Ok(Outcome::Published));
 }
 

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::writer::{NONE, add_column};
 use super::{Node, World, name};
 use crate::catalog::Result;
-use crate::paimon::{Outcome, Route};
+use crate::paimon::Route;
 use crate::store::{Batcher, Memory};
+use crate::turns::Outcome;
 
 impl Node {
     async fn replace(&self) -> Result<Value> {

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::{Node, World, name};
 use crate::catalog::manifests::Manifests;
 use crate::catalog::warehouse::Warehouse;
-use crate::paimon::{Outcome, Snapshot};
+use crate::paimon::Snapshot;
+use crate::turns::Outcome;
 
 fn record(name: &str, fields: &[(&str, Value)]) -> Value {
     let fields = fields

@@ -1,53 +1,125 @@
-//! Commits and lease calls, over either catalog and free of HTTP.
-//!
-//! A commit lease's holder and request id are both the writer's name, so any call of that writer, through
-//! any sidecar, adopts it. Hence no release here is sent without the beat that it was decided on.
+//! Paimon's commit and `commit-lock` calls, put in the terms of [`turns`].
 
-mod commit;
-mod forward;
-mod locks;
-mod observe;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use leasegate_proto::{to_wire, v1};
-use tracing::Instrument;
+use serde::{Deserialize, Serialize};
 
-pub use self::locks::{LockAnswer, LockRequest};
-use super::{Caller, Catalog, Identifier, ResourceType, RestError, Settings, Table, rules};
-use crate::error::Failure;
-use crate::lease::{Acquired, Held, Leases, OnTimeout};
+use super::rules::{self, LOCK_OPTION, TABLE_KIND};
+use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
+use crate::lease::Leases;
+use crate::rest::{Origin, ResourceType, RestError};
+use crate::turns::{self, Outcome, Settings, Standing, Writer};
 
-/// How often a release is tried while the writer's own renewals keep moving the beat.
-const RELEASE_TRIES: usize = 4;
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LockRequest {
+    pub table_id: String,
+    pub commit_user: String,
+}
+
+/// The default is a refusal.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LockAnswer {
+    pub acquired: bool,
+    pub commit_user: Option<String>,
+    /// For display: clients count `lease_millis` from their own request.
+    pub expires_at_millis: u64,
+    pub lease_millis: u64,
+    pub snapshot: Option<Snapshot>,
+}
+
+impl LockAnswer {
+    fn new(writer: Writer, grant: Option<(Duration, Option<Snapshot>)>) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        grant.map_or_else(Self::default, |(length, snapshot)| Self {
+            acquired: true,
+            commit_user: Some(writer.name),
+            expires_at_millis: (now + length).as_millis() as u64,
+            lease_millis: length.as_millis() as u64,
+            snapshot,
+        })
+    }
+}
 
 #[derive(Clone)]
 pub struct Adapter {
-    leases: Leases,
-    catalog: Arc<dyn Catalog>,
-    settings: Settings,
+    pub leases: Leases,
+    pub catalog: Arc<dyn Catalog>,
+    pub settings: Settings,
 }
 
 impl Adapter {
-    pub fn new(leases: Leases, catalog: Arc<dyn Catalog>, settings: Settings) -> Self {
-        Self {
-            leases,
-            catalog,
-            settings,
+    /// Whether the snapshot is published. `false` and every error but a 500 mean that this call
+    /// published nothing. Do not drop the future: cancel [`Origin::gone`] instead.
+    pub async fn commit(
+        &self,
+        origin: &Origin,
+        name: &Identifier,
+        commit: &Commit,
+    ) -> Result<bool, RestError> {
+        let table = &self.table(origin, name, commit.table_id.as_deref()).await?;
+        let writer = self.writer(origin, table, rules::writer(&commit.snapshot));
+        let length = rules::turn(&self.settings, &table.options)?;
+        if length.is_some() {
+            rules::check_commit_user(&writer.name)?;
         }
+        let attempt = Attempt {
+            catalog: &*self.catalog,
+            origin,
+            table,
+            commit,
+        };
+        writer.commit(&attempt, length).await
+    }
+
+    pub async fn acquire(
+        &self,
+        origin: &Origin,
+        name: &Identifier,
+        request: &LockRequest,
+    ) -> Result<LockAnswer, RestError> {
+        let (writer, table) = self.lock_call(origin, name, request).await?;
+        let head = self.catalog.head(origin, &table);
+        let grant = writer.acquire(self.lease_length(&table)?, head).await?;
+        Ok(LockAnswer::new(writer, grant))
+    }
+
+    pub async fn renew(
+        &self,
+        origin: &Origin,
+        name: &Identifier,
+        request: &LockRequest,
+    ) -> Result<LockAnswer, RestError> {
+        let (writer, table) = self.lock_call(origin, name, request).await?;
+        self.lease_length(&table)?;
+        let grant = writer.renew().await?.map(|length| (length, None));
+        Ok(LockAnswer::new(writer, grant))
+    }
+
+    pub async fn release(
+        &self,
+        origin: &Origin,
+        name: &Identifier,
+        request: &LockRequest,
+    ) -> Result<bool, RestError> {
+        let (writer, _) = self.lock_call(origin, name, request).await?;
+        Ok(writer.release().await?)
     }
 
     /// The catalog vouches for the caller and for the table's id.
     async fn table(
         &self,
-        caller: &Caller,
+        origin: &Origin,
         name: &Identifier,
         id: Option<&str>,
     ) -> Result<Table, RestError> {
-        let table = self.catalog.table(caller, name).await?;
+        let table = self.catalog.table(origin, name).await?;
         match id {
             Some(id) if id != table.id => Err(RestError::not_found(ResourceType::Table, name)
                 .with_message(format!("Table {name} does not have the id {id}: it may have been dropped and created again"))),
@@ -55,108 +127,82 @@ impl Adapter {
         }
     }
 
-    /// The table's lease, if it is this writer's. Looking does not extend it.
-    async fn own_lease(&self, table: &Table, user: &str) -> Result<Option<Held>, Failure> {
-        let held = self.leases.inspect(&table.resource).await?;
-        Ok(held.filter(|held| held.record.holder == user && held.record.request_id == user))
+    fn writer(&self, origin: &Origin, table: &Table, name: String) -> Writer {
+        Writer {
+            leases: self.leases.clone(),
+            settings: self.settings,
+            resource: table.resource.clone(),
+            name,
+            kind: TABLE_KIND,
+            table: table.name.to_string(),
+            gone: origin.gone.clone(),
+        }
     }
 
-    /// Takes or adopts the writer's lease, or else keeps its place in the queue.
-    async fn take_lease(
+    async fn lock_call(
         &self,
-        table: &Table,
-        user: &str,
-        length: Duration,
-        wait: Duration,
-    ) -> Result<Option<Held>, Failure> {
-        let clock = self.leases.clock();
-        let deadline = clock.now() + wait;
-        let request = |wait| v1::AcquireRequest {
-            resource: table.resource.clone(),
-            holder: user.into(),
-            request_id: user.into(),
-            ttl: Some(to_wire(rules::stored_ttl(length))),
-            wait: Some(to_wire(wait)),
-            label: rules::label(&table.name),
+        origin: &Origin,
+        name: &Identifier,
+        request: &LockRequest,
+    ) -> Result<(Writer, Table), RestError> {
+        let user = request.commit_user.clone();
+        rules::check_commit_user(&user)?;
+        let table = self.table(origin, name, Some(&request.table_id)).await?;
+        Ok((self.writer(origin, &table, user), table))
+    }
+
+    fn lease_length(&self, table: &Table) -> Result<Duration, RestError> {
+        rules::turn(&self.settings, &table.options)?.ok_or_else(|| {
+            let name = &table.name;
+            RestError::invalid(format!(
+                "table {name} has no commit leases: set {LOCK_OPTION}=true on it"
+            ))
+        })
+    }
+}
+
+/// One request to commit, and the catalog that it is for.
+struct Attempt<'a> {
+    catalog: &'a dyn Catalog,
+    origin: &'a Origin,
+    table: &'a Table,
+    commit: &'a Commit,
+}
+
+impl turns::Commit for Attempt<'_> {
+    type Error = RestError;
+
+    fn snapshot_id(&self) -> i64 {
+        self.commit.snapshot.id
+    }
+
+    fn fences(&self) -> bool {
+        self.catalog.fences()
+    }
+
+    async fn standing(&self) -> Result<Standing, RestError> {
+        let (catalog, own) = (self.catalog, &self.commit.snapshot);
+        let head = catalog.head(self.origin, self.table).await?;
+        if self.commit.follows(head.as_ref()) {
+            return Ok(Standing::Next);
+        }
+        let with_its_id = match head.as_ref().map(|head| own.id.cmp(&head.id)) {
+            None | Some(Ordering::Greater) => None,
+            Some(Ordering::Equal) => head,
+            Some(Ordering::Less) => match catalog.history(self.origin, self.table, own.id).await? {
+                History::Published(published) => Some(published),
+                History::Absent => None,
+                History::Unavailable => return Ok(Standing::BehindOrLanded),
+            },
         };
-        let span = observe::acquiring(table, user);
-        let ask = |wait| self.leases.acquire(request(wait), OnTimeout::KeepPlace);
-        let acquire = async {
-            match (ask(wait).await, deadline.since(clock.now())) {
-                // A repeat settles it, and some Paimon clients would not send one.
-                (Err(failure), left) if failure.is_unknown() && !left.is_zero() => {
-                    ask(left).await.map_err(|_| failure)
-                }
-                (answer, _) => answer,
-            }
-        };
-        let acquired = acquire.instrument(span.clone()).await;
-        observe::acquired(&span, &acquired);
-        Ok(match acquired? {
-            Acquired::Granted(held) => Some(held),
-            Acquired::Busy(_) => None,
+        Ok(match with_its_id.is_some_and(|it| it.same_as(own)) {
+            true => Standing::Landed,
+            false => Standing::Behind,
         })
     }
 
-    /// Whether the lease is within the maximum hold. Only wall clocks can say, since any sidecar may
-    /// have granted it; a wrong answer costs time, never safety.
-    fn may_extend(&self, lease: &Held) -> bool {
-        let age = SystemTime::now().duration_since(lease.record.since());
-        self.settings.may_extend(age.unwrap_or_default())
-    }
-
-    /// Ends a lease that its writer has finished with, and says whether this call did.
-    ///
-    /// While the writer waits for our reply, a newer beat is only its renewal. Once it has hung up,
-    /// the beat may be that of its next commit, and the lease is left alone.
-    async fn end_lease(
-        &self,
-        caller: &Caller,
-        resource: &str,
-        mut lease: Held,
-    ) -> Result<bool, Failure> {
-        for _ in 0..RELEASE_TRIES {
-            if self
-                .leases
-                .release(resource, lease.token, Some(lease.version))
-                .await?
-            {
-                return Ok(true);
-            }
-            match self.leases.inspect(resource).await? {
-                Some(now) if now.token == lease.token && !caller.gone.is_cancelled() => lease = now,
-                _ => break,
-            }
-        }
-        Ok(false)
-    }
-
-    /// Frees a lease that this call took and has no use for, unless another call has adopted it.
-    async fn give_back(&self, table: &Table, lease: &Held) {
-        let released = self
-            .leases
-            .release(&table.resource, lease.token, Some(lease.version))
-            .await;
-        log_unreleased(table, released);
-    }
-}
-
-/// Whether a grant is new, and not the adoption of a lease that the writer had.
-fn is_new(grant: &Held) -> bool {
-    grant.is_new()
-}
-
-fn log_unreleased<T>(table: &Table, released: Result<T, impl std::fmt::Display>) {
-    if let Err(error) = released {
-        let table = table.name.to_string();
-        tracing::warn!(table, %error, "could not release a commit lease, so it will expire");
-    }
-}
-
-/// For a failure before the commit is sent on: whatever became of the lease, nothing was published.
-fn unpublished(failure: Failure) -> RestError {
-    match failure.code {
-        tonic::Code::InvalidArgument => RestError::invalid(failure.message),
-        _ => RestError::unavailable(format_args!("no commit lease: {failure}")),
+    async fn publish(&self, token: i64) -> Result<Outcome, RestError> {
+        let publish = (self.catalog).publish(self.origin, self.table, self.commit, token);
+        publish.await
     }
 }

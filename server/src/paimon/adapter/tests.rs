@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep};
 
 use super::*;
 use crate::lease::keys::LeaseKeys;
-use crate::paimon::{Commit, History, Outcome, Snapshot};
 use crate::store::hooked::hooked;
 use crate::store::{Op, SharedStore, StoreError, Txn, in_memory};
 
@@ -48,7 +47,7 @@ impl Catalog for Plain {
         false
     }
 
-    async fn table(&self, _: &Caller, name: &Identifier) -> Result<Table, RestError> {
+    async fn table(&self, _: &Origin, name: &Identifier) -> Result<Table, RestError> {
         let options = [(rules::LOCK_OPTION.into(), "true".into())].into();
         Ok(Table {
             name: name.clone(),
@@ -58,13 +57,13 @@ impl Catalog for Plain {
         })
     }
 
-    async fn head(&self, _: &Caller, _: &Table) -> Result<Option<Snapshot>, RestError> {
+    async fn head(&self, _: &Origin, _: &Table) -> Result<Option<Snapshot>, RestError> {
         let head = self.snapshots.lock().unwrap().last().cloned();
         spend(&self.head_takes).await;
         Ok(head)
     }
 
-    async fn history(&self, _: &Caller, _: &Table, id: i64) -> Result<History, RestError> {
+    async fn history(&self, _: &Origin, _: &Table, id: i64) -> Result<History, RestError> {
         if self.kind == Kind::JudgesReplays {
             return Ok(History::Unavailable);
         }
@@ -75,7 +74,7 @@ impl Catalog for Plain {
 
     async fn publish(
         &self,
-        _: &Caller,
+        _: &Origin,
         _: &Table,
         commit: &Commit,
         _: i64,
@@ -123,38 +122,43 @@ impl Rig {
             kind,
             ..Plain::default()
         });
-        Self(Adapter::new(leases, catalog.clone(), settings), catalog)
+        let adapter = Adapter {
+            leases,
+            catalog: catalog.clone(),
+            settings,
+        };
+        Self(adapter, catalog)
     }
 
-    fn commit_as(&self, caller: Caller, user: &str, id: i64) -> JoinHandle<bool> {
+    fn commit_as(&self, origin: Origin, user: &str, id: i64) -> JoinHandle<bool> {
         let body = json!({"snapshot": {"id": id, "commitUser": user}}).to_string();
         let (adapter, commit) = (self.0.clone(), Commit::parse(body.into()).unwrap());
-        tokio::spawn(async move { adapter.commit(&caller, &name(), &commit).await.unwrap() })
+        tokio::spawn(async move { adapter.commit(&origin, &name(), &commit).await.unwrap() })
     }
 
     async fn commit(&self, user: &str, id: i64) -> bool {
-        self.commit_as(Caller::default(), user, id).await.unwrap()
+        self.commit_as(Origin::default(), user, id).await.unwrap()
     }
 
     /// Returns a second into a commit that takes the catalog three.
-    async fn slow_commit(&self, caller: Caller, user: &str, id: i64) -> JoinHandle<bool> {
+    async fn slow_commit(&self, origin: Origin, user: &str, id: i64) -> JoinHandle<bool> {
         *self.1.commit_takes.lock().unwrap() = 3 * SECOND;
-        let commit = self.commit_as(caller, user, id);
+        let commit = self.commit_as(origin, user, id);
         sleep(SECOND).await;
         commit
     }
 
     async fn lock(&self, user: &str) -> bool {
         self.0
-            .acquire(&Caller::default(), &name(), &request(user))
+            .acquire(&Origin::default(), &name(), &request(user))
             .await
             .unwrap()
             .acquired
     }
 
-    async fn release(&self, caller: &Caller, user: &str) -> bool {
+    async fn release(&self, origin: &Origin, user: &str) -> bool {
         self.0
-            .release(caller, &name(), &request(user))
+            .release(origin, &name(), &request(user))
             .await
             .unwrap()
     }
@@ -178,7 +182,7 @@ async fn a_queued_commit_is_held_back_five_seconds_and_keeps_its_place() {
     assert!(!rig.lock("second").await);
     assert!(
         rig.0
-            .release(&Caller::default(), &name(), &request("holder"))
+            .release(&Origin::default(), &name(), &request("holder"))
             .await
             .unwrap()
     );
@@ -224,7 +228,7 @@ async fn past_the_maximum_hold_a_live_lease_still_commits_and_ends() {
     });
     assert!(rig.lock("a").await);
     assert!(
-        rig.slow_commit(Caller::default(), "a", 1)
+        rig.slow_commit(Origin::default(), "a", 1)
             .await
             .await
             .unwrap()
@@ -237,7 +241,7 @@ async fn a_commit_whose_lease_has_passed_on_is_not_forwarded() {
     let rig = Rig::new(Settings::default());
     assert!(rig.lock("paused").await);
     *rig.1.head_takes.lock().unwrap() = 8 * SECOND;
-    let paused = rig.commit_as(Caller::default(), "paused", 1);
+    let paused = rig.commit_as(Origin::default(), "paused", 1);
     sleep(6 * SECOND).await;
     assert!(rig.lock("successor").await);
     assert!(!paused.await.unwrap());
@@ -250,9 +254,9 @@ async fn a_grant_is_confirmed_before_its_commit_only_if_it_is_not_recent() {
         let rig = Rig::new(Settings::default());
         assert!(rig.lock("a").await);
         *rig.1.commit_takes.lock().unwrap() = SECOND;
-        let commit = rig.commit_as(Caller::default(), "b", 1);
+        let commit = rig.commit_as(Origin::default(), "b", 1);
         sleep(wait).await;
-        assert!(rig.release(&Caller::default(), "a").await);
+        assert!(rig.release(&Origin::default(), "a").await);
         sleep(SECOND / 2).await;
         let lease = rig.0.leases.inspect("r").await.unwrap().unwrap();
         assert_eq!((&*lease.record.holder, !lease.is_new()), ("b", confirmed));
@@ -267,10 +271,10 @@ async fn a_publication_ends_a_lease_that_its_writer_was_renewing() {
         lease: 60 * SECOND,
         ..Settings::default()
     });
-    let commit = rig.slow_commit(Caller::default(), "a", 1).await;
+    let commit = rig.slow_commit(Origin::default(), "a", 1).await;
     assert!(
         rig.0
-            .renew(&Caller::default(), &name(), &request("a"))
+            .renew(&Origin::default(), &name(), &request("a"))
             .await
             .unwrap()
             .acquired
@@ -287,9 +291,9 @@ async fn a_late_release_does_not_end_an_adopted_lease() {
             lease,
             ..Settings::default()
         });
-        let caller = Caller::default();
-        let commit = rig.slow_commit(caller.clone(), "a", 1).await;
-        caller.gone.cancel();
+        let origin = Origin::default();
+        let commit = rig.slow_commit(origin.clone(), "a", 1).await;
+        origin.gone.cancel();
         assert!(rig.lock("a").await);
         assert!(commit.await.unwrap());
         assert_eq!(rig.holder().await.as_deref(), Some("a"));
@@ -299,14 +303,14 @@ async fn a_late_release_does_not_end_an_adopted_lease() {
 #[tokio::test(start_paused = true)]
 async fn a_commit_that_its_own_copy_overtakes_is_a_success() {
     let rig = Rig::new(Settings::default());
-    let original = rig.slow_commit(Caller::default(), "a", 1).await;
+    let original = rig.slow_commit(Origin::default(), "a", 1).await;
     assert!(rig.commit("a", 1).await);
     assert!(original.await.unwrap());
 
     // This time the copy lands after the look for a replay; the lease is then free, or a rival's.
     for (id, rival) in [(2, None), (3, Some("rival"))] {
         *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
-        let original = rig.commit_as(Caller::default(), "a", id);
+        let original = rig.commit_as(Origin::default(), "a", id);
         sleep(SECOND).await;
         assert!(rig.commit("a", id).await);
         for _ in 0..3 {
@@ -323,7 +327,7 @@ async fn a_commit_that_its_own_copy_overtakes_is_a_success() {
 #[tokio::test(start_paused = true)]
 async fn an_error_for_a_commit_that_its_own_copy_overtook_is_not_passed_back() {
     let rig = Rig::before(Kind::RefusesWithAnError, Settings::default());
-    let original = rig.slow_commit(Caller::default(), "a", 1).await;
+    let original = rig.slow_commit(Origin::default(), "a", 1).await;
     assert!(rig.commit("a", 1).await);
     assert!(original.await.unwrap());
 }
@@ -333,7 +337,7 @@ async fn a_catalog_with_no_history_judges_a_commit_that_was_overtaken_while_it_w
     for (first, success) in [("a", true), ("rival", false)] {
         let rig = Rig::before(Kind::JudgesReplays, Settings::default());
         *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
-        let original = rig.commit_as(Caller::default(), "a", 1);
+        let original = rig.commit_as(Origin::default(), "a", 1);
         sleep(SECOND).await;
         assert!(rig.commit(first, 1).await);
         assert!(rig.commit("b", 2).await);
@@ -344,12 +348,12 @@ async fn a_catalog_with_no_history_judges_a_commit_that_was_overtaken_while_it_w
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_whose_writer_has_hung_up_does_not_use_its_next_lease() {
-    let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
+    let (rig, origin) = (Rig::new(Settings::default()), Origin::default());
     assert!(rig.lock("a").await);
     *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
-    let late = rig.commit_as(caller.clone(), "a", 1);
+    let late = rig.commit_as(origin.clone(), "a", 1);
     sleep(SECOND).await;
-    caller.gone.cancel();
+    origin.gone.cancel();
     assert!(rig.lock("a").await);
     assert!(!late.await.unwrap());
     assert_eq!(rig.holder().await.as_deref(), Some("a"));
@@ -358,16 +362,16 @@ async fn a_commit_whose_writer_has_hung_up_does_not_use_its_next_lease() {
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_whose_writer_has_hung_up_leaves_the_turn_to_its_retry() {
-    let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
+    let (rig, origin) = (Rig::new(Settings::default()), Origin::default());
     assert!(rig.lock("a").await);
-    let queued = rig.commit_as(caller.clone(), "b", 1);
+    let queued = rig.commit_as(origin.clone(), "b", 1);
     sleep(SECOND).await;
-    let first = rig.slow_commit(Caller::default(), "a", 1).await;
+    let first = rig.slow_commit(Origin::default(), "a", 1).await;
     *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
     assert!(first.await.unwrap());
     sleep(SECOND).await;
     assert_eq!(rig.holder().await.as_deref(), Some("b"));
-    caller.gone.cancel();
+    origin.gone.cancel();
     assert!(!rig.commit("b", 1).await);
     assert!(!rig.lock("rival").await);
     assert!(!queued.await.unwrap());
@@ -377,24 +381,24 @@ async fn a_commit_whose_writer_has_hung_up_leaves_the_turn_to_its_retry() {
 
 #[tokio::test(start_paused = true)]
 async fn lease_calls_whose_writer_has_hung_up_take_extend_and_end_nothing() {
-    let (rig, caller) = (Rig::new(Settings::default()), Caller::default());
+    let (rig, origin) = (Rig::new(Settings::default()), Origin::default());
     let (name, a) = (name(), request("a"));
     *rig.1.head_takes.lock().unwrap() = 2 * SECOND;
     let hang_up = async {
         sleep(SECOND).await;
-        caller.gone.cancel();
+        origin.gone.cancel();
     };
-    let (answer, ()) = tokio::join!(rig.0.acquire(&caller, &name, &a), hang_up);
+    let (answer, ()) = tokio::join!(rig.0.acquire(&origin, &name, &a), hang_up);
     assert!(!answer.unwrap().acquired);
     assert_eq!(rig.holder().await, None);
 
     assert!(rig.lock("a").await);
     sleep(4 * SECOND).await;
-    assert!(!rig.0.acquire(&caller, &name, &a).await.unwrap().acquired);
-    assert!(!rig.0.renew(&caller, &name, &a).await.unwrap().acquired);
-    assert!(!rig.release(&caller, "a").await);
+    assert!(!rig.0.acquire(&origin, &name, &a).await.unwrap().acquired);
+    assert!(!rig.0.renew(&origin, &name, &a).await.unwrap().acquired);
+    assert!(!rig.release(&origin, "a").await);
     assert!(!rig.lock("b").await);
-    assert!(!rig.release(&caller, "b").await);
+    assert!(!rig.release(&origin, "b").await);
     sleep(SECOND * 3 / 2).await;
     assert_eq!(rig.holder().await, None);
     assert!(!rig.lock("c").await);
@@ -404,10 +408,10 @@ async fn lease_calls_whose_writer_has_hung_up_take_extend_and_end_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_draining_sidecar_finishes_a_sent_commit_and_turns_a_queued_one_away() {
     let rig = Rig::new(Settings::default());
-    let sent = rig.slow_commit(Caller::default(), "a", 1).await;
+    let sent = rig.slow_commit(Origin::default(), "a", 1).await;
     let body = json!({"snapshot": {"id": 1, "commitUser": "b"}}).to_string();
-    let (caller, name, commit) = (
-        Caller::default(),
+    let (origin, name, commit) = (
+        Origin::default(),
         name(),
         Commit::parse(body.into()).unwrap(),
     );
@@ -415,7 +419,7 @@ async fn a_draining_sidecar_finishes_a_sent_commit_and_turns_a_queued_one_away()
         sleep(SECOND).await;
         rig.0.leases.drain();
     };
-    let (queued, ()) = tokio::join!(rig.0.commit(&caller, &name, &commit), drain);
+    let (queued, ()) = tokio::join!(rig.0.commit(&origin, &name, &commit), drain);
     assert_eq!(queued.unwrap_err().status, 503);
     assert!(sent.await.unwrap());
     assert_eq!(rig.holder().await, None);
@@ -438,4 +442,17 @@ async fn a_commit_asks_again_for_a_turn_that_the_store_did_not_confirm() {
     let rig = Rig::on(store, Kind::Usual, Settings::default());
     assert!(rig.commit("a", 1).await);
     assert_eq!(rig.holder().await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_name_is_cut_to_a_label_between_characters() {
+    let rig = Rig::new(Settings::default());
+    let name = Identifier::parse(&"é".repeat(600), "t").unwrap();
+    let locked = rig
+        .0
+        .acquire(&Origin::default(), &name, &request("a"))
+        .await;
+    assert!(locked.unwrap().acquired);
+    let lease = rig.0.leases.check("r").await.unwrap().unwrap();
+    assert_eq!(lease.record.label.len(), 1023);
 }

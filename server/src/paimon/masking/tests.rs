@@ -7,7 +7,7 @@ use super::*;
 /// Where the text of an error that reaches a REST client can come from.
 const SOURCES: &[&str] = &[
     "../../client/src/error.rs",
-    "access/caller.rs",
+    "access/origin.rs",
     "access/gate.rs",
     "access/paimon.rs",
     "access/tokens.rs",
@@ -17,7 +17,9 @@ const SOURCES: &[&str] = &[
     "lease",
     "metadata",
     "paimon",
+    "rest",
     "store",
+    "turns",
 ];
 
 /// The starts of texts in those files that only gRPC's callers or an operator's terminal get.

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde_json::{Value, json};
 
 use super::{Narrowed, unless_missing};
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 const NAMES: usize = 1000;
 const DETAILS: usize = 100;

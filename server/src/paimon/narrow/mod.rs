@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use self::lists::{LISTS, List};
 use super::route::{Matched, RouteSpec};
-use super::{Backend, Call, Caller, Identifier, Reply, ResourceType, RestError};
+use crate::paimon::{Backend, Call, Identifier};
+use crate::rest::{Origin, Reply, ResourceType, RestError};
 
 /// Spark and Flink load this database when they start, and create it if it is missing.
 pub const DEFAULT_DATABASE: &str = "default";
@@ -56,7 +57,7 @@ pub struct Narrowed<'a> {
     /// Undecoded.
     pub path: &'a str,
     pub call: &'a Call,
-    pub caller: &'a Caller,
+    pub origin: &'a Origin,
     pub backend: &'a Backend,
 }
 
@@ -125,7 +126,7 @@ impl Narrowed<'_> {
                 let Reply(json) = catalog.call(call).await?;
                 serde_json::from_slice(&json).map_err(|e| RestError::internal(e.to_string()))
             }
-            Backend::Upstream(upstream) => upstream.read(self.caller, path, query).await,
+            Backend::Upstream(upstream) => upstream.read(self.origin, path, query).await,
         }
     }
 }

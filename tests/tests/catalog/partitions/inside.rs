@@ -11,11 +11,12 @@ use leasegate::catalog::Builtin;
 use leasegate::catalog::warehouse::Warehouse;
 use leasegate::lease::Leases;
 use leasegate::metadata::{Collector, Metadata};
-use leasegate::paimon::{Backend, Settings, router};
+use leasegate::paimon::{Backend, router};
 use leasegate::store::{
     self, Changes, KeyRange, OpResult, Page, Revision, SharedStore, Store, StoreError, Txn,
     TxnResult,
 };
+use leasegate::turns::Settings;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Api, Table};
 use object_store::memory::InMemory;

@@ -1,16 +1,14 @@
 //! Tells operators of turns that ended unused.
 
-use std::time::Duration;
-
 use leasegate_proto::from_wire;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::rules::{self, LEASE_OPTION};
+use super::settings::{LEASE_OPTION, length_of};
 use crate::lease::Leases;
 use crate::telemetry::metrics::METRICS;
 
-/// Logs each commit lease that this sidecar expires, until its lease service ends.
-pub fn log(leases: &Leases) -> impl Future<Output = ()> + use<> {
+/// Logs each commit lease on a table of this kind that this sidecar expires, until its lease service ends.
+pub fn log_lapses(leases: &Leases, kind: &'static str) -> impl Future<Output = ()> + use<> {
     let mut expired = leases.expired();
     async move {
         loop {
@@ -19,15 +17,16 @@ pub fn log(leases: &Leases) -> impl Future<Output = ()> + use<> {
                 Err(RecvError::Lagged(_)) => continue,
                 Err(RecvError::Closed) => return,
             };
-            let Some(table) = rules::labelled_table(&lease.label) else {
+            let table = lease.label.strip_prefix(kind);
+            let Some(table) = table.and_then(|it| it.strip_prefix(' ')) else {
                 continue;
             };
             METRICS.lapsed_turns.inc();
-            let millis = rules::lease_millis(from_wire(lease.ttl).unwrap_or_default());
+            let length = length_of(from_wire(lease.ttl).unwrap_or_default());
             tracing::warn!(
                 table,
                 writer = lease.holder,
-                turn = %humantime::format_duration(Duration::from_millis(millis)),
+                turn = %humantime::format_duration(length),
                 "a turn lapsed before its writer committed; if its attempts need longer, raise the table option {LEASE_OPTION}"
             );
         }

@@ -1,23 +1,23 @@
-//! An existing Paimon REST catalog behind the sidecar.
-
-mod catalog;
-mod spelling;
+//! The way to an existing REST catalog behind the sidecar.
 
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::response::Response;
+use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::Url;
 
-use super::{RestError, body};
-use crate::telemetry::requests::send_upstream;
+use super::body::{self, LARGEST_BODY};
+use super::observe::send_upstream;
+use super::{Origin, RestError};
 
 /// Paimon's Java client gives up after three minutes, so no answer is of use later.
 const LONGEST_SILENCE: Duration = Duration::from_secs(170);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Headers that describe one connection, not the message.
@@ -34,7 +34,6 @@ const HOP_BY_HOP: [&str; 10] = [
     "upgrade",
 ];
 
-/// The way to an upstream catalog.
 #[derive(Debug)]
 pub struct Upstream {
     /// Without a final slash.
@@ -76,18 +75,17 @@ impl Upstream {
         Ok(url)
     }
 
-    /// Streams a request to the upstream, and its answer back. `routed` says that its route is known.
-    pub async fn pass(&self, request: Request, routed: bool) -> Result<Response, RestError> {
+    /// Streams a request to the upstream, and its answer back.
+    pub async fn pass(&self, request: Request) -> Result<Response, RestError> {
         let (parts, body) = request.into_parts();
         let path = parts.uri.path();
-        spelling::check_not_a_commit(parts.method.as_str(), path, routed)?;
         if body::is_too_large(&body) {
             return Err(body::refuse(body).await);
         }
         let harmless = parts.method.is_safe();
         let mut request = self.request(parts.method, path, parts.uri.query(), parts.headers)?;
         if !body.is_end_stream() {
-            let body = Limited::new(body, body::LARGEST_BODY);
+            let body = Limited::new(body, LARGEST_BODY);
             request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
         }
         let answer = send_upstream(request)
@@ -100,6 +98,43 @@ impl Upstream {
         Ok(response)
     }
 
+    /// A GET with the credentials of the request behind it.
+    pub async fn get(
+        &self,
+        origin: &Origin,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<Answer, RestError> {
+        let mut headers = origin.headers.clone();
+        // These are about the caller's own body, or would change the form of the answer.
+        for name in origin.headers.keys() {
+            if ["content-", "if-", "range", "accept-encoding"]
+                .iter()
+                .any(|start| name.as_str().starts_with(start))
+            {
+                headers.remove(name);
+            }
+        }
+        let request = self.request(Method::GET, path, query, headers)?;
+        let request = request
+            .header(header::CACHE_CONTROL, "no-cache")
+            .timeout(READ_TIMEOUT);
+        Answer::to(request, true).await
+    }
+
+    /// Sends on the request behind a write. Unless the error says otherwise, it may have landed.
+    pub async fn post(
+        &self,
+        origin: &Origin,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Answer, RestError> {
+        let mut headers = origin.headers.clone();
+        headers.remove(header::ACCEPT_ENCODING);
+        let request = self.request(Method::POST, path, origin.query.as_deref(), headers)?;
+        Answer::to(request.body(body), false).await
+    }
+
     /// Every request to the upstream starts here.
     fn request(
         &self,
@@ -108,7 +143,7 @@ impl Upstream {
         query: Option<&str>,
         mut headers: HeaderMap,
     ) -> Result<reqwest::RequestBuilder, RestError> {
-        spelling::check_stable(path)?;
+        check_stable(path)?;
         let own = |via: &HeaderValue| via.to_str().is_ok_and(|via| via.contains(&self.via));
         if headers.get_all(header::VIA).iter().any(own) {
             let message = "--upstream leads back to this sidecar";
@@ -125,6 +160,55 @@ impl Upstream {
             .headers(headers)
             .header(header::VIA, &self.via))
     }
+}
+
+/// The upstream's whole answer.
+pub struct Answer {
+    pub status: StatusCode,
+    pub body: Bytes,
+}
+
+impl Answer {
+    async fn to(request: reqwest::RequestBuilder, harmless: bool) -> Result<Self, RestError> {
+        let mut response = send_upstream(request)
+            .await
+            .map_err(|error| failure(&error, harmless))?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| failure(&error, harmless))?
+        {
+            if body.len() + chunk.len() > LARGEST_BODY {
+                let cause = "the upstream catalog's answer is over 16 MiB";
+                return Err(if harmless {
+                    RestError::unavailable(cause)
+                } else {
+                    RestError::unknown(cause)
+                });
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Self {
+            status: response.status(),
+            body: body.into(),
+        })
+    }
+}
+
+/// Refuses a path that the HTTP client would rewrite on its way to the upstream.
+pub fn check_stable(path: &str) -> Result<(), RestError> {
+    let dots = |segment: &str| {
+        matches!(
+            &*segment.to_ascii_lowercase().replace("%2e", "."),
+            "." | ".."
+        )
+    };
+    if path.contains('\\') || path.split('/').any(dots) {
+        let message = "a path with `.`, `..` or a backslash is not sent to the upstream";
+        return Err(RestError::invalid(message));
+    }
+    Ok(())
 }
 
 fn strip_hop_by_hop(headers: &mut HeaderMap) {

@@ -5,25 +5,10 @@
 
 use percent_encoding::percent_decode;
 
-use crate::paimon::RestError;
+use crate::rest::RestError;
 
 /// More layers of percent-encoding than any chain of proxies removes.
 const DECODINGS: usize = 8;
-
-/// Refuses a path that the HTTP client would rewrite on its way to the upstream.
-pub fn check_stable(path: &str) -> Result<(), RestError> {
-    let dots = |segment: &str| {
-        matches!(
-            &*segment.to_ascii_lowercase().replace("%2e", "."),
-            "." | ".."
-        )
-    };
-    if path.contains('\\') || path.split('/').any(dots) {
-        let message = "a path with `.`, `..` or a backslash is not sent to the upstream";
-        return Err(RestError::invalid(message));
-    }
-    Ok(())
-}
 
 /// Refuses a request that is to be passed on, if some server might take it for a commit or a lease
 /// call. `routed` says that it is another known route, which may well name something "commit".
@@ -76,6 +61,7 @@ fn readings(segment: &str) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::paimon::route::Matched;
+    use crate::rest::check_stable;
 
     fn passes(method: &str, tail: &str) -> bool {
         let path = format!("/v1/p/databases{tail}");

@@ -3,19 +3,19 @@
 use tracing::Span;
 use tracing::field::Empty;
 
+use super::{CommitError, Outcome, Writer};
 use crate::error::Failure;
 use crate::lease::{Acquired, Held};
-use crate::paimon::{Commit, Outcome, RestError, Table};
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::trace;
 
 /// The lease stores this span's context, so the rest of its life can be put under it.
-pub fn acquiring(table: &Table, holder: &str) -> Span {
+pub fn acquiring(writer: &Writer) -> Span {
     tracing::info_span!(
         "acquire",
-        table = trace::clip(&table.name.to_string()),
-        resource = table.resource,
-        holder,
+        table = trace::clip(&writer.table),
+        resource = writer.resource,
+        holder = writer.name,
         token = Empty
     )
 }
@@ -40,14 +40,14 @@ pub fn of_lease(step: &'static str, lease: &Held) -> Span {
     span
 }
 
-pub fn published(span: &Span, commit: &Commit, outcome: &Result<Outcome, RestError>) {
-    trace::outcome(span.record("snapshot", commit.snapshot.id), word(outcome));
+pub fn published(span: &Span, snapshot: i64, outcome: &Result<Outcome, impl CommitError>) {
+    trace::outcome(span.record("snapshot", snapshot), word(outcome));
     if let Err(error) = outcome {
-        trace::fail(span, error.status);
+        trace::fail(span, error.summary());
     }
 }
 
-pub fn committed(outcome: &Result<Outcome, RestError>) {
+pub fn committed(outcome: &Result<Outcome, impl CommitError>) {
     trace::outcome(&Span::current(), word(outcome));
     METRICS
         .commits
@@ -55,7 +55,7 @@ pub fn committed(outcome: &Result<Outcome, RestError>) {
         .inc();
 }
 
-fn word(outcome: &Result<Outcome, RestError>) -> &'static str {
+fn word(outcome: &Result<Outcome, impl CommitError>) -> &'static str {
     match outcome {
         Ok(Outcome::Published) => "published",
         Ok(Outcome::Replayed) => "replayed",

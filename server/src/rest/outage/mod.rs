@@ -30,7 +30,7 @@ pub enum Repeat {
     Unsafe,
 }
 
-pub struct Patience {
+pub struct OutageWait {
     pub leases: Leases,
     /// No repeat starts later than this after the call came.
     pub limit: Duration,
@@ -38,7 +38,7 @@ pub struct Patience {
     pub holds_catalog: bool,
 }
 
-impl Patience {
+impl OutageWait {
     /// A 503 from here means that no copy of the call changed anything.
     pub async fn call<F: Future<Output = Result<Reply, RestError>>>(
         &self,

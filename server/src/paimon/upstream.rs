@@ -1,33 +1,21 @@
 //! The calls that the commit flow makes to an upstream, each with the caller's own credentials.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use http::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Upstream, failure};
-use crate::paimon::body::LARGEST_BODY;
-use crate::paimon::masking::is_masked;
-use crate::paimon::{
-    Caller, Catalog, Commit, History, Identifier, Outcome, RestError, Snapshot, Table,
-};
-use crate::telemetry::requests::send_upstream;
+use super::masking::is_masked;
+use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
+use crate::rest::{Answer, Origin, RestError, Upstream};
+use crate::turns::Outcome;
 
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// Gateways send these about requests that they have already passed on.
 const GAVE_UP: [u16; 2] = [408, 499];
 /// These pass. A plain 500 may not: it is how some servers answer a route that they lack.
 const BUSY: [u16; 4] = [429, 502, 503, 504];
-
-/// The upstream's whole answer.
-struct Answer {
-    status: StatusCode,
-    body: Bytes,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,32 +31,6 @@ struct WithSnapshot<T> {
 }
 
 impl Answer {
-    async fn to(request: reqwest::RequestBuilder, harmless: bool) -> Result<Self, RestError> {
-        let mut response = send_upstream(request)
-            .await
-            .map_err(|error| failure(&error, harmless))?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response
-            .chunk()
-            .await
-            .map_err(|error| failure(&error, harmless))?
-        {
-            if body.len() + chunk.len() > LARGEST_BODY {
-                let cause = "the upstream catalog's answer is over 16 MiB";
-                return Err(if harmless {
-                    RestError::unavailable(cause)
-                } else {
-                    RestError::unknown(cause)
-                });
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Self {
-            status: response.status(),
-            body: body.into(),
-        })
-    }
-
     fn error(&self) -> ErrorBody {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -126,7 +88,7 @@ impl Upstream {
     /// The answer to any GET that the caller might make.
     pub async fn read(
         &self,
-        caller: &Caller,
+        origin: &Origin,
         path: &str,
         query: &[(String, String)],
     ) -> Result<serde_json::Value, RestError> {
@@ -134,37 +96,13 @@ impl Upstream {
             let mut text = form_urlencoded::Serializer::new(String::new());
             text.extend_pairs(query).finish()
         });
-        let answer = self.get_path(caller, path, query.as_deref()).await?;
+        let answer = self.get(origin, path, query.as_deref()).await?;
         answer.read(RestError::unavailable)
     }
 
-    /// Asks about the caller's table.
-    async fn get(&self, caller: &Caller, tail: &str) -> Result<Answer, RestError> {
-        let path = format!("{}{tail}", caller.table_path);
-        self.get_path(caller, &path, caller.query.as_deref()).await
-    }
-
-    async fn get_path(
-        &self,
-        caller: &Caller,
-        path: &str,
-        query: Option<&str>,
-    ) -> Result<Answer, RestError> {
-        let mut headers = caller.headers.clone();
-        // These are about the caller's own body, or would change the form of the answer.
-        for name in caller.headers.keys() {
-            if ["content-", "if-", "range", "accept-encoding"]
-                .iter()
-                .any(|start| name.as_str().starts_with(start))
-            {
-                headers.remove(name);
-            }
-        }
-        let request = self.request(Method::GET, path, query, headers)?;
-        let request = request
-            .header(header::CACHE_CONTROL, "no-cache")
-            .timeout(READ_TIMEOUT);
-        Answer::to(request, true).await
+    async fn get_of_table(&self, origin: &Origin, tail: &str) -> Result<Answer, RestError> {
+        let path = format!("{}{tail}", origin.table_path);
+        self.get(origin, &path, origin.query.as_deref()).await
     }
 }
 
@@ -174,7 +112,7 @@ impl Catalog for Upstream {
         false
     }
 
-    async fn table(&self, caller: &Caller, name: &Identifier) -> Result<Table, RestError> {
+    async fn table(&self, origin: &Origin, name: &Identifier) -> Result<Table, RestError> {
         #[derive(Deserialize)]
         struct Loaded {
             id: String,
@@ -186,7 +124,10 @@ impl Catalog for Upstream {
             options: Option<BTreeMap<String, Option<String>>>,
         }
 
-        let loaded: Loaded = self.get(caller, "").await?.read(RestError::unavailable)?;
+        let loaded: Loaded = self
+            .get_of_table(origin, "")
+            .await?
+            .read(RestError::unavailable)?;
         // The upstream's spelling of the branch, so that two spellings cannot get a lease each.
         let own = loaded
             .name
@@ -204,8 +145,8 @@ impl Catalog for Upstream {
         })
     }
 
-    async fn head(&self, caller: &Caller, _: &Table) -> Result<Option<Snapshot>, RestError> {
-        let answer = self.get(caller, "/snapshot").await?;
+    async fn head(&self, origin: &Origin, _: &Table) -> Result<Option<Snapshot>, RestError> {
+        let answer = self.get_of_table(origin, "/snapshot").await?;
         if answer.is_missing_snapshot() {
             return Ok(None);
         }
@@ -213,15 +154,15 @@ impl Catalog for Upstream {
         Ok(head.snapshot.and_then(|head| head.snapshot))
     }
 
-    async fn history(&self, caller: &Caller, _: &Table, id: i64) -> Result<History, RestError> {
-        self.get(caller, &format!("/snapshots/{id}"))
+    async fn history(&self, origin: &Origin, _: &Table, id: i64) -> Result<History, RestError> {
+        self.get_of_table(origin, &format!("/snapshots/{id}"))
             .await?
             .history()
     }
 
     async fn publish(
         &self,
-        caller: &Caller,
+        origin: &Origin,
         _: &Table,
         commit: &Commit,
         _: i64,
@@ -231,11 +172,8 @@ impl Catalog for Upstream {
             success: bool,
         }
 
-        let mut headers = caller.headers.clone();
-        headers.remove(header::ACCEPT_ENCODING);
-        let path = format!("{}/commit", caller.table_path);
-        let request = self.request(Method::POST, &path, caller.query.as_deref(), headers)?;
-        let answer = Answer::to(request.body(commit.body.clone()), false).await?;
+        let path = format!("{}/commit", origin.table_path);
+        let answer = self.post(origin, &path, commit.body.clone()).await?;
         let Committed { success } = answer.read(RestError::unknown)?;
         Ok(if success {
             Outcome::Published

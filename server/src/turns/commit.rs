@@ -1,0 +1,200 @@
+//! The one commit flow, in which writers take turns whether or not they know of leases.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use leasegate_client::Moment;
+use tracing::Instrument;
+
+use super::{Writer, observe};
+use crate::error::Failure;
+use crate::lease::Held;
+
+/// A request to commit, as its protocol understands it.
+pub trait Commit: Sync {
+    type Error: CommitError;
+
+    /// For traces.
+    fn snapshot_id(&self) -> i64;
+
+    /// Whether `publish` checks and ends the lease in the transaction that publishes.
+    fn fences(&self) -> bool;
+
+    /// Compares it with the table's head, read linearizably. This sends nothing.
+    fn standing(&self) -> impl Future<Output = Result<Standing, Self::Error>> + Send;
+
+    /// Makes it the table's head. Token 0 means that no lease may exist.
+    fn publish(&self, token: i64) -> impl Future<Output = Result<Outcome, Self::Error>> + Send;
+}
+
+pub trait CommitError: Send + Sync {
+    /// For a failure before the commit is sent on: whatever became of the lease, nothing was published.
+    fn no_lease(failure: Failure) -> Self;
+
+    /// Whether the commit may have been published even so.
+    fn is_in_doubt(&self) -> bool;
+
+    /// For traces, so free of users' text.
+    fn summary(&self) -> impl Display;
+}
+
+/// Where a commit stands, beside its table's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It was built on the head.
+    Next,
+    /// It is in the history already.
+    Landed,
+    Behind,
+    /// It was not built on the head, and the catalog shows no history. If it is sent again, the
+    /// catalog can accept it only as a replay.
+    BehindOrLanded,
+}
+
+/// What became of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is the new head.
+    Published,
+    /// It had been published before. Nothing was written.
+    Replayed,
+    /// It does not follow the head, or the branch takes no commit just now. Nothing was written.
+    Stale,
+    /// The token is not that of the branch's lease. Nothing was written.
+    Fenced,
+}
+
+type Answer<C> = Result<Outcome, <C as Commit>::Error>;
+
+impl Writer {
+    /// Whether the commit is published. `length` is that of a turn, on a table that has turns.
+    /// Do not drop the future: cancel [`Writer::gone`] instead.
+    pub async fn commit<C: Commit>(
+        &self,
+        commit: &C,
+        length: Option<Duration>,
+    ) -> Result<bool, C::Error> {
+        let outcome = match length {
+            Some(length) => self.in_turn(commit, length).await,
+            None => self.without_turns(commit).await,
+        };
+        observe::committed(&outcome);
+        Ok(matches!(outcome?, Outcome::Published | Outcome::Replayed))
+    }
+
+    async fn without_turns<C: Commit>(&self, commit: &C) -> Answer<C> {
+        match commit.publish(0).await? {
+            // A lease from before the option was turned off binds everyone but its holder.
+            Outcome::Fenced => match self.own_lease().await.map_err(C::Error::no_lease)? {
+                Some(lease) => commit.publish(lease.token).await,
+                None => Ok(Outcome::Fenced),
+            },
+            outcome => Ok(outcome),
+        }
+    }
+
+    async fn in_turn<C: Commit>(&self, commit: &C, length: Duration) -> Answer<C> {
+        let own = self.own_lease().await.map_err(C::Error::no_lease)?;
+        match (look_or_resend(commit).await?, own) {
+            (Standing::Landed, _) => return Ok(Outcome::Replayed),
+            (Standing::Next, Some(mut lease)) => {
+                return self.send_on(commit, &mut lease, None).await;
+            }
+            // Nothing here adopts the lease, so a commit on an old head does not extend it.
+            (_, Some(_)) => return Ok(Outcome::Stale),
+            (_, None) => {}
+        }
+        let asked = self.leases.clock().now();
+        let taken = tokio::select! {
+            biased;
+            // Its place lapses, unless it comes back for it.
+            () = self.gone.cancelled() => return Ok(Outcome::Fenced),
+            taken = self.take_lease(length, self.settings.wait) => taken,
+        };
+        let Some(mut lease) = taken.map_err(C::Error::no_lease)? else {
+            return self.held_back(commit).await;
+        };
+        let asked = lease.is_new().then_some(asked);
+        let outcome = self.after_the_wait(commit, &mut lease, asked).await;
+        let unused = match &outcome {
+            // A writer that has hung up keeps its turn: its retry may be using it, without adopting it.
+            Ok(outcome) => *outcome == Outcome::Replayed,
+            Err(error) => !error.is_in_doubt(),
+        };
+        if asked.is_some() && unused {
+            self.give_back(&lease).await;
+        }
+        outcome
+    }
+
+    /// The head may have moved while the writer waited.
+    async fn after_the_wait<C: Commit>(
+        &self,
+        commit: &C,
+        lease: &mut Held,
+        asked: Option<Moment>,
+    ) -> Answer<C> {
+        if !commit.fences() {
+            match look_or_resend(commit).await? {
+                Standing::Next => {}
+                Standing::Landed => return Ok(Outcome::Replayed),
+                _ => return Ok(Outcome::Stale),
+            }
+        }
+        self.send_on(commit, lease, asked).await
+    }
+
+    /// `asked` is when this call asked for the lease, if it was given a new one.
+    async fn send_on<C: Commit>(
+        &self,
+        commit: &C,
+        lease: &mut Held,
+        asked: Option<Moment>,
+    ) -> Answer<C> {
+        // By now the lease may be that of the writer's next commit.
+        if self.gone.is_cancelled() {
+            return Ok(Outcome::Fenced);
+        }
+        let span = observe::of_lease("publish", lease);
+        let publish = async {
+            if commit.fences() {
+                return commit.publish(lease.token).await;
+            }
+            match self.forward(commit, lease, asked).await {
+                Ok(Outcome::Published) => Ok(Outcome::Published),
+                Err(error) if error.is_in_doubt() => Err(error),
+                refusal => unless_landed(commit, refusal).await,
+            }
+        };
+        let outcome = publish.instrument(span.clone()).await;
+        observe::published(&span, commit.snapshot_id(), &outcome);
+        outcome
+    }
+
+    async fn held_back<C: Commit>(&self, commit: &C) -> Answer<C> {
+        let outcome = unless_landed(commit, Ok(Outcome::Fenced)).await?;
+        if outcome == Outcome::Replayed {
+            self.log_unreleased(self.leave_queue().await);
+        }
+        Ok(outcome)
+    }
+}
+
+/// Another copy of this request may have got through meanwhile, and then it must not be refused.
+async fn unless_landed<C: Commit>(commit: &C, refusal: Answer<C>) -> Answer<C> {
+    match look_or_resend(commit).await? {
+        Standing::Landed => Ok(Outcome::Replayed),
+        _ => refusal,
+    }
+}
+
+/// Where the commit stands. If a look cannot tell, it is sent, for the catalog to judge.
+async fn look_or_resend<C: Commit>(commit: &C) -> Result<Standing, C::Error> {
+    Ok(match commit.standing().await? {
+        Standing::BehindOrLanded => match commit.publish(0).await? {
+            Outcome::Published => Standing::Landed,
+            _ => Standing::Behind,
+        },
+        standing => standing,
+    })
+}

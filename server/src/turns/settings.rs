@@ -1,0 +1,82 @@
+//! How long turns are. No I/O happens here.
+
+use std::time::Duration;
+
+use leasegate_client::drift_margin;
+
+/// The table option that sets the length of its leases and turns.
+pub const LEASE_OPTION: &str = "leasegate.commit-lease";
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
+
+/// A sidecar's own say in turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// Whether writers take turns on tables that do not ask for it.
+    pub every_table: bool,
+    /// The length of a lease or turn, where the table does not set it.
+    pub lease: Duration,
+    /// How long after its grant a lease is still extended.
+    pub max_hold: Duration,
+    /// How long a queued commit's reply is held back.
+    pub wait: Duration,
+    /// How long a call waits for a store that is out of reach.
+    pub outage_wait: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            every_table: false,
+            lease: Duration::from_secs(5),
+            max_hold: Duration::from_secs(10 * 60),
+            wait: Duration::from_secs(5),
+            outage_wait: Duration::from_secs(15),
+        }
+    }
+}
+
+/// Reads a lease's length. As in table formats' own options, a bare number is milliseconds.
+pub fn parse_lease(text: &str) -> Result<Duration, String> {
+    let length = match text.trim().parse() {
+        Ok(millis) => Duration::from_millis(millis),
+        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase().replace(' ', ""))
+            .map_err(|error| format!("{text:?} is not a duration such as 30s: {error}"))?,
+    };
+    if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&length) {
+        return Err(format!("{text:?} is not between 100ms and 1h"));
+    }
+    Ok(Duration::from_millis(length.as_millis() as u64))
+}
+
+/// Clients use the whole length that they are told, so the margin goes on top of it.
+pub fn stored_ttl(lease: Duration) -> Duration {
+    lease + drift_margin(lease)
+}
+
+/// The length behind a stored TTL. It must not follow the table's option during a lease.
+pub fn length_of(ttl: Duration) -> Duration {
+    let (mut fits, mut too_long) = (0, ttl.as_millis() as u64 + 1);
+    while too_long - fits > 1 {
+        let middle = fits.midpoint(too_long);
+        if stored_ttl(Duration::from_millis(middle)) <= ttl {
+            fits = middle;
+        } else {
+            too_long = middle;
+        }
+    }
+    Duration::from_millis(fits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_length_is_recovered_from_the_stored_ttl() {
+        for length in (100..3_600_000).step_by(997).map(Duration::from_millis) {
+            assert_eq!(length_of(stored_ttl(length)), length);
+        }
+    }
+}
