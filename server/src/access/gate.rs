@@ -15,7 +15,7 @@ use super::rights::{Grants, Right};
 use super::tokens::unauthenticated;
 use super::{Caller, Peer, Tls, Tokens};
 use crate::error::Failure;
-use crate::lease::{Leases, Screen};
+use crate::lease::{Leases, Permissions};
 use crate::metadata::Metadata;
 use crate::rest::{Budget, RestError, User};
 use crate::ui::{self, Reveals};
@@ -152,8 +152,8 @@ fn attach(request: &mut Request, caller: Caller) {
         let user = User(caller.name().to_owned());
         request.extensions_mut().insert(user);
     }
-    let screen: Arc<dyn Screen> = Arc::new(caller.clone());
-    request.extensions_mut().insert(screen);
+    let permissions: Arc<dyn Permissions> = Arc::new(caller.clone());
+    request.extensions_mut().insert(permissions);
     request.extensions_mut().insert(caller);
 }
 

@@ -16,7 +16,7 @@ use super::Caller;
 use super::owners::{ENTITY, FRESH};
 use super::rights::{Right, Space};
 use crate::error::Failure;
-use crate::lease::{Leases, Screen, Version};
+use crate::lease::{Leases, Permissions, Version};
 use crate::ui::Visible;
 
 /// What a call asks for.
@@ -44,7 +44,7 @@ fn may_wait(call: &Call) -> bool {
 }
 
 #[async_trait]
-impl Screen for Caller {
+impl Permissions for Caller {
     fn passes(&self, call: &Call) -> bool {
         match need(call) {
             Need::Over(Right::Revoke, _) => false,

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::Caller;
 use super::rights::{Right, Space};
 use super::tokens::Token;
-use crate::paimon::narrow::{DEFAULT_DATABASE, Lookup, Sight};
+use crate::paimon::narrow::{DEFAULT_DATABASE, Lookup, Visibility};
 use crate::paimon::route::{Action, Matched, Scope};
 use crate::rest::{Budget, ResourceType, RestError};
 
@@ -96,8 +96,8 @@ pub async fn check(
     match (Lookup::of(matched.spec), &caller.token) {
         (Some(lookup), Some(token)) if reads => {
             if is_narrowed(token, lookup, &matched, verdict)? {
-                let sight: Arc<dyn Sight> = token.clone();
-                request.extensions_mut().insert(sight);
+                let visibility: Arc<dyn Visibility> = token.clone();
+                request.extensions_mut().insert(visibility);
             }
             Ok(())
         }
@@ -136,7 +136,7 @@ fn is_narrowed(
     Err(missing.with_message(message))
 }
 
-impl Sight for Token {
+impl Visibility for Token {
     fn sees(&self, name: &[&str]) -> bool {
         self.entry.grants.allow(Right::Read, Space::Paimon, name)
     }

@@ -40,7 +40,7 @@ impl Links {
     }
 }
 
-/// Gives `branch` these options, if the table's reads stay sound.
+/// Gives `branch` these options, if the table's reads stay valid.
 pub fn set(branches: &mut Branches, branch: &str, options: &Options) -> Result<()> {
     branches.insert(branch.to_owned(), Links::of(options));
     let links = &branches[branch];

@@ -39,7 +39,7 @@ use self::keys::LeaseKeys;
 pub use self::mirror::Glance;
 use self::mirror::Mirror;
 pub use self::record::{Held, Record, Version};
-pub use self::service::{LeaseServer, Screen};
+pub use self::service::{LeaseServer, Permissions};
 use self::subscribers::Subscribers;
 pub use self::timeline::{Ending, Hold};
 pub use self::waiter::{Acquired, OnTimeout};

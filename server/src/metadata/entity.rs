@@ -16,7 +16,7 @@ pub(super) const UNWRITTEN: Revision = -1;
 
 /// An entity's identity and position, or the root's.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct Location {
     /// Empty for the root.
     pub id: String,
     pub path: Path,
@@ -24,7 +24,7 @@ pub struct Place {
     pub(super) guards: Vec<(Bytes, Revision)>,
 }
 
-impl Place {
+impl Location {
     pub fn root() -> Self {
         Self::default()
     }
@@ -62,7 +62,7 @@ pub(super) fn lease_resource(id: &str) -> String {
 /// One version of an entity.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entity {
-    pub place: Place,
+    pub location: Location,
     pub version: i64,
     pub body: Bytes,
     pub created: SystemTime,
@@ -72,9 +72,14 @@ pub struct Entity {
 }
 
 impl Entity {
-    pub(super) fn new(place: Place, node: Node, node_revision: Revision, body: Bytes) -> Self {
+    pub(super) fn new(
+        location: Location,
+        node: Node,
+        node_revision: Revision,
+        body: Bytes,
+    ) -> Self {
         Self {
-            place,
+            location,
             version: node.version,
             body,
             created: from_millis(node.created_millis),
@@ -87,7 +92,7 @@ impl Entity {
     /// A version from a record. It is for display: no transaction that relies on it can succeed.
     pub(super) fn recalled(id: String, path: Path, node: Node) -> Self {
         let guards = vec![(keys::node(&id), UNWRITTEN)];
-        Self::new(Place { id, path, guards }, node, UNWRITTEN, Bytes::new())
+        Self::new(Location { id, path, guards }, node, UNWRITTEN, Bytes::new())
     }
 
     pub(super) fn body_key(&self) -> Bytes {
@@ -101,10 +106,10 @@ impl Entity {
 }
 
 impl Deref for Entity {
-    type Target = Place;
+    type Target = Location;
 
-    fn deref(&self) -> &Place {
-        &self.place
+    fn deref(&self) -> &Location {
+        &self.location
     }
 }
 
@@ -112,10 +117,10 @@ impl From<Entity> for v1::Entity {
     fn from(entity: Entity) -> Self {
         Self {
             lease_resource: entity.lease_resource(),
-            id: entity.place.id,
+            id: entity.location.id,
             version: entity.version,
             body: entity.body,
-            path: entity.place.path.into(),
+            path: entity.location.path.into(),
             parent_id: entity.node.parent,
             created_at: Some(entity.created.into()),
             updated_at: Some(entity.updated.into()),

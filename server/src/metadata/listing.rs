@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{
-    Entity, Error, Metadata, Path, Place, Segment, keys,
+    Entity, Error, Location, Metadata, Path, Segment, keys,
     path::{MAX_NAME, validate_kind, validate_text},
     records::{Node, decode, id_in},
 };
@@ -64,7 +64,7 @@ impl Metadata {
         let (parent, names) = self
             .read_below(parent, limit + 1, |id| query.range(id))
             .await?;
-        let parent = parent.map_or_else(Place::root, |entity| entity.place);
+        let parent = parent.map_or_else(Location::root, |entity| entity.location);
 
         let mut page = Page::default();
         let mut seen = 0;
@@ -74,8 +74,8 @@ impl Metadata {
             let (nodes, _) = self.fetch(ops).await?;
             for ((name, id), nodes) in chunk.iter().zip(ids).zip(nodes) {
                 let segment = keys::segment_of(&parent.id, &name.key)?;
-                let place = parent.child(segment, id, name.mod_revision);
-                if let Some(entity) = still_at(place, &parent, nodes.first())?
+                let location = parent.child(segment, id, name.mod_revision);
+                if let Some(entity) = still_at(location, &parent, nodes.first())?
                     && !page.add(entity, query.bodies)
                 {
                     break 'page;
@@ -156,7 +156,7 @@ impl Metadata {
             if id.as_ref() == Some(&entity.id) {
                 return Ok((Some(entity), view.extra.pop().unwrap_or_default()));
             }
-            id = Some(entity.place.id);
+            id = Some(entity.location.id);
         }
         Err(Error::contended())
     }
@@ -179,7 +179,7 @@ impl Metadata {
                 if (unchanged || !entity.path.is_reserved()) && !entity.lacks_body() {
                     loaded.push(entity);
                 } else {
-                    let mut view = self.read(&[entity.place.path], &[]).await?;
+                    let mut view = self.read(&[entity.location.path], &[]).await?;
                     loaded.extend(view.lookups.remove(0).found());
                 }
             }
@@ -190,15 +190,15 @@ impl Metadata {
 
 /// The entity, unless it has been renamed or collected since its name was read.
 fn still_at(
-    place: Place,
-    parent: &Place,
+    location: Location,
+    parent: &Location,
     node: Option<&KeyValue>,
 ) -> Result<Option<Entity>, Error> {
     let Some(entry) = node else { return Ok(None) };
     let node: Node = decode(entry)?;
     let segment = Segment::new(&node.kind, &node.name);
-    let stayed = node.parent == parent.id && place.path.last() == Some(&segment);
-    Ok(stayed.then(|| Entity::new(place, node, entry.mod_revision, Bytes::new())))
+    let stayed = node.parent == parent.id && location.path.last() == Some(&segment);
+    Ok(stayed.then(|| Entity::new(location, node, entry.mod_revision, Bytes::new())))
 }
 
 fn page_size(asked: usize) -> usize {

@@ -25,7 +25,7 @@ use std::{
 };
 
 pub use collector::{COLLECTOR_RESOURCE, Collector};
-pub use entity::{Entity, Place};
+pub use entity::{Entity, Location};
 pub use error::Error;
 pub use listing::{Listing, Query};
 pub use observe::observed;

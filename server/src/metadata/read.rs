@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 
 use super::{
-    Entity, Error, MAX_DEPTH, Metadata, Path, Place, Segment, keys,
+    Entity, Error, Location, MAX_DEPTH, Metadata, Path, Segment, keys,
     records::{Node, decode, id_in},
 };
 use crate::store::{KeyValue, Op, OpResult, Revision, Txn};
@@ -26,7 +26,7 @@ const MAX_HINTS: usize = 16_384;
 pub enum Lookup {
     Found(Entity),
     /// The deepest ancestor that exists.
-    Missing(Place),
+    Missing(Location),
 }
 
 impl Lookup {
@@ -46,7 +46,7 @@ impl Lookup {
     }
 }
 
-pub(super) fn missing_below(ancestor: &Place, path: &Path) -> Error {
+pub(super) fn missing_below(ancestor: &Location, path: &Path) -> Error {
     Error::NotFound(path.first_segments(ancestor.path.len() + 1))
 }
 
@@ -129,29 +129,31 @@ impl Walk<'_> {
     /// Judges the answers to [`Self::ops`]. After a wrong guess it makes a better one.
     fn judge(&mut self, got: &[Vec<KeyValue>], hints: &mut Hints) -> Result<Option<Lookup>, Error> {
         let mut got = got.iter().map(|entries| entries.first());
-        let mut place = Place::root();
+        let mut location = Location::root();
         for (depth, segment) in self.path.iter().enumerate() {
             let Some(entry) = got.next().flatten() else {
-                return Ok(Some(Lookup::Missing(place)));
+                return Ok(Some(Lookup::Missing(location)));
             };
             let id = id_in(entry)?;
             if self.ids.get(depth) != Some(&id) {
-                hints.learn(&place.id, segment, &id);
+                hints.learn(&location.id, segment, &id);
                 self.ids.truncate(depth);
                 self.ids.push(id);
                 hints.guess(self.path, &mut self.ids);
                 return Ok(None);
             }
-            place.guards.push((entry.key.clone(), entry.mod_revision));
-            place.path = self.path.first_segments(depth + 1);
-            place.id = id;
+            location
+                .guards
+                .push((entry.key.clone(), entry.mod_revision));
+            location.path = self.path.first_segments(depth + 1);
+            location.id = id;
         }
         let Some(node) = got.next().flatten() else {
             return Err(Error::Corrupt(format!("{} has no node", self.path)));
         };
         let body = got.next().flatten().map(|entry| entry.value.clone());
         let body = body.unwrap_or_default();
-        let entity = Entity::new(place, decode(node)?, node.mod_revision, body);
+        let entity = Entity::new(location, decode(node)?, node.mod_revision, body);
         Ok(Some(Lookup::Found(entity)))
     }
 }

@@ -23,8 +23,8 @@ impl Recent {
         if path_bytes > MAX_PATH_BYTES || entity.path.is_reserved() {
             return;
         }
-        let (place, node) = (entity.place.clone(), entity.node.clone());
-        let kept = Entity::new(place, node, revision, Bytes::new());
+        let (location, node) = (entity.location.clone(), entity.node.clone());
+        let kept = Entity::new(location, node, revision, Bytes::new());
         let mut entities = self.lock();
         if entities.len() >= MAX_ENTITIES {
             entities.clear();

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{
-    Entity, Error, Lookup, Path, Place, Transaction, View, entity::lease_resource, keys,
+    Entity, Error, Location, Lookup, Path, Transaction, View, entity::lease_resource, keys,
     path::validate_text, read::missing_below, transaction::validate_body,
 };
 use crate::{
@@ -226,7 +226,7 @@ fn fence(entity: &Entity, token: i64, facts: &Facts, txn: &mut Transaction) -> R
     Ok(())
 }
 
-fn require_parent(ancestor: &Place, path: &Path) -> Result<(), Error> {
+fn require_parent(ancestor: &Location, path: &Path) -> Result<(), Error> {
     if ancestor.path.len() + 1 == path.len() {
         return Ok(());
     }
@@ -235,14 +235,14 @@ fn require_parent(ancestor: &Place, path: &Path) -> Result<(), Error> {
 
 /// Creates `path`, and whatever lies between it and its deepest existing ancestor.
 pub fn create_below(
-    ancestor: &Place,
+    ancestor: &Location,
     path: &Path,
     body: Bytes,
     txn: &mut Transaction,
 ) -> Result<Entity, Error> {
     let mut parent = ancestor.clone();
     for segment in &path.parent()[ancestor.path.len()..] {
-        parent = txn.create(&parent, segment.clone(), Bytes::new())?.place;
+        parent = txn.create(&parent, segment.clone(), Bytes::new())?.location;
     }
     txn.create(&parent, path.leaf()?.clone(), body)
 }

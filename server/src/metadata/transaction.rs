@@ -4,7 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{
-    Entity, Error, MAX_BODY, Metadata, Place, Segment,
+    Entity, Error, Location, MAX_BODY, Metadata, Segment,
     entity::UNWRITTEN,
     keys,
     records::{Garbage, Node, to_millis},
@@ -55,15 +55,15 @@ impl Transaction {
     /// Adds an entity under a free name. The result can be a parent later in this transaction.
     pub fn create(
         &mut self,
-        parent: &Place,
+        parent: &Location,
         segment: Segment,
         body: impl Into<Bytes>,
     ) -> Result<Entity, Error> {
         let body = body.into();
         validate_body(&body)?;
         let id = format!("{:032x}", fastrand::u128(..));
-        let place = self.claim(parent, &segment, id)?;
-        self.when([Compare::absent(keys::node(&place.id))]);
+        let location = self.claim(parent, &segment, id)?;
+        self.when([Compare::absent(keys::node(&location.id))]);
         let node = Node {
             parent: parent.id.clone(),
             kind: segment.kind,
@@ -75,9 +75,9 @@ impl Transaction {
             updated_millis: self.now_millis,
         };
         if !body.is_empty() {
-            self.put(keys::body(&place.id, 1), body.clone());
+            self.put(keys::body(&location.id, 1), body.clone());
         }
-        Ok(self.put_node(place, node, body))
+        Ok(self.put_node(location, node, body))
     }
 
     /// Replaces the body of an entity that is still at the version read.
@@ -91,14 +91,14 @@ impl Transaction {
             self.garbage.keys.push(entity.body_key());
         }
         self.put(keys::body(&entity.id, node.body_slot), body.clone());
-        Ok(self.put_node(entity.place.clone(), node, body))
+        Ok(self.put_node(entity.location.clone(), node, body))
     }
 
     /// Renames or moves an entity that is still at the version read.
     pub fn rename(
         &mut self,
         entity: &Entity,
-        parent: &Place,
+        parent: &Location,
         segment: Segment,
     ) -> Result<Entity, Error> {
         if parent.path.starts_with(&entity.path) {
@@ -111,7 +111,7 @@ impl Transaction {
                 "nothing moves into or out of a reserved subtree".into(),
             ));
         }
-        let place = self.claim(parent, &segment, entity.id.clone())?;
+        let location = self.claim(parent, &segment, entity.id.clone())?;
         let node = Node {
             parent: parent.id.clone(),
             kind: segment.kind,
@@ -119,21 +119,21 @@ impl Transaction {
             ..self.supersede(entity)
         };
         self.free_name(entity);
-        Ok(self.put_node(place, node, entity.body.clone()))
+        Ok(self.put_node(location, node, entity.body.clone()))
     }
 
     /// Drops an entity, at any version, with all that lies below it. The collector does the rest.
-    pub fn drop_tree(&mut self, place: &Place) {
-        self.exists(place);
-        if self.free_name(place) {
-            self.garbage.trees.push(place.id.clone());
+    pub fn drop_tree(&mut self, location: &Location) {
+        self.exists(location);
+        if self.free_name(location) {
+            self.garbage.trees.push(location.id.clone());
         }
     }
 
     /// Drops an entity, at any version, if it has no children.
-    pub fn drop_empty(&mut self, place: &Place) {
-        self.when([Compare::Empty(keys::children(&place.id))]);
-        self.drop_tree(place);
+    pub fn drop_empty(&mut self, location: &Location) {
+        self.when([Compare::Empty(keys::children(&location.id))]);
+        self.drop_tree(location);
     }
 
     /// Requires that the entity is still at the version read.
@@ -144,8 +144,8 @@ impl Transaction {
     }
 
     /// Requires that neither the entity nor an ancestor was dropped or renamed.
-    pub fn exists(&mut self, place: &Place) {
-        for (key, revision) in &place.guards {
+    pub fn exists(&mut self, location: &Location) {
+        for (key, revision) in &location.guards {
             if *revision != UNWRITTEN || !self.puts(key) {
                 self.when([Compare::ModRevision(key.clone(), *revision)]);
             }
@@ -153,7 +153,7 @@ impl Transaction {
     }
 
     /// Requires that the parent exists and has no such child.
-    pub fn absent(&mut self, parent: &Place, segment: &Segment) {
+    pub fn absent(&mut self, parent: &Location, segment: &Segment) {
         self.exists(parent);
         self.when([Compare::absent(keys::name(&parent.id, segment))]);
     }
@@ -181,17 +181,22 @@ impl Transaction {
         self.garbage.keys.push(key);
     }
 
-    fn claim(&mut self, parent: &Place, segment: &Segment, id: String) -> Result<Place, Error> {
-        let place = parent.child(segment.clone(), id, UNWRITTEN);
-        place.path.validate()?;
+    fn claim(
+        &mut self,
+        parent: &Location,
+        segment: &Segment,
+        id: String,
+    ) -> Result<Location, Error> {
+        let location = parent.child(segment.clone(), id, UNWRITTEN);
+        location.path.validate()?;
         self.absent(parent, segment);
-        self.put(keys::name(&parent.id, segment), place.id.clone().into());
-        Ok(place)
+        self.put(keys::name(&parent.id, segment), location.id.clone().into());
+        Ok(location)
     }
 
     /// False for the root, which has no name.
-    fn free_name(&mut self, place: &Place) -> bool {
-        let key = place.guards.last().map(|(key, _)| key.clone());
+    fn free_name(&mut self, location: &Location) -> bool {
+        let key = location.guards.last().map(|(key, _)| key.clone());
         self.writes.extend(key.clone().map(Op::Delete));
         key.is_some()
     }
@@ -211,9 +216,9 @@ impl Transaction {
         }
     }
 
-    fn put_node(&mut self, place: Place, node: Node, body: Bytes) -> Entity {
-        self.put(keys::node(&place.id), node.encode_to_vec().into());
-        Entity::new(place, node, UNWRITTEN, body)
+    fn put_node(&mut self, location: Location, node: Node, body: Bytes) -> Entity {
+        self.put(keys::node(&location.id), node.encode_to_vec().into());
+        Entity::new(location, node, UNWRITTEN, body)
     }
 
     fn put(&mut self, key: Bytes, value: Bytes) {

@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::narrow::{Narrowed, Sight};
+use super::narrow::{Narrowed, Visibility};
 use super::route::{Action, Matched};
 use super::rules::TABLE_KIND;
 use super::{Adapter, Call, Catalog, Commit, LocalCatalog, Route, error_response, spelling};
-use crate::lease::{Leases, Screen};
+use crate::lease::{Leases, Permissions};
 use crate::rest::{Budget, Origin, OutageWait, Repeat, Reply, RestError, Upstream, User};
 use crate::turns::{Settings, log_lapses};
 
@@ -76,8 +76,8 @@ impl Service {
         let guarded = matched.as_ref().is_some_and(|Matched { spec, .. }| {
             spec.action == Action::Lease || spec.pattern.ends_with("/commit")
         });
-        let sight = request.extensions().get::<Arc<dyn Sight>>().cloned();
-        if let (Backend::Upstream(upstream), false, None) = (&self.backend, guarded, &sight) {
+        let visibility = request.extensions().get::<Arc<dyn Visibility>>().cloned();
+        if let (Backend::Upstream(upstream), false, None) = (&self.backend, guarded, &visibility) {
             let (method, path) = (request.method().as_str(), request.uri().path());
             spelling::check_not_a_commit(method, path, matched.is_some())?;
             return upstream.pass(request).await;
@@ -85,15 +85,16 @@ impl Service {
 
         let (parts, body) = request.into_parts();
         let (body, share) = self.bodies.read(body).await?;
-        let screen = parts.extensions.get::<Arc<dyn Screen>>();
-        let mut dismissed = screen.map_or(std::future::pending().boxed(), |it| it.dismissed());
+        let permissions = parts.extensions.get::<Arc<dyn Permissions>>();
+        let mut dismissed = permissions.map_or(std::future::pending().boxed(), |it| it.dismissed());
         // The caller's token may have ended while it sent the body.
         if let Some(why) = (&mut dismissed).now_or_never() {
             return Err(RestError::unavailable(why.message));
         }
         let path = parts.uri.path().to_owned();
         let route = matched.as_ref().map_or(Ok(Route::Other), Matched::route)?;
-        let Some(matched) = matched.filter(|_| route != Route::Other || sight.is_some()) else {
+        let Some(matched) = matched.filter(|_| route != Route::Other || visibility.is_some())
+        else {
             let message = format!(
                 "the built-in catalog does not serve {} {path}",
                 parts.method
@@ -129,11 +130,11 @@ impl Service {
         let work = async move {
             let _share = share;
             let answer = || async {
-                let Some(sight) = &sight else {
+                let Some(visibility) = &visibility else {
                     return self.answer(&origin, call.clone()).await;
                 };
                 let narrowed = Narrowed {
-                    sight,
+                    visibility,
                     matched: &matched,
                     path: &path,
                     call: &call,

@@ -14,10 +14,10 @@ const BACKLOG: u32 = 4096;
 /// Where to listen. It is looked up once, so that what is judged is what is bound.
 pub struct Address {
     given: String,
-    place: Place,
+    resolved: Resolved,
 }
 
-enum Place {
+enum Resolved {
     Tcp(Vec<SocketAddr>),
     Unix(PathBuf),
 }
@@ -25,35 +25,35 @@ enum Place {
 impl Address {
     /// Reads `host:port` or `unix:PATH`.
     pub async fn resolve(given: &str) -> Result<Self, String> {
-        let place = match given.strip_prefix("unix:") {
-            Some(path) => Place::Unix(path.strip_prefix("//").unwrap_or(path).into()),
+        let resolved = match given.strip_prefix("unix:") {
+            Some(path) => Resolved::Unix(path.strip_prefix("//").unwrap_or(path).into()),
             None => {
                 let bare = given.strip_prefix("http://").unwrap_or(given);
                 let found = tokio::net::lookup_host(bare.trim_end_matches('/')).await;
                 let found = found.map_err(|error| cannot_listen(given, &error))?;
-                Place::Tcp(found.collect())
+                Resolved::Tcp(found.collect())
             }
         };
         let given = given.into();
-        Ok(Self { given, place })
+        Ok(Self { given, resolved })
     }
 
     /// Whether only this machine, or this pod, can connect.
     pub fn is_local(&self) -> bool {
-        match &self.place {
-            Place::Tcp(found) => found.iter().all(|it| it.ip().to_canonical().is_loopback()),
-            Place::Unix(_) => true,
+        match &self.resolved {
+            Resolved::Tcp(found) => found.iter().all(|it| it.ip().to_canonical().is_loopback()),
+            Resolved::Unix(_) => true,
         }
     }
 
     pub async fn bind(&self) -> Result<Listener, String> {
-        let bound = match &self.place {
-            Place::Tcp(found) => {
+        let bound = match &self.resolved {
+            Resolved::Tcp(found) => {
                 let none = Err(ErrorKind::AddrNotAvailable.into());
                 let first = (found.iter()).fold(none, |it, next| it.or_else(|_| bind_tcp(*next)));
                 first.map(Listener::Tcp)
             }
-            Place::Unix(path) => {
+            Resolved::Unix(path) => {
                 if is_left_over(path).await {
                     let _ = std::fs::remove_file(path);
                 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::{StreamExt, stream};
-use leasegate::metadata::{self as inner, COLLECTOR_RESOURCE, Collector, Place, Segment};
+use leasegate::metadata::{self as inner, COLLECTOR_RESOURCE, Collector, Location, Segment};
 use leasegate::store::SharedStore;
 use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, List, Metadata, Path, Refusal::*};
@@ -83,7 +83,7 @@ async fn a_collector_that_loses_its_lease_mid_pass_deletes_nothing_more(pair: Pa
 /// Makes `lake:l`, with four schemas of `tables` tables each.
 async fn populate(store: SharedStore, tables: usize) {
     let metadata = &inner::Metadata::new(store);
-    let fill = async |schema: &Place, names: &[usize]| {
+    let fill = async |schema: &Location, names: &[usize]| {
         let mut txn = metadata.begin();
         for name in names {
             txn.create(schema, Segment::new("t", name.to_string()), "")

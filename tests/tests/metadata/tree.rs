@@ -1,6 +1,6 @@
 //! Reading and reshaping the tree, with no rival about.
 
-use leasegate::metadata::{self as inner, Place, Segment};
+use leasegate::metadata::{self as inner, Location, Segment};
 use leasegate::store::Op;
 use leasegate_client::metadata::{List, Metadata, Path, Refusal::*};
 use leasegate_client::{Error, metadata};
@@ -187,13 +187,17 @@ async fn a_transaction_spans_entities_and_a_commit_takes_two_round_trips(pair: P
     let inner = &pair.inner;
     let mut txn = inner.begin();
     let table = txn
-        .create(&Place::root(), Segment::new("leasegate.own", "t"), "table")
+        .create(
+            &Location::root(),
+            Segment::new("leasegate.own", "t"),
+            "table",
+        )
         .unwrap();
     let head = txn
         .create(&table, Segment::new("branch", "main"), "0")
         .unwrap();
     assert!(inner.commit(txn).await.unwrap().succeeded);
-    let paths = [table.place.path, head.place.path];
+    let paths = [table.location.path, head.location.path];
     let stale = inner.get(&paths[1]).await.unwrap();
 
     pair.gate.take_seen();

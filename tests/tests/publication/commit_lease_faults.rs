@@ -31,7 +31,7 @@ struct Setup {
 }
 
 impl Setup {
-    /// A sound server, but for the calls that `fault` answers.
+    /// A healthy server, but for the calls that `fault` answers.
     async fn start(mut fault: impl FnMut(&Call) -> Option<Reply> + Send + 'static) -> Self {
         let mock = Mock::start(move |call| {
             fault(call).unwrap_or_else(|| match &*call.path {

@@ -45,7 +45,7 @@ async fn reaches(publisher: &Publisher, wanted: impl Fn(&State) -> bool) -> Stat
         .unwrap()
 }
 
-/// When the next claim is sent. With a sound link it has been answered by the time this returns.
+/// When the next claim is sent. With a healthy link it has been answered by the time this returns.
 async fn next_claim(rig: &Rig) -> Instant {
     rig.take_sent();
     for _ in 0..10_000 {

@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 1024;
 const DATA_PATHS: [&str; 2] = ["data-file.external-paths", "global-index.external-path"];
 
 #[derive(Debug, PartialEq, Eq)]
-enum Place {
+enum Area {
     Outside,
     /// In the warehouse, at this key, where the catalog deletes nothing.
     Free(String),
@@ -50,19 +50,19 @@ fn steps(uri: &str) -> Option<Vec<String>> {
 }
 
 /// `None` unless the location is absolute.
-fn place(warehouse: &str, location: &str) -> Option<Place> {
+fn area(warehouse: &str, location: &str) -> Option<Area> {
     let (warehouse, location) = (steps(warehouse)?, steps(location)?);
     if warehouse.starts_with(&location) {
-        return Some(Place::Shared);
+        return Some(Area::Shared);
     }
     Some(match location.strip_prefix(&warehouse[..]) {
-        None => Place::Outside,
-        Some([first, ..]) if first.starts_with("_leasegate") => Place::Shared,
-        Some([database]) if database.ends_with(".db") => Place::Shared,
+        None => Area::Outside,
+        Some([first, ..]) if first.starts_with("_leasegate") => Area::Shared,
+        Some([database]) if database.ends_with(".db") => Area::Shared,
         Some([database, table, ..]) if database.ends_with(".db") && is_table_dir(table) => {
-            Place::Table(format!("{database}/{table}"))
+            Area::Table(format!("{database}/{table}"))
         }
-        Some(names) => Place::Free(names.join("/")),
+        Some(names) => Area::Free(names.join("/")),
     })
 }
 
@@ -74,16 +74,16 @@ fn is_table_dir(name: &str) -> bool {
 
 /// Refuses a location at which this table and one that the catalog manages could harm each other.
 pub fn check(warehouse: &str, location: &str) -> Result<()> {
-    let why = match place(warehouse, location) {
+    let why = match area(warehouse, location) {
         _ if location.len() > MAX_BYTES => "it is longer than 1,024 bytes",
         _ if location.contains(char::is_control) => "it holds a control character",
         None => "it is neither an absolute path nor a URI such as s3://bucket/table",
-        Some(Place::Shared) => "the files of other tables, or of the catalog, lie below it",
-        Some(Place::Table(_)) => {
+        Some(Area::Shared) => "the files of other tables, or of the catalog, lie below it",
+        Some(Area::Table(_)) => {
             "it is in a directory of the kind that the catalog makes for its tables; \
              to copy a table's definition, leave out its 'path'"
         }
-        Some(Place::Outside | Place::Free(_)) => return Ok(()),
+        Some(Area::Outside | Area::Free(_)) => return Ok(()),
     };
     let shown: String = location.chars().take(200).collect();
     Err(RestError::invalid(format!(
@@ -93,8 +93,8 @@ pub fn check(warehouse: &str, location: &str) -> Result<()> {
 
 /// An external table's key, if it lies in the warehouse.
 pub fn key(warehouse: &str, location: &str) -> Option<String> {
-    match place(warehouse, location)? {
-        Place::Free(key) => Some(key),
+    match area(warehouse, location)? {
+        Area::Free(key) => Some(key),
         _ => None,
     }
 }
@@ -109,7 +109,7 @@ pub fn check_data_paths(
     for option in DATA_PATHS {
         let changed = (after.get(option)).filter(|now| before.get(option) != Some(now));
         for path in changed.into_iter().flat_map(|list| list.split(',')) {
-            if matches!(place(warehouse, path.trim()), Some(Place::Table(other)) if other != dir) {
+            if matches!(area(warehouse, path.trim()), Some(Area::Table(other)) if other != dir) {
                 return Err(RestError::invalid(format!(
                     "'{option}' leads into the directory of another table, which its drop deletes"
                 )));
@@ -131,24 +131,24 @@ mod tests {
         let on_s3 = ["s3://b/w", "s3a://b//w", "s3n://b/../w"];
         for (warehouse, spellings) in [("file:///w", &on_disk[..]), ("s3://b/w", &on_s3)] {
             for root in spellings {
-                let at = |tail: &str| place(warehouse, &format!("{root}/{tail}")).unwrap();
+                let at = |tail: &str| area(warehouse, &format!("{root}/{tail}")).unwrap();
                 for shared in ["", "..", "d.db", "x/..", "_leasegate-warehouse"] {
-                    assert_eq!(at(shared), Place::Shared, "{root}/{shared}");
+                    assert_eq!(at(shared), Area::Shared, "{root}/{shared}");
                 }
-                assert_eq!(at(TABLE), Place::Table(TABLE.into()));
-                assert_eq!(at(&format!("{TABLE}/a/b")), Place::Table(TABLE.into()));
-                assert_eq!(at("d.db/t"), Place::Free("d.db/t".into()));
-                assert_eq!(at("../w2"), Place::Outside);
+                assert_eq!(at(TABLE), Area::Table(TABLE.into()));
+                assert_eq!(at(&format!("{TABLE}/a/b")), Area::Table(TABLE.into()));
+                assert_eq!(at("d.db/t"), Area::Free("d.db/t".into()));
+                assert_eq!(at("../w2"), Area::Outside);
             }
         }
-        assert_eq!(place("s3://b/w", "s3://c/w"), Some(Place::Outside));
-        assert_eq!(place("s3://b/w", "/w"), Some(Place::Outside));
+        assert_eq!(area("s3://b/w", "s3://c/w"), Some(Area::Outside));
+        assert_eq!(area("s3://b/w", "/w"), Some(Area::Outside));
     }
 
     #[test]
     fn a_relative_location_has_no_place() {
         for location in ["", "t", "./t", "file:t", " /t", "a/b:/c", "~/t"] {
-            assert_eq!(place("file:///w", location), None, "{location}");
+            assert_eq!(area("file:///w", location), None, "{location}");
         }
     }
 }

@@ -65,12 +65,12 @@ pub enum Change {
 pub struct Move {
     field_name: String,
     reference_field_name: Option<String>,
-    r#type: Place,
+    r#type: Position,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-enum Place {
+enum Position {
     First,
     After,
     Before,
@@ -177,10 +177,10 @@ impl Move {
             )),
         };
         Ok(match self.r#type {
-            Place::First => 0,
-            Place::Before => reference()?,
-            Place::After => reference()? + 1,
-            Place::Last => others.len(),
+            Position::First => 0,
+            Position::Before => reference()?,
+            Position::After => reference()? + 1,
+            Position::Last => others.len(),
         })
     }
 }

@@ -33,7 +33,7 @@ pub struct Table<'a> {
     inline_blobs: BTreeSet<&'a str>,
     /// Options under today's keys. One with a bad value counts as not set, so that removing it never
     /// brings another fault to light.
-    sound: BTreeMap<&'a str, &'a str>,
+    valid: BTreeMap<&'a str, &'a str>,
 }
 
 /// The faults found so far.
@@ -78,7 +78,7 @@ impl<'a> Table<'a> {
             columns: definition.by_name(),
             primary_keys: definition.primary_keys.iter().map(String::as_str).collect(),
             inline_blobs: BTreeSet::new(),
-            sound: (given.iter().map(|(key, value)| (&**key, &**value))).collect(),
+            valid: (given.iter().map(|(key, value)| (&**key, &**value))).collect(),
         };
         let mut seen = BTreeSet::new();
         for setting in SETTINGS.iter().filter(|it| seen.insert(it.keys[0])) {
@@ -88,8 +88,8 @@ impl<'a> Table<'a> {
                     _ => setting.keys[0],
                 };
                 match setting.kind.check(value, &table) {
-                    Ok(()) => table.sound.insert(key, value),
-                    Err(_) => table.sound.remove(key),
+                    Ok(()) => table.valid.insert(key, value),
+                    Err(_) => table.valid.remove(key),
                 };
             }
         }
@@ -98,17 +98,17 @@ impl<'a> Table<'a> {
         table
     }
 
-    /// The sound options whose keys fit a pattern, which may hold one `*`.
+    /// The valid options whose keys fit a pattern, which may hold one `*`.
     pub fn matching(&self, pattern: &str) -> Vec<(&'a str, &'a str)> {
         let start = pattern.split('*').next().unwrap_or_default();
-        let from_start = self.sound.range::<str, _>(options::from(start));
+        let from_start = self.valid.range::<str, _>(options::from(start));
         let near = from_start.take_while(|(key, _)| key.starts_with(start));
         let found = near.filter(|(key, _)| options::is_like(key, pattern));
         found.map(|(key, value)| (*key, *value)).collect()
     }
 
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        self.sound.get(key).copied()
+        self.valid.get(key).copied()
     }
 
     pub fn is_set(&self, pattern: &str) -> bool {

@@ -6,7 +6,7 @@ use leasegate_proto::v1::lease_service_server::{LeaseService, LeaseServiceServer
 use leasegate_proto::v1::*;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{screen, session};
+use super::{permissions, session};
 use crate::lease::Leases;
 use crate::telemetry::trace;
 
@@ -21,8 +21,8 @@ macro_rules! unary {
         let sent = headers
             .get(trace::HEADER)
             .and_then(|value| value.to_str().ok());
-        let screen = &**screen::of(&extensions)?;
-        let call = $leases.dispatch_screened(screen, Call::$kind(request), sent.unwrap_or(""));
+        let permissions = &**permissions::of(&extensions)?;
+        let call = $leases.dispatch_remote(permissions, Call::$kind(request), sent.unwrap_or(""));
         match call.await? {
             Reply::$kind(reply) => Ok(Response::new(reply)),
             _ => Err(Status::internal("the reply does not match the call")),
@@ -64,8 +64,8 @@ impl LeaseService for Leases {
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
-        let screen = screen::of(request.extensions())?;
-        let events = screen.watch(self, &request.get_ref().prefix).await?;
+        let permissions = permissions::of(request.extensions())?;
+        let events = permissions.watch(self, &request.get_ref().prefix).await?;
         Ok(Response::new(events.map_err(Status::from).boxed()))
     }
 
@@ -75,7 +75,7 @@ impl LeaseService for Leases {
     ) -> Answer<Self::SessionStream> {
         Ok(Response::new(session::start(
             self.clone(),
-            screen::of(request.extensions())?.clone(),
+            permissions::of(request.extensions())?.clone(),
             request.into_inner(),
         )?))
     }

@@ -2,7 +2,7 @@
 //! [`Leases::dispatch_from`].
 
 mod grpc;
-mod screen;
+mod permissions;
 mod session;
 
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use leasegate_proto::{to_wire, v1};
 use tracing::Instrument;
 
 pub use self::grpc::LeaseServer;
-pub use self::screen::Screen;
+pub use self::permissions::Permissions;
 use super::observe::Observed;
 use super::{Acquired, Leases, OnTimeout};
 use crate::error::Failure;

@@ -15,7 +15,7 @@ use tokio::task::coop::{consume_budget, unconstrained};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
-use super::Screen;
+use super::Permissions;
 use crate::error::Failure;
 use crate::lease::Leases;
 
@@ -47,7 +47,7 @@ fn weight(response: &SessionResponse) -> usize {
 /// not stall a hand-off that another caller is waiting for.
 pub(super) fn start(
     leases: Leases,
-    screen: Arc<dyn Screen>,
+    permissions: Arc<dyn Permissions>,
     requests: impl Stream<Item = Result<SessionRequest, Status>> + Send + Unpin + 'static,
 ) -> Result<BoxStream<'static, Item>, Failure> {
     if leases.0.draining.is_cancelled() {
@@ -62,7 +62,7 @@ pub(super) fn start(
         lists: 0,
         renewals: 0,
     };
-    tokio::spawn(session.run(leases, screen, requests));
+    tokio::spawn(session.run(leases, permissions, requests));
     let taken = move |item: &Item| {
         if let Ok(response) = item
             && unread.bytes.fetch_sub(weight(response), Ordering::Relaxed) >= MAX_UNREAD_BYTES
@@ -95,14 +95,14 @@ impl Session {
     async fn run(
         mut self,
         leases: Leases,
-        screen: Arc<dyn Screen>,
+        permissions: Arc<dyn Permissions>,
         mut requests: impl Stream<Item = Result<SessionRequest, Status>> + Unpin,
     ) {
         let mut calls = FuturesUnordered::new();
         let (mut open, mut lingered) = (true, false);
         let replies = self.replies.clone();
         let mut hung_up = std::pin::pin!(replies.closed());
-        let mut dismissed = screen.dismissed();
+        let mut dismissed = permissions.dismissed();
         let mut drained = std::pin::pin!(async {
             leases.0.draining.cancelled().await;
             tokio::time::sleep(LINGER).await;
@@ -118,12 +118,12 @@ impl Session {
                 request = requests.try_next(), if reads => match request {
                     Ok(Some(SessionRequest { id, call, traceparent })) => {
                         if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
-                            let (leases, screen) = (&leases, &*screen);
+                            let (leases, permissions) = (&leases, &*permissions);
                             calls.push(async move {
                                 let sent = traceparent.as_str();
                                 let reply = match stop {
-                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch_screened(screen, call, sent)), stop).await.ok(),
-                                    None => Some(leases.dispatch_screened(screen, call, sent).await),
+                                    Some(stop) => Abortable::new(Box::pin(leases.dispatch_remote(permissions, call, sent)), stop).await.ok(),
+                                    None => Some(leases.dispatch_remote(permissions, call, sent).await),
                                 };
                                 (id, kind, reply)
                             });
@@ -219,7 +219,7 @@ mod tests {
     struct Turnstile(Semaphore);
 
     #[async_trait::async_trait]
-    impl Screen for Turnstile {
+    impl Permissions for Turnstile {
         fn passes(&self, _: &Call) -> bool {
             false
         }

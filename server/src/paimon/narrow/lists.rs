@@ -128,9 +128,9 @@ impl Narrowed<'_> {
             None => vec![item["database"].as_str()?, item["object"].as_str()?],
         };
         let is_seen = match list.of {
-            Of::Databases => self.sight.sees_into(name[0]),
-            Of::Tables => self.sight.sees(&name),
-            Of::Functions => self.sight.sees(&name[..1]),
+            Of::Databases => self.visibility.sees_into(name[0]),
+            Of::Tables => self.visibility.sees(&name),
+            Of::Functions => self.visibility.sees(&name[..1]),
         };
         is_seen.then(|| name.into_iter().map(str::to_owned).collect())
     }

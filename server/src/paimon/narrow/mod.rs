@@ -19,7 +19,7 @@ use crate::rest::{Origin, Reply, ResourceType, RestError};
 pub const DEFAULT_DATABASE: &str = "default";
 
 /// What a caller may read. The gate adds it to a request that needs a narrowed answer.
-pub trait Sight: Send + Sync {
+pub trait Visibility: Send + Sync {
     /// Whether it may read this database, or this table or view, with all that is in it.
     fn sees(&self, name: &[&str]) -> bool;
     /// Whether it may read anything in the database.
@@ -52,7 +52,7 @@ impl Lookup {
 
 /// One request, and the catalog that it is for.
 pub struct Narrowed<'a> {
-    pub sight: &'a Arc<dyn Sight>,
+    pub visibility: &'a Arc<dyn Visibility>,
     pub matched: &'a Matched,
     /// Undecoded.
     pub path: &'a str,
@@ -80,7 +80,7 @@ impl Narrowed<'_> {
             }));
         };
         if let Some(options) = database.get_mut("options")
-            && !self.sight.sees(&[name])
+            && !self.visibility.sees(&[name])
         {
             *options = json!({});
         }
@@ -90,7 +90,7 @@ impl Narrowed<'_> {
     async fn table_by_id(&self) -> Result<Value, RestError> {
         let is_seen = |table: &Value| match (table["database"].as_str(), table["name"].as_str()) {
             (Some(database), Some(object)) => Identifier::parse(database, object)
-                .is_ok_and(|name| self.sight.sees(&[database, &name.table])),
+                .is_ok_and(|name| self.visibility.sees(&[database, &name.table])),
             _ => false,
         };
         let table = unless_missing(self.get(self.path, &self.call.query).await)?;
@@ -106,7 +106,7 @@ impl Narrowed<'_> {
     ) -> Result<Option<Value>, RestError> {
         if self.matched.database != DEFAULT_DATABASE {
             self.get(path, query).await.map(Some)
-        } else if self.sight.sees_into(DEFAULT_DATABASE) {
+        } else if self.visibility.sees_into(DEFAULT_DATABASE) {
             unless_missing(self.get(path, query).await)
         } else {
             Ok(None)

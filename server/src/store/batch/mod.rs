@@ -21,7 +21,7 @@ use super::{
     StoreError, StoreStatus, Txn, TxnResult,
 };
 use lane::Entry;
-use queue::{Batch, Caller, MAX_WAIT, Queue};
+use queue::{Batch, MAX_WAIT, Queue, Waiting};
 
 /// Backends keep shorter deadlines where they can. This one is for a disk that hangs.
 const BACKEND_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 type Outcome = Result<TxnResult, StoreError>;
 type Reply = oneshot::Sender<Outcome>;
 
-impl Caller for Reply {
+impl Waiting for Reply {
     fn is_gone(&self) -> bool {
         self.is_closed()
     }

@@ -14,7 +14,7 @@ pub const MAX_WAIT: Duration = Duration::from_secs(5);
 /// Other writes get a turn after this many batches of renewals, or nothing could be released.
 const RENEWAL_STREAK: u32 = 4;
 
-pub trait Caller {
+pub trait Waiting {
     /// Whether it has stopped waiting for the answer.
     fn is_gone(&self) -> bool;
 }
@@ -42,7 +42,7 @@ pub struct Queue<C> {
     renewal_streak: u32,
 }
 
-impl<C: Caller> Queue<C> {
+impl<C: Waiting> Queue<C> {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,

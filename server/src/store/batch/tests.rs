@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use tokio::time::Instant;
 
 use super::lane::{Entry, Kind};
-use super::queue::{Batch, Caller, MAX_WAIT, Queue};
+use super::queue::{Batch, MAX_WAIT, Queue, Waiting};
 use super::shape::measure;
 use crate::store::{Compare, KeyRange, Limits, Op, Priority, StoreError, Txn};
 
@@ -21,7 +21,7 @@ struct Ticket {
     gone: Rc<Cell<bool>>,
 }
 
-impl Caller for Ticket {
+impl Waiting for Ticket {
     fn is_gone(&self) -> bool {
         self.gone.get()
     }

@@ -102,7 +102,7 @@ mod tests {
     }
 
     /// A success, a refusal, its retry with an unknown outcome that landed, and one that did not.
-    fn sound() -> Ledger {
+    fn faultless() -> Ledger {
         let [first, refused, retry, never] = [
             snapshot(1, 11, 0, 1),
             snapshot(1, 12, 0, 2),
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn each_kind_of_violation_is_refused_by_name() {
-        assert_eq!(check(&sound()), Ok(()));
+        assert_eq!(check(&faultless()), Ok(()));
         type Damage = fn(&mut Ledger);
         let cases: [(&str, Damage); 9] = [
             ("file is gone", |ledger| ledger.kept.clear()),
@@ -144,7 +144,7 @@ mod tests {
             ("stale head", |ledger| ledger.heads[1].op = None),
         ];
         for (name, damage) in cases {
-            let mut ledger = sound();
+            let mut ledger = faultless();
             damage(&mut ledger);
             let verdict = check(&ledger).unwrap_err();
             assert!(verdict.contains(name), "{name}: {verdict}");

@@ -44,7 +44,7 @@ fn two_faults_are_mended_one_at_a_time_in_either_order() {
             "file-index.bitmap.columns=gone; snapshot.time-retained=x",
             ["file-index.bitmap.columns=v", "snapshot.time-retained=1h"],
         ),
-        // Sound values of these cannot change once there is data.
+        // Valid values of these cannot change once there is data.
         (
             "force-lookup=yes; deletion-vectors.enabled=yes",
             ["force-lookup", "deletion-vectors.enabled=true"],

@@ -10,9 +10,9 @@ use leasegate_proto::v1::WatchResponse;
 use crate::error::Failure;
 use crate::lease::Leases;
 
-/// One caller's rights. Every gRPC request must bring an `Arc<dyn Screen>` among its extensions.
+/// One caller's rights. Every gRPC request must bring an `Arc<dyn Permissions>` among its extensions.
 #[async_trait]
-pub trait Screen: Send + Sync {
+pub trait Permissions: Send + Sync {
     /// Whether the call may go straight to the service. It is asked for every call, so it must not
     /// lock or allocate.
     fn passes(&self, call: &Call) -> bool;
@@ -35,22 +35,22 @@ pub trait Screen: Send + Sync {
     async fn dismissed(&self) -> Failure;
 }
 
-pub(super) fn of(extensions: &http::Extensions) -> Result<&Arc<dyn Screen>, Failure> {
+pub(super) fn of(extensions: &http::Extensions) -> Result<&Arc<dyn Permissions>, Failure> {
     let astray = || Failure::unavailable("the request did not pass the gate");
     extensions.get().ok_or_else(astray)
 }
 
 impl Leases {
     /// Answers a remote caller.
-    pub(super) async fn dispatch_screened(
+    pub(super) async fn dispatch_remote(
         &self,
-        screen: &dyn Screen,
+        permissions: &dyn Permissions,
         call: Call,
         traceparent: &str,
     ) -> Result<Reply, Failure> {
-        match screen.passes(&call) {
+        match permissions.passes(&call) {
             true => self.dispatch_from(call, Some(traceparent)).await,
-            false => screen.dispatch(self, call, traceparent).await,
+            false => permissions.dispatch(self, call, traceparent).await,
         }
     }
 }
