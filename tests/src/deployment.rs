@@ -7,6 +7,7 @@ use crate::etcd::Etcd;
 use crate::sidecar::{Builder, Sidecar};
 
 /// One sidecar on the embedded store, or several on etcd.
+#[derive(Default)]
 pub struct Deployment {
     pub sidecars: Vec<Sidecar>,
     pub etcd: Option<Etcd>,

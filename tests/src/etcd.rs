@@ -143,15 +143,11 @@ impl Etcd {
 
     /// Waits for a member that says it leads, and that a quorum follows.
     pub async fn leader(&self) -> usize {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
+        eventually("etcd to elect a leader", async || {
             let asked = (0..self.size()).map(|member| Box::pin(self.leads(member)));
-            if let Ok((leader, _)) = futures::future::select_ok(asked).await {
-                return leader;
-            }
-            assert!(Instant::now() < deadline, "etcd elected no leader");
-            sleep(POLL_INTERVAL).await;
-        }
+            Some(futures::future::select_ok(asked).await.ok()?.0)
+        })
+        .await
     }
 
     async fn leads(&self, member: usize) -> Result<usize, ()> {
@@ -244,13 +240,13 @@ impl Etcd {
     }
 
     pub async fn wait_until_serving(&self, member: usize) {
-        let deadline = Instant::now() + PATIENCE;
-        while timeout(Duration::from_secs(1), self.serves(member)).await != Ok(true) {
+        eventually(&format!("etcd m{member} to serve"), async || {
             let status = self.process(member).as_ref().and_then(Process::status);
             assert_eq!(status, None, "etcd m{member} ended");
-            assert!(Instant::now() < deadline, "etcd m{member} never served");
-            sleep(POLL_INTERVAL).await;
-        }
+            let serves = timeout(Duration::from_secs(1), self.serves(member));
+            (serves.await == Ok(true)).then_some(())
+        })
+        .await
     }
 
     async fn serves(&self, member: usize) -> bool {

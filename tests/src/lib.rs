@@ -2,12 +2,15 @@
 
 pub mod deployment;
 pub mod etcd;
+pub mod fake_catalog;
 pub mod fixture;
 pub mod format_1;
+pub mod in_process;
 pub mod paimon_clients;
 pub mod process;
 pub mod proxy;
 pub mod rest;
+pub mod rig;
 pub mod s3;
 pub mod sidecar;
 pub mod tripwire;

@@ -12,18 +12,28 @@ use tempfile::NamedTempFile;
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const LOOKS: u32 = 3000;
 const LOG_LINES_SHOWN: usize = 40;
 
 /// Polls until `look` finds something, and panics naming `what` if it never does.
-pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub async fn eventually<T>(what: &str, look: impl AsyncFnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, look).await
+}
+
+/// As [`eventually`], for a condition.
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await
+}
+
+/// As [`eventually`], for what takes longer. It looks less often, too.
+pub async fn within<T>(limit: Duration, what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + limit;
     loop {
         if let Some(found) = look().await {
             return found;
         }
         assert!(Instant::now() < deadline, "waited in vain for {what}");
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::time::sleep(limit / LOOKS).await;
     }
 }
 
@@ -93,18 +103,18 @@ impl Process {
 
     /// Waits for a whole line that contains `text`, and gives it.
     pub async fn wait_for_line(&self, text: &str) -> String {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
+        let name = &self.name;
+        eventually(&format!("{name} to say {text:?}"), async || {
             let (status, log) = (self.status(), self.log());
             let mut lines = log.split_inclusive('\n');
-            if let Some(line) = lines.find(|line| line.ends_with('\n') && line.contains(text)) {
-                return line.trim_end().to_owned();
-            }
-            let name = &self.name;
-            assert_eq!(status, None, "{name} ended without saying {text:?}");
-            assert!(Instant::now() < deadline, "{name} never said {text:?}");
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
+            let line = lines.find(|line| line.ends_with('\n') && line.contains(text));
+            assert!(
+                line.is_some() || status.is_none(),
+                "{name} ended without saying {text:?}"
+            );
+            Some(line?.trim_end().to_owned())
+        })
+        .await
     }
 
     /// How it ended, if it has.
@@ -113,14 +123,7 @@ impl Process {
     }
 
     pub async fn exited(&self) -> ExitStatus {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            if let Some(status) = self.status() {
-                return status;
-            }
-            assert!(Instant::now() < deadline, "{} did not exit", self.name);
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
+        eventually(&format!("{} to exit", self.name), async || self.status()).await
     }
 
     /// Does nothing once the process has ended, when its id may be another's.

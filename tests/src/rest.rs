@@ -82,6 +82,15 @@ impl Answer {
     }
 }
 
+/// The request for a table with one column.
+pub fn new_table(database: &str, name: &str, options: &[(&str, &str)]) -> Value {
+    let options = Value::from_iter(options.iter().copied());
+    let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
+    let schema =
+        json!({"fields": fields, "partitionKeys": [], "primaryKeys": [], "options": options});
+    json!({"identifier": {"database": database, "object": name}, "schema": schema})
+}
+
 /// One sidecar's catalog.
 #[derive(Clone)]
 pub struct Api(pub String);
@@ -117,14 +126,7 @@ impl Api {
         name: &str,
         options: &[(&str, &str)],
     ) -> Answer {
-        let options: serde_json::Map<_, _> = options
-            .iter()
-            .map(|(key, value)| ((*key).into(), (*value).into()))
-            .collect();
-        let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
-        let schema =
-            json!({"fields": fields, "partitionKeys": [], "primaryKeys": [], "options": options});
-        let body = json!({"identifier": {"database": database, "object": name}, "schema": schema});
+        let body = new_table(database, name, options);
         self.post(&format!("/databases/{database}/tables"), &body)
             .await
     }
@@ -132,6 +134,11 @@ impl Api {
     /// Creates it in the database `d`.
     pub async fn create_table(&self, name: &str, options: &[(&str, &str)]) -> Table {
         self.try_create_table("d", name, options).await.ok();
+        self.table(name).await
+    }
+
+    /// One that the database `d` has.
+    pub async fn table(&self, name: &str) -> Table {
         let path = format!("/databases/d/tables/{name}");
         let id = self.get(&path).await.ok()["id"]
             .as_str()
@@ -247,6 +254,12 @@ impl Table {
     /// One attempt, on the current head.
     pub async fn commit(&self, user: &str) -> Answer {
         self.send(&self.prepare(user).await).await
+    }
+
+    pub async fn append(&self, user: &str, count: usize) {
+        for _ in 0..count {
+            assert!(self.commit(user).await.success());
+        }
     }
 
     async fn lock_call(&self, tail: &str, user: &str) -> Answer {

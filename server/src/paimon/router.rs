@@ -35,14 +35,14 @@ struct Service {
 /// Serves Paimon's REST protocol, and logs the turns that this sidecar sees lapse.
 pub fn router(leases: Leases, backend: Backend, settings: Settings) -> Router {
     tokio::spawn(log_lapses(&leases, TABLE_KIND));
-    let outage_wait = OutageWait {
-        leases: leases.clone(),
-        limit: settings.outage_wait,
-        holds_catalog: matches!(backend, Backend::Local(_)),
-    };
     let catalog: Arc<dyn Catalog> = match backend.clone() {
         Backend::Local(catalog) => catalog,
         Backend::Upstream(catalog) => catalog,
+    };
+    let outage_wait = OutageWait {
+        leases: leases.clone(),
+        limit: settings.outage_wait,
+        holds_catalog: catalog.fences(),
     };
     let adapter = Adapter {
         leases,

@@ -1,20 +1,26 @@
-//! A store whose transactions a unit test can delay, lose or overtake.
+//! A store whose transactions a test can delay, lose or overtake. It is here, and not in the tests'
+//! library, so that this crate's own tests can use it too.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Changes, KeyRange, Page, Revision, SharedStore, Store, StoreError, Txn, TxnResult};
 
-struct Hooked<H>(SharedStore, H);
+pub struct Hooked<H> {
+    store: SharedStore,
+    hook: H,
+    /// The range reads, and the keys that they have given.
+    pub range_work: AtomicUsize,
+}
 
 /// `hook` gets each transaction, with the store that it was meant for.
-pub(crate) fn hooked<F>(
-    store: &SharedStore,
-    hook: impl Fn(SharedStore, Txn) -> F + Send + Sync + 'static,
-) -> SharedStore
-where
-    F: Future<Output = Result<TxnResult, StoreError>> + Send,
-{
-    Arc::new(Hooked(store.clone(), hook))
+pub fn hooked<F, H: Fn(SharedStore, Txn) -> F>(store: &SharedStore, hook: H) -> Arc<Hooked<H>> {
+    let (store, range_work) = (store.clone(), AtomicUsize::new(0));
+    Arc::new(Hooked {
+        store,
+        hook,
+        range_work,
+    })
 }
 
 #[async_trait::async_trait]
@@ -24,7 +30,7 @@ where
     F: Future<Output = Result<TxnResult, StoreError>> + Send,
 {
     async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError> {
-        self.1(self.0.clone(), txn).await
+        (self.hook)(self.store.clone(), txn).await
     }
 
     async fn range(
@@ -33,14 +39,16 @@ where
         limit: usize,
         at: Option<Revision>,
     ) -> Result<Page, StoreError> {
-        self.0.range(range, limit, at).await
+        let page = self.store.range(range, limit, at).await?;
+        (self.range_work).fetch_add(1 + page.entries.len(), Ordering::Relaxed);
+        Ok(page)
     }
 
     async fn format(&self) -> Result<i64, StoreError> {
-        self.0.format().await
+        self.store.format().await
     }
 
     fn watch(&self, range: KeyRange, from: Revision) -> Changes {
-        self.0.watch(range, from)
+        self.store.watch(range, from)
     }
 }

@@ -4,8 +4,7 @@ mod backend;
 mod batch;
 #[cfg(feature = "etcd")]
 mod etcd;
-#[cfg(test)]
-pub(crate) mod hooked;
+mod hooked;
 mod local;
 mod types;
 
@@ -22,6 +21,7 @@ pub use batch::Batcher;
 pub use etcd::{DEFAULT_PREFIX, EtcdConfig, EtcdTls, FORMAT_KEY};
 #[cfg(feature = "etcd")]
 pub(crate) use etcd::{Stamp, Work, describe_etcd_error};
+pub use hooked::{Hooked, hooked};
 pub use local::{Embedded, Memory, apply};
 pub use types::{
     Compare, Event, KeyRange, KeyValue, Op, OpResult, Page, Priority, Revision, StoreError, Txn,

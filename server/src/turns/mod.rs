@@ -22,7 +22,6 @@ pub use self::commit::{Commit, CommitError, Outcome, Standing};
 pub use self::lapses::log_lapses;
 pub use self::settings::{LEASE_OPTION, Settings, parse_lease};
 use crate::error::Failure;
-use crate::lease::limits::MAX_TEXT_BYTES;
 use crate::lease::{Acquired, Held, Leases, OnTimeout};
 
 /// How often a release is tried while the writer's own renewals keep moving the version.
@@ -51,12 +50,6 @@ impl Writer {
         Ok(held.filter(|it| it.record.holder == self.name && it.record.request_id == self.name))
     }
 
-    fn label(&self) -> String {
-        let mut label = format!("{} {}", self.kind, self.table);
-        label.truncate(label.floor_char_boundary(MAX_TEXT_BYTES));
-        label
-    }
-
     /// Takes or adopts the writer's lease, or else keeps its place in the queue.
     async fn take_lease(&self, length: Duration, wait: Duration) -> Result<Option<Held>, Failure> {
         let clock = self.leases.clock();
@@ -67,7 +60,7 @@ impl Writer {
             request_id: self.name.clone(),
             ttl: Some(to_wire(settings::stored_ttl(length))),
             wait: Some(to_wire(wait)),
-            label: self.label(),
+            label: settings::label(self.kind, &self.table),
         };
         let span = observe::acquiring(self);
         let ask = |wait| self.leases.acquire(request(wait), OnTimeout::KeepPlace);

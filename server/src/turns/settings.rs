@@ -1,8 +1,10 @@
-//! How long turns are. No I/O happens here.
+//! How long turns are, and what they are called. No I/O happens here.
 
 use std::time::Duration;
 
 use leasegate_client::drift_margin;
+
+use crate::lease::limits::MAX_TEXT_BYTES;
 
 /// The table option that sets the length of its leases and turns.
 pub const LEASE_OPTION: &str = "leasegate.commit-lease";
@@ -69,9 +71,21 @@ pub fn length_of(ttl: Duration) -> Duration {
     Duration::from_millis(fits)
 }
 
+/// What operators see beside a commit lease.
+pub fn label(kind: &str, table: &str) -> String {
+    let mut label = format!("{kind} {table}");
+    label.truncate(label.floor_char_boundary(MAX_TEXT_BYTES));
+    label
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_to_a_label_between_characters() {
+        assert_eq!(label("Paimon table", &"é".repeat(600)).len(), 1023);
+    }
 
     #[test]
     fn the_length_is_recovered_from_the_stored_ttl() {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::peers::etcd::Use;
-use crate::rig::{LEASEGATE, Rig, peak_mb};
+use crate::testbed::{LEASEGATE, Testbed, peak_mb};
 
 const BODY: &[u8] = &[b'x'; 256];
 
@@ -34,10 +34,10 @@ impl Worker for Alter {
     }
 }
 
-pub async fn alters(rig: &Rig) {
-    let (deployment, metric) = (rig.deploy().await, "alters a second");
+pub async fn alters(testbed: &Testbed) {
+    let (deployment, metric) = (testbed.deploy().await, "alters a second");
     let metadata = deployment.client().metadata();
-    for repeat in 0..rig.options.repeats {
+    for repeat in 0..testbed.options.repeats {
         let schema = Path::root().child("schema", repeat.to_string());
         metadata.create(&schema, BODY).await.unwrap();
         let create = async |index: usize| {
@@ -45,20 +45,21 @@ pub async fn alters(rig: &Rig) {
                 .create(&schema.child("table", index.to_string()), BODY)
                 .await
         };
-        let entities = try_join_all((0..rig.options.clients).map(create))
+        let entities = try_join_all((0..testbed.options.clients).map(create))
             .await
             .unwrap();
-        rig.rate(
-            metric,
-            LEASEGATE,
-            entities
-                .into_iter()
-                .map(|entity| Alter(metadata.clone(), entity))
-                .collect(),
-        )
-        .await;
+        testbed
+            .rate(
+                metric,
+                LEASEGATE,
+                entities
+                    .into_iter()
+                    .map(|entity| Alter(metadata.clone(), entity))
+                    .collect(),
+            )
+            .await;
         Use::Swap(BODY.len())
-            .rate(rig, metric, deployment.etcd())
+            .rate(testbed, metric, deployment.etcd())
             .await;
     }
 }
@@ -195,20 +196,24 @@ async fn round_trips(etcd: &Etcd) -> f64 {
 }
 
 /// The built-in catalog on etcd, and its warehouse.
-async fn built_in(rig: &Rig) -> (Deployment, TempDir) {
+async fn built_in(testbed: &Testbed) -> (Deployment, TempDir) {
     let warehouse = tempfile::tempdir().unwrap();
-    let builder = rig
+    let builder = testbed
         .sidecar()
         .args(["--warehouse".as_ref(), warehouse.path().as_os_str()]);
     (Deployment::on_etcd_with(1, 1, builder).await, warehouse)
 }
 
-pub async fn commit(rig: &Rig) {
+pub async fn commit(testbed: &Testbed) {
     // The upstream is a sidecar on the embedded store, so that it adds nothing to etcd's count.
-    let upstream = rig.sidecar().start().await;
-    let fronting =
-        Deployment::on_etcd_with(1, 1, rig.sidecar().args(["--upstream", &upstream.http()])).await;
-    let (built_in, _warehouse) = built_in(rig).await;
+    let upstream = testbed.sidecar().start().await;
+    let fronting = Deployment::on_etcd_with(
+        1,
+        1,
+        testbed.sidecar().args(["--upstream", &upstream.http()]),
+    )
+    .await;
+    let (built_in, _warehouse) = built_in(testbed).await;
     let subjects = [
         (
             "through to an upstream",
@@ -235,7 +240,7 @@ pub async fn commit(rig: &Rig) {
             false,
         ),
     ];
-    for repeat in 0..rig.options.repeats {
+    for repeat in 0..testbed.options.repeats {
         for (index, (subject, rest, etcd, turns)) in subjects.iter().enumerate() {
             let committer = Committer {
                 rest: rest.clone(),
@@ -243,33 +248,34 @@ pub async fn commit(rig: &Rig) {
             };
             let count = async || futures::future::OptionFuture::from(etcd.map(round_trips)).await;
             let before = count().await;
-            let tally = rig.load(subject, vec![committer], Duration::ZERO).await;
+            let tally = testbed.load(subject, vec![committer], Duration::ZERO).await;
             if let Some((before, after)) = before.zip(count().await) {
-                tokio::time::sleep(rig.options.duration).await;
+                tokio::time::sleep(testbed.options.duration).await;
                 let probes = count().await.unwrap_or(after) - after;
                 // One more commit finishes after the counting has ended.
-                rig.record(
+                testbed.record(
                     "etcd round trips a commit",
                     subject,
                     (after - before - probes) / (tally.confirmed() + 1) as f64,
                 );
             }
-            rig.record("median ms", subject, tally.millis_at(0.5));
+            testbed.record("median ms", subject, tally.millis_at(0.5));
         }
     }
 }
 
-pub async fn tables(rig: &Rig) {
-    for count in [rig.options.tables, rig.options.tables / 10] {
-        let ((deployment, _warehouse), subject) = (built_in(rig).await, format!("{count} tables"));
+pub async fn tables(testbed: &Testbed) {
+    for count in [testbed.options.tables, testbed.options.tables / 10] {
+        let ((deployment, _warehouse), subject) =
+            (built_in(testbed).await, format!("{count} tables"));
         let (rest, writers) = (
             Rest::of(deployment.sidecar(0)).with_database().await,
-            rig.options.writers.min(count),
+            testbed.options.writers.min(count),
         );
         let began = Instant::now();
         let creating = stream::iter(0..count).map(|index| rest.create(format!("t{index}"), true));
         let tables: Vec<_> = creating.buffer_unordered(writers).collect().await;
-        rig.record("seconds to create", &subject, began.elapsed().as_secs_f64());
+        testbed.record("seconds to create", &subject, began.elapsed().as_secs_f64());
 
         let mut committers: Vec<_> = (0..writers)
             .map(|_| Committer {
@@ -280,8 +286,8 @@ pub async fn tables(rig: &Rig) {
         for (index, table) in tables.into_iter().enumerate() {
             committers[index % writers].tables.push(table);
         }
-        rig.rate("commits a second", &subject, committers).await;
-        rig.record(
+        testbed.rate("commits a second", &subject, committers).await;
+        testbed.record(
             "sidecar's peak MB",
             &subject,
             peak_mb(deployment.sidecar(0)),
@@ -289,8 +295,8 @@ pub async fn tables(rig: &Rig) {
     }
 }
 
-pub async fn writers(rig: &Rig) {
-    let (deployment, _warehouse) = built_in(rig).await;
+pub async fn writers(testbed: &Testbed) {
+    let (deployment, _warehouse) = built_in(testbed).await;
     for (subject, flag, table) in [
         ("with turns", "--turns", "race.turns"),
         ("without turns", "--no-turns", "race.free"),
@@ -303,10 +309,10 @@ pub async fn writers(rig: &Rig) {
             table,
             flag,
         ]);
-        command.args(["--writers", &rig.options.writers.to_string()]);
+        command.args(["--writers", &testbed.options.writers.to_string()]);
         command.args([
             "--seconds",
-            &(4.0 * rig.options.duration.as_secs_f64()).to_string(),
+            &(4.0 * testbed.options.duration.as_secs_f64()).to_string(),
         ]);
         let report: Value = serde_json::from_str(&output(command).await).unwrap();
         assert!(
@@ -322,13 +328,13 @@ pub async fn writers(rig: &Rig) {
             ("median ms", "median_seconds", 1000.0),
             ("p99 ms", "p99_seconds", 1000.0),
         ] {
-            rig.record(metric, subject, number(&figures[field]) * scale);
+            testbed.record(metric, subject, number(&figures[field]) * scale);
         }
         let spread = figures["attempts"].as_object().unwrap().iter();
         let attempts: f64 = spread
             .map(|(tries, commits)| tries.parse::<f64>().unwrap() * number(commits))
             .sum();
-        rig.record(
+        testbed.record(
             "mean attempts",
             subject,
             attempts / (number(&figures["commits"]) + number(&figures["failed"])),

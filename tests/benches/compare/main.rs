@@ -4,9 +4,9 @@ mod catalog;
 mod chart;
 mod peers;
 mod report;
-mod rig;
 mod scale;
 mod speed;
+mod testbed;
 
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use futures::FutureExt;
 use humantime::parse_duration;
 
 use report::Report;
-use rig::Rig;
+use testbed::Testbed;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Workload {
@@ -59,25 +59,25 @@ enum Workload {
 }
 
 impl Workload {
-    async fn run(self, rig: &Rig) {
+    async fn run(self, testbed: &Testbed) {
         match self {
-            Self::Cycles => speed::cycles(rig).await,
-            Self::Latency => speed::latency(rig).await,
-            Self::Handoffs => speed::handoffs(rig).await,
-            Self::Check => speed::check(rig).await,
-            Self::Hold => scale::hold(rig).await,
-            Self::Abandon => scale::abandon(rig).await,
-            Self::Alters => catalog::alters(rig).await,
-            Self::Embedded => speed::embedded(rig).await,
-            Self::Commit => catalog::commit(rig).await,
-            Self::Idle => scale::idle(rig).await,
-            Self::ThreeMembers => speed::three_members(rig).await,
-            Self::TenSidecars => scale::ten_sidecars(rig).await,
-            Self::ScaleLeases => scale::leases(rig).await,
-            Self::ScaleWaiters => scale::waiters(rig).await,
-            Self::ScaleTables => catalog::tables(rig).await,
-            Self::History => scale::history(rig).await,
-            Self::Writers => catalog::writers(rig).await,
+            Self::Cycles => speed::cycles(testbed).await,
+            Self::Latency => speed::latency(testbed).await,
+            Self::Handoffs => speed::handoffs(testbed).await,
+            Self::Check => speed::check(testbed).await,
+            Self::Hold => scale::hold(testbed).await,
+            Self::Abandon => scale::abandon(testbed).await,
+            Self::Alters => catalog::alters(testbed).await,
+            Self::Embedded => speed::embedded(testbed).await,
+            Self::Commit => catalog::commit(testbed).await,
+            Self::Idle => scale::idle(testbed).await,
+            Self::ThreeMembers => speed::three_members(testbed).await,
+            Self::TenSidecars => scale::ten_sidecars(testbed).await,
+            Self::ScaleLeases => scale::leases(testbed).await,
+            Self::ScaleWaiters => scale::waiters(testbed).await,
+            Self::ScaleTables => catalog::tables(testbed).await,
+            Self::History => scale::history(testbed).await,
+            Self::Writers => catalog::writers(testbed).await,
         }
     }
 }
@@ -167,25 +167,25 @@ async fn run(options: Options) -> std::io::Result<ExitCode> {
         named => named.to_vec(),
     };
 
-    let mut rig = Rig::new(options, report);
+    let mut testbed = Testbed::new(options, report);
     for workload in workloads {
         let (name, began) = (
             workload.to_possible_value().expect("a name"),
             Instant::now(),
         );
-        rig.begin(name.get_name());
+        testbed.begin(name.get_name());
         // The harness panics when a program fails. The other workloads are still worth their figures.
-        if AssertUnwindSafe(workload.run(&rig))
+        if AssertUnwindSafe(workload.run(&testbed))
             .catch_unwind()
             .await
             .is_err()
         {
-            rig.fail("it did not finish");
+            testbed.fail("it did not finish");
         }
         eprintln!("{} took {:.0?}", name.get_name(), began.elapsed());
-        save(&rig.report(), &out)?;
+        save(&testbed.report(), &out)?;
     }
-    let report = rig.report();
+    let report = testbed.report();
     save(&report, &out)?;
     println!("\n{}\nSaved in {}", report.table(), out.display());
     for (workload, cause) in &report.failures {

@@ -12,17 +12,17 @@ use leasegate_tests::sidecar::Sidecar;
 use tokio::time::sleep;
 
 use crate::peers::etcd::Use;
-use crate::rig::{LEASEGATE, Rig, cpu_seconds, cyclers, peak_mb, resident_mb};
 use crate::speed::{CYCLES, HANDOFFS, handoff_rate, probes};
+use crate::testbed::{LEASEGATE, Testbed, cpu_seconds, cyclers, peak_mb, resident_mb};
 
 const PEAK: &str = "sidecar's peak MB";
 
-async fn acquire_many(rig: &Rig, client: &Client, count: usize) -> Vec<Guard> {
+async fn acquire_many(testbed: &Testbed, client: &Client, count: usize) -> Vec<Guard> {
     let acquire =
-        |index| client.acquire(Acquire::new(format!("many/{index}")).ttl(rig.options.ttl));
+        |index| client.acquire(Acquire::new(format!("many/{index}")).ttl(testbed.options.ttl));
     let guards = stream::iter(0..count)
         .map(acquire)
-        .buffer_unordered(rig.options.clients);
+        .buffer_unordered(testbed.options.clients);
     guards
         .try_collect()
         .await
@@ -46,51 +46,57 @@ async fn count_listed(client: &Client) -> usize {
 }
 
 /// Holds leases on a new deployment, and records what that costs.
-async fn hold_for(rig: &Rig, count: usize, time: Duration, subject: &str) {
-    let deployment = rig.deploy().await;
+async fn hold_for(testbed: &Testbed, count: usize, time: Duration, subject: &str) {
+    let deployment = testbed.deploy().await;
     let (sidecar, client, began) = (deployment.sidecar(0), deployment.client(), Instant::now());
-    let guards = acquire_many(rig, &client, count).await;
-    rig.record("seconds to acquire", subject, began.elapsed().as_secs_f64());
+    let guards = acquire_many(testbed, &client, count).await;
+    testbed.record("seconds to acquire", subject, began.elapsed().as_secs_f64());
 
     let cpu = cpu_seconds(sidecar);
     sleep(time).await;
-    rig.record(
+    testbed.record(
         "sidecar's cores",
         subject,
         (cpu_seconds(sidecar) - cpu) / time.as_secs_f64(),
     );
-    rig.record(PEAK, subject, peak_mb(sidecar));
+    testbed.record(PEAK, subject, peak_mb(sidecar));
     // Lost by either account: the holder's or the store's.
     let held = guards
         .iter()
         .filter(|guard| guard.is_held())
         .count()
         .min(count_listed(&client).await);
-    rig.record("leases lost", subject, (count - held) as f64);
+    testbed.record("leases lost", subject, (count - held) as f64);
     guards.into_iter().for_each(Guard::abandon);
 }
 
-pub async fn hold(rig: &Rig) {
-    let (count, time) = (rig.options.leases, rig.options.hold);
-    hold_for(rig, count, time, &format!("{count} leases for {time:?}")).await;
+pub async fn hold(testbed: &Testbed) {
+    let (count, time) = (testbed.options.leases, testbed.options.hold);
+    hold_for(
+        testbed,
+        count,
+        time,
+        &format!("{count} leases for {time:?}"),
+    )
+    .await;
 }
 
-pub async fn leases(rig: &Rig) {
-    for count in [rig.options.leases, rig.options.leases / 10] {
+pub async fn leases(testbed: &Testbed) {
+    for count in [testbed.options.leases, testbed.options.leases / 10] {
         hold_for(
-            rig,
+            testbed,
             count,
-            rig.options.ttl * 2 / 3,
+            testbed.options.ttl * 2 / 3,
             &format!("{count} leases"),
         )
         .await;
     }
 }
 
-pub async fn abandon(rig: &Rig) {
-    let (deployment, ttl) = (rig.deploy().await, rig.options.ttl);
+pub async fn abandon(testbed: &Testbed) {
+    let (deployment, ttl) = (testbed.deploy().await, testbed.options.ttl);
     let (client, other) = (deployment.client(), deployment.client());
-    let guards = acquire_many(rig, &client, rig.options.leases).await;
+    let guards = acquire_many(testbed, &client, testbed.options.leases).await;
     let bystander = other
         .acquire(Acquire::new("bystander").ttl(ttl / 5))
         .await
@@ -113,8 +119,8 @@ pub async fn abandon(rig: &Rig) {
         );
         sleep(Duration::from_millis(200)).await;
     }
-    let subject = &format!("{} leases", rig.options.leases);
-    rig.record(
+    let subject = &format!("{} leases", testbed.options.leases);
+    testbed.record(
         "seconds past the TTL until all are gone",
         subject,
         (abandoned.elapsed() - ttl).as_secs_f64(),
@@ -125,30 +131,34 @@ pub async fn abandon(rig: &Rig) {
         .unwrap()
         .held
         && bystander.is_held();
-    rig.record("bystanders lost", subject, f64::from(!held));
-    rig.record(PEAK, subject, peak_mb(deployment.sidecar(0)));
+    testbed.record("bystanders lost", subject, f64::from(!held));
+    testbed.record(PEAK, subject, peak_mb(deployment.sidecar(0)));
 }
 
-pub async fn waiters(rig: &Rig) {
-    for count in [rig.options.waiters, rig.options.waiters / 10] {
-        let (deployment, subject) = (rig.deploy().await, format!("{count} waiters"));
-        rig.record(
+pub async fn waiters(testbed: &Testbed) {
+    for count in [testbed.options.waiters, testbed.options.waiters / 10] {
+        let (deployment, subject) = (testbed.deploy().await, format!("{count} waiters"));
+        testbed.record(
             HANDOFFS,
             &subject,
-            handoff_rate(rig, &deployment.client(), count).await,
+            handoff_rate(testbed, &deployment.client(), count).await,
         );
-        rig.record(PEAK, &subject, peak_mb(deployment.sidecar(0)));
+        testbed.record(PEAK, &subject, peak_mb(deployment.sidecar(0)));
     }
 }
 
-pub async fn ten_sidecars(rig: &Rig) {
-    let (ten, one) = tokio::join!(Deployment::on_etcd_with(1, 10, rig.sidecar()), rig.deploy());
-    for _ in 0..rig.options.repeats {
+pub async fn ten_sidecars(testbed: &Testbed) {
+    let (ten, one) = tokio::join!(
+        Deployment::on_etcd_with(1, 10, testbed.sidecar()),
+        testbed.deploy()
+    );
+    for _ in 0..testbed.options.repeats {
         for (subject, deployment) in [("10 sidecars", &ten), ("1 sidecar", &one)] {
             let clients: Vec<_> = deployment.sidecars.iter().map(Sidecar::client).collect();
-            rig.rate(CYCLES, subject, cyclers(&clients, rig.options.clients))
+            testbed
+                .rate(CYCLES, subject, cyclers(&clients, testbed.options.clients))
                 .await;
-            rig.record(
+            testbed.record(
                 PEAK,
                 subject,
                 deployment.sidecars.iter().map(peak_mb).fold(0.0, f64::max),
@@ -157,17 +167,17 @@ pub async fn ten_sidecars(rig: &Rig) {
     }
 }
 
-pub async fn idle(rig: &Rig) {
+pub async fn idle(testbed: &Testbed) {
     let etcd = Etcd::start(1).await;
     let http = reqwest::Client::builder()
         .no_proxy()
         .timeout(PATIENCE)
         .build()
         .unwrap();
-    for _ in 0..rig.options.repeats {
+    for _ in 0..testbed.options.repeats {
         for (subject, builder) in [
-            ("on etcd", rig.sidecar().etcd(etcd.endpoints())),
-            ("embedded", rig.sidecar()),
+            ("on etcd", testbed.sidecar().etcd(etcd.endpoints())),
+            ("embedded", testbed.sidecar()),
         ] {
             let (began, sidecar) = (Instant::now(), builder.spawn());
             let ready = format!("{}/readyz", sidecar.http());
@@ -180,18 +190,18 @@ pub async fn idle(rig: &Rig) {
                 assert!(began.elapsed() < PATIENCE, "the sidecar never became ready");
                 sleep(Duration::from_millis(2)).await;
             }
-            rig.record(
+            testbed.record(
                 "ms until ready",
                 subject,
                 began.elapsed().as_secs_f64() * 1000.0,
             );
-            sleep(rig.options.duration / 2).await;
-            rig.record("resident MB", subject, resident_mb(&sidecar));
+            sleep(testbed.options.duration / 2).await;
+            testbed.record("resident MB", subject, resident_mb(&sidecar));
         }
     }
 }
 
-async fn growth(rig: &Rig, etcd: &Etcd, subject: &str, workers: Vec<impl Worker>) {
+async fn growth(testbed: &Testbed, etcd: &Etcd, subject: &str, workers: Vec<impl Worker>) {
     let size = async || {
         // etcd commits to its file every 100 ms.
         sleep(Duration::from_millis(300)).await;
@@ -204,43 +214,43 @@ async fn growth(rig: &Rig, etcd: &Etcd, subject: &str, workers: Vec<impl Worker>
     };
     // Each worker also finishes one operation after the counting has ended.
     let (before, uncounted) = (size().await, workers.len() as f64);
-    let tally = rig.load(subject, workers, Duration::ZERO).await;
+    let tally = testbed.load(subject, workers, Duration::ZERO).await;
     let grown = size().await - before;
-    rig.record(
+    testbed.record(
         "bytes of history each",
         subject,
         grown / (tally.confirmed() as f64 + uncounted),
     );
-    rig.record(
+    testbed.record(
         "MB a minute at full speed",
         subject,
         grown / 1e6 * 60.0 / tally.elapsed.as_secs_f64(),
     );
 }
 
-pub async fn history(rig: &Rig) {
-    let (deployment, count) = (rig.deploy().await, rig.options.clients);
+pub async fn history(testbed: &Testbed) {
+    let (deployment, count) = (testbed.deploy().await, testbed.options.clients);
     let (etcd, client) = (deployment.etcd(), deployment.client());
     growth(
-        rig,
+        testbed,
         etcd,
         "Leasegate cycle",
         cyclers(std::slice::from_ref(&client), count),
     )
     .await;
     growth(
-        rig,
+        testbed,
         etcd,
         &format!("{LEASEGATE} renewal"),
         probes(&client, count, true).await,
     )
     .await;
-    if rig.peers() {
+    if testbed.peers() {
         growth(
-            rig,
+            testbed,
             etcd,
             Use::LongLived.name(),
-            Use::LongLived.workers(rig, etcd, count).await,
+            Use::LongLived.workers(testbed, etcd, count).await,
         )
         .await;
     }

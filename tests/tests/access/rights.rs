@@ -8,7 +8,9 @@ use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 
-use crate::support::{Guarded, Recorder, SECRET_MARK, denied, is_denied, lasting, run, secret};
+use leasegate_tests::fake_catalog::{FakeCatalog, ok};
+
+use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, run, secret};
 
 fn path(text: &str) -> Path {
     text.parse().unwrap()
@@ -232,7 +234,7 @@ async fn a_table_is_renamed_only_with_rights_at_both_ends() {
 
 #[tokio::test]
 async fn the_upstream_gets_its_own_credential_and_never_the_sidecars() {
-    let upstream = Recorder::start().await;
+    let upstream = FakeCatalog::bare(|_| ok(serde_json::json!({}))).await;
     let builder = Sidecar::builder().args(["--upstream", &upstream.url]);
     let guarded = Guarded::start_from(builder, &[("team", "write paimon:mine")]).await;
     let url = |tail: &str| format!("{}/v1/p/databases{tail}", guarded.sidecar.http());
@@ -254,9 +256,9 @@ async fn the_upstream_gets_its_own_credential_and_never_the_sidecars() {
         r#"{"tableId": "1", "commitUser": "w"}"#,
     )
     .await;
-    let seen = upstream.take();
-    assert_eq!((seen.len(), &seen[0].1[..]), (2, body.as_bytes()));
-    for (headers, _) in seen {
+    let seen = upstream.take_calls();
+    assert_eq!((seen.len(), &seen[0].bytes[..]), (2, body.as_bytes()));
+    for headers in seen.iter().map(|call| &call.headers) {
         assert_eq!(headers["authorization"], "Bearer for-the-catalog");
         assert!(!format!("{headers:?}").contains(SECRET_MARK), "{headers:?}");
     }
@@ -271,7 +273,7 @@ async fn the_upstream_gets_its_own_credential_and_never_the_sidecars() {
         let refused = send(&format!("/mine/tables/{name}"), "{}").await;
         refused.fails(403, "paimon:*");
     }
-    assert!(upstream.take().is_empty());
+    assert!(upstream.take_calls().is_empty());
 
     let catalog = guarded.sidecar.http();
     let mut pin = guarded
@@ -279,7 +281,7 @@ async fn the_upstream_gets_its_own_credential_and_never_the_sidecars() {
         .command(["pin", "mine.t", "--catalog", &catalog]);
     pin.env("LEASEGATE_SIDECAR_TOKEN", secret("team"));
     run(pin).await;
-    assert!(!upstream.take().is_empty());
+    assert!(!upstream.take_calls().is_empty());
 }
 
 #[tokio::test]

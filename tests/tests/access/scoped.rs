@@ -1,6 +1,6 @@
 //! What Spark and Flink ask, with a token for one database or one table, of either kind of catalog.
 
-use leasegate_tests::rest::{Answer, HTTP};
+use leasegate_tests::rest::{Answer, HTTP, new_table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
@@ -15,20 +15,20 @@ const TOKENS: [(&str, &str); 6] = [
     ("starter", "write paimon:default"),
 ];
 
-struct Rig {
+struct Scoped {
     guarded: Guarded,
     _upstream: Option<Sidecar>,
 }
 
-impl Rig {
+impl Scoped {
     /// The built-in catalog, and a sidecar in front of another's. Every hidden name holds `hid`.
     async fn both() -> [Self; 2] {
         let upstream = Sidecar::embedded().await;
         let before = Sidecar::builder().args(["--upstream", &upstream.http()]);
-        let rigs = [(Sidecar::builder(), None), (before, Some(upstream))];
+        let catalogs = [(Sidecar::builder(), None), (before, Some(upstream))];
         let start = async |(builder, _upstream)| {
             let guarded = Guarded::start_from(builder, &TOKENS).await;
-            let rig = Self { guarded, _upstream };
+            let catalog = Self { guarded, _upstream };
             for (database, tables) in [
                 ("hid", &["orders"][..]),
                 ("hr", &["hid", "pay"]),
@@ -37,14 +37,14 @@ impl Rig {
                 ("zoo1", &[]),
             ] {
                 let body = json!({"name": database, "options": {"note": "hid"}});
-                rig.post("admin", "/databases", body).await.ok();
+                catalog.post("admin", "/databases", body).await.ok();
                 for table in tables {
-                    rig.create("admin", database, table).await.ok();
+                    catalog.create("admin", database, table).await.ok();
                 }
             }
-            rig
+            catalog
         };
-        let [one, other] = rigs.map(start);
+        let [one, other] = catalogs.map(start);
         tokio::join!(one, other).into()
     }
 
@@ -63,10 +63,9 @@ impl Rig {
     }
 
     async fn create(&self, name: &str, database: &str, table: &str) -> Answer {
-        let schema = json!({"fields": [{"id": 0, "name": "k", "type": "INT"}], "options": {}});
-        let body = json!({"identifier": {"database": database, "object": table}, "schema": schema});
         let path = format!("/databases/{database}/tables");
-        self.post(name, &path, body).await
+        self.post(name, &path, new_table(database, table, &[]))
+            .await
     }
 
     /// A whole list, one item a page. Java stops at an empty page, so only an empty list has one.
@@ -94,7 +93,7 @@ impl Rig {
 
 #[tokio::test]
 async fn lists_hold_what_the_token_may_read_and_no_more() {
-    for rig in Rig::both().await {
+    for catalog in Scoped::both().await {
         for (name, path, expected) in [
             ("database", "/databases", json!(["sales"])),
             ("table", "/databases", json!(["sales"])),
@@ -118,9 +117,13 @@ async fn lists_hold_what_the_token_may_read_and_no_more() {
             ),
         ] {
             let key = path.split('?').next().unwrap().rsplit('/').next().unwrap();
-            assert_eq!(rig.list(name, path, key).await, expected, "{name} {path}");
+            assert_eq!(
+                catalog.list(name, path, key).await,
+                expected,
+                "{name} {path}"
+            );
         }
-        let everywhere = rig.list("some", "/tables", "tables").await;
+        let everywhere = catalog.list("some", "/tables", "tables").await;
         let names = everywhere
             .as_array()
             .unwrap()
@@ -128,24 +131,27 @@ async fn lists_hold_what_the_token_may_read_and_no_more() {
             .map(|it| &it["object"]);
         assert_eq!(Vec::from_iter(names), ["pay", "offers", "orders"]);
 
-        let orders = rig
+        let orders = catalog
             .get("admin", "/databases/sales/tables/orders")
             .await
             .ok();
-        let details = rig.list("table", "/databases/sales/table-details", "tableDetails");
+        let details = catalog.list("table", "/databases/sales/table-details", "tableDetails");
         assert_eq!(details.await, json!([orders]));
         let by_id = format!("/tables/id/{}", orders["id"].as_str().unwrap());
-        assert_eq!(rig.get("table", &by_id).await.ok(), orders);
-        let hidden = rig
+        assert_eq!(catalog.get("table", &by_id).await.ok(), orders);
+        let hidden = catalog
             .get("starter", &by_id)
             .await
             .fails(404, "does not exist");
         assert!(!hidden.to_string().contains("orders"), "{hidden}");
 
-        let elsewhere = rig.get("table", "/databases/hid/tables").await;
+        let elsewhere = catalog.get("table", "/databases/hid/tables").await;
         elsewhere.fails(403, "paimon:hid");
-        rig.get("leases", "/databases").await.fails(403, "paimon:*");
-        let forged = rig.get("table", "/databases?pageToken=hid").await;
+        catalog
+            .get("leases", "/databases")
+            .await
+            .fails(403, "paimon:*");
+        let forged = catalog.get("table", "/databases?pageToken=hid").await;
         forged.fails(400, "page marker");
     }
 }
@@ -169,43 +175,43 @@ async fn a_name_is_found_past_any_number_of_the_catalogs_pages() {
 
 #[tokio::test]
 async fn the_default_database_is_there_for_all_who_could_not_create_it() {
-    for rig in Rig::both().await {
+    for catalog in Scoped::both().await {
         let is_empty_for = async |name| {
-            let database = rig.get(name, "/databases/default").await.ok();
+            let database = catalog.get(name, "/databases/default").await.ok();
             assert_eq!(database["name"], "default");
             assert_eq!(database["options"], json!({}));
             assert!(database["owner"].is_string() && database["location"].is_string());
             for key in ["tables", "views", "functions"] {
                 let path = format!("/databases/default/{key}");
-                assert_eq!(rig.list(name, &path, key).await, json!([]));
+                assert_eq!(catalog.list(name, &path, key).await, json!([]));
             }
-            let table = rig.get(name, "/databases/default/tables/hid").await;
+            let table = catalog.get(name, "/databases/default/tables/hid").await;
             assert_eq!(table.fails(404, "default.hid")["resourceType"], "TABLE");
         };
         for name in ["database", "table", "reader"] {
             is_empty_for(name).await;
         }
         let default = json!({"name": "default", "options": {"note": "hid"}});
-        let refused = rig.post("table", "/databases", default.clone()).await;
+        let refused = catalog.post("table", "/databases", default.clone()).await;
         refused.fails(403, "paimon:default");
-        let missing = rig.get("starter", "/databases/default").await;
+        let missing = catalog.get("starter", "/databases/default").await;
         missing.fails(404, "default");
-        rig.post("starter", "/databases", default).await.ok();
-        rig.create("starter", "default", "hid").await.ok();
+        catalog.post("starter", "/databases", default).await.ok();
+        catalog.create("starter", "default", "hid").await.ok();
 
         is_empty_for("database").await;
-        let refused = rig.create("database", "default", "t").await;
+        let refused = catalog.create("database", "default", "t").await;
         refused.fails(403, "paimon:default.t");
-        let read = rig.get("reader", "/databases/default").await.ok();
+        let read = catalog.get("reader", "/databases/default").await.ok();
         assert_eq!(read["options"]["note"], "hid");
-        let tables = rig.list("reader", "/databases/default/tables", "tables");
+        let tables = catalog.list("reader", "/databases/default/tables", "tables");
         assert_eq!(tables.await, json!(["hid"]));
     }
 }
 
 #[tokio::test]
 async fn what_an_engine_probes_for_is_missing_whether_or_not_it_exists() {
-    for rig in Rig::both().await {
+    for catalog in Scoped::both().await {
         for (path, kind) in [
             ("/databases/NAME", "DATABASE"),
             ("/databases/sales/tables/a_NAME", "TABLE"),
@@ -216,38 +222,46 @@ async fn what_an_engine_probes_for_is_missing_whether_or_not_it_exists() {
             ("/databases/NAME/views/v", "VIEW"),
         ] {
             let [there, not] = ["hid", "nil"].map(|name| path.replace("NAME", name));
-            let there = rig.get("table", &there).await.fails(404, "lacks the right");
+            let there = catalog
+                .get("table", &there)
+                .await
+                .fails(404, "lacks the right");
             assert_eq!(there["resourceType"], kind);
-            let not = rig.get("table", &not).await.body.to_string();
+            let not = catalog.get("table", &not).await.body.to_string();
             assert_eq!(not.replace("nil", "hid"), there.to_string());
         }
-        let elsewhere = rig.get("table", "/databases/hid/tables/orders").await;
+        let elsewhere = catalog.get("table", "/databases/hid/tables/orders").await;
         elsewhere.fails(403, "paimon:hid.orders");
     }
 }
 
 #[tokio::test]
 async fn a_tables_token_opens_its_database_and_branches_and_changes_nothing_else() {
-    for rig in Rig::both().await {
-        let whole = rig.get("database", "/databases/sales").await.ok();
+    for catalog in Scoped::both().await {
+        let whole = catalog.get("database", "/databases/sales").await.ok();
         assert_eq!(whole["options"]["note"], "hid");
-        let bare = rig.get("table", "/databases/sales").await.ok();
+        let bare = catalog.get("table", "/databases/sales").await.ok();
         assert_eq!((&bare["id"], &bare["options"]), (&whole["id"], &json!({})));
 
         let orders = "/databases/sales/tables/orders";
         let branches = format!("{orders}/branches");
-        rig.post("table", &branches, json!({"branch": "b"}))
+        catalog
+            .post("table", &branches, json!({"branch": "b"}))
             .await
             .ok();
-        rig.get("table", &format!("{orders}%24branch_b")).await.ok();
+        catalog
+            .get("table", &format!("{orders}%24branch_b"))
+            .await
+            .ok();
 
-        rig.create("table", "sales", "new")
+        catalog
+            .create("table", "sales", "new")
             .await
             .fails(403, "sales.new");
         for path in ["", "/tables/offers", "/views/offers", "/functions/orders"] {
             for method in ["POST", "DELETE"] {
                 let path = format!("/databases/sales{path}");
-                let refused = rig.send("table", method, &path, "{}".into()).await;
+                let refused = catalog.send("table", method, &path, "{}".into()).await;
                 refused.fails(403, "lacks the right write");
             }
         }
@@ -256,22 +270,26 @@ async fn a_tables_token_opens_its_database_and_branches_and_changes_nothing_else
 
 #[tokio::test]
 async fn views_go_by_their_names_and_functions_by_their_database() {
-    for rig in Rig::both().await {
+    for catalog in Scoped::both().await {
         for name in ["open", "hid"] {
             let identifier = json!({"database": "sales", "object": name});
             let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
             let schema =
                 json!({"fields": fields, "query": "SELECT 1", "dialects": {}, "options": {}});
             let view = json!({"identifier": identifier, "schema": schema});
-            rig.post("database", "/databases/sales/views", view)
+            catalog
+                .post("database", "/databases/sales/views", view)
                 .await
                 .ok();
             let function = json!({"name": name, "definitions": {}, "options": {}});
-            let created = rig.post("database", "/databases/sales/functions", function);
+            let created = catalog.post("database", "/databases/sales/functions", function);
             created.await.ok();
         }
-        let view = rig.get("some", "/databases/sales/views/open").await.ok();
-        let function = rig.get("some", "/databases/sales/functions/open").await;
+        let view = catalog
+            .get("some", "/databases/sales/views/open")
+            .await
+            .ok();
+        let function = catalog.get("some", "/databases/sales/functions/open").await;
         function.fails(404, "is hidden");
         let name = |object| json!({"database": "sales", "object": object});
         for (token, path, key, expected) in [
@@ -298,21 +316,23 @@ async fn views_go_by_their_names_and_functions_by_their_database() {
                 json!([name("hid"), name("open")]),
             ),
         ] {
-            assert_eq!(rig.list(token, path, key).await, expected, "{path}");
+            assert_eq!(catalog.list(token, path, key).await, expected, "{path}");
         }
     }
 }
 
 #[tokio::test]
 async fn a_refusal_has_no_word_for_which_java_would_mask_it() {
-    for rig in Rig::both().await {
-        let url = format!("{}/v1/p/databases", rig.guarded.sidecar.http());
+    for catalog in Scoped::both().await {
+        let url = format!("{}/v1/p/databases", catalog.guarded.sidecar.http());
         for refusal in [
             Answer::to(HTTP.get(url)).await.fails(401, "needs"),
-            rig.get("wrong", "/databases")
+            catalog
+                .get("wrong", "/databases")
                 .await
                 .fails(401, "is not one"),
-            rig.create("table", "hr", "t")
+            catalog
+                .create("table", "hr", "t")
                 .await
                 .fails(403, "table lacks"),
         ] {

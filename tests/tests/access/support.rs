@@ -128,34 +128,6 @@ pub fn is_denied<T>(outcome: &Result<T, Error>) -> bool {
     matches!(outcome, Err(Error::Denied(_)))
 }
 
-/// Answers every request with `{}`.
-pub struct Recorder {
-    pub url: String,
-    seen: Arc<Mutex<Vec<(HeaderMap, bytes::Bytes)>>>,
-    _server: AbortOnDropHandle<()>,
-}
-
-impl Recorder {
-    pub async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let seen = Arc::<Mutex<Vec<_>>>::default();
-        let record = seen.clone();
-        let routes = axum::Router::new().fallback(async move |headers: HeaderMap, body| {
-            record.lock().unwrap().push((headers, body));
-            "{}"
-        });
-        let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
-        let _server = AbortOnDropHandle::new(server);
-        Self { url, seen, _server }
-    }
-
-    /// The requests since the last look.
-    pub fn take(&self) -> Vec<(HeaderMap, bytes::Bytes)> {
-        std::mem::take(&mut self.seen.lock().unwrap())
-    }
-}
-
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     dir: TempDir,

@@ -22,7 +22,9 @@ use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 use tonic_reflection::pb::v1::{ServerReflectionRequest, ServerReflectionResponse};
 
-use crate::support::{Guarded, Recorder, lasting, secret};
+use leasegate_tests::fake_catalog::{FakeCatalog, ok};
+
+use crate::support::{Guarded, lasting, secret};
 
 const TOKENS: [(&str, &str); 5] = [
     ("other", "write,revoke lease:mine* meta:k:mine paimon:mine"),
@@ -399,7 +401,7 @@ async fn every_route_of_the_built_in_catalog_admits_only_those_with_its_right() 
 
 #[tokio::test]
 async fn no_refused_request_reaches_the_upstream() {
-    let upstream = Recorder::start().await;
+    let upstream = FakeCatalog::bare(|_| ok(serde_json::json!({}))).await;
     let builder = Sidecar::builder().args(["--upstream", &upstream.url]);
     let guarded = Guarded::start_from(builder, &TOKENS).await;
     for (method, path, open) in paimon_routes() {
@@ -412,7 +414,11 @@ async fn no_refused_request_reaches_the_upstream() {
             );
             // The adapter answers these itself, and finds the sample body wanting.
             let forwarded = found == Verdict::Admitted && !path.contains("/commit");
-            assert_eq!(upstream.take().len(), usize::from(forwarded), "{path}");
+            assert_eq!(
+                upstream.take_calls().len(),
+                usize::from(forwarded),
+                "{path}"
+            );
         }
     }
 }

@@ -3,8 +3,8 @@
 use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
-use crate::rig::{
-    Rig, append, branch, create_branch, create_tag, delete, dir, get, names, pages, read_json, set,
+use crate::calls::{
+    Rig, branch, create_branch, create_tag, delete, dir, get, names, pages, read_json, set,
 };
 
 const FALLBACK: &str = "scan.fallback-branch";
@@ -13,7 +13,7 @@ const FALLBACK: &str = "scan.fallback-branch";
 async fn a_branch_has_its_own_schemas_head_and_lease() {
     let rig = Rig::embedded().await;
     let table = rig.api(0).create_table("t", &[TURNS]).await;
-    append(&table, "main", 2).await;
+    table.append("main", 2).await;
     create_branch(&table, "b", None).await.ok();
     let taken = create_branch(&table, "B", None).await;
     assert_eq!(taken.fails(409, "b")["resourceType"], "BRANCH");
@@ -22,7 +22,7 @@ async fn a_branch_has_its_own_schemas_head_and_lease() {
 
     assert!(table.lock("holder").await.acquired());
     assert!(b.lock("other").await.acquired());
-    append(&b, "other", 1).await;
+    b.append("other", 1).await;
     set(&b, "only", "here").await.ok();
     let (main, loaded) = (get(&table, "").await.ok(), get(&b, "").await.ok());
     assert_eq!(
@@ -62,7 +62,7 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     assert_eq!(b.head().await, table.history().await[1]);
     assert_eq!(get(&b, "").await.ok()["schemaId"], 0);
     assert_eq!(get(&b, "/tags").await.ok()["tags"], json!(["two"]));
-    append(&b, "b", 1).await;
+    b.append("b", 1).await;
 
     create_branch(&table, "empty", None).await.ok();
     let forward = async |name: &str| {
@@ -77,7 +77,7 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     forward("b").await.ok();
     assert!(!table.send(&overtaken).await.success());
     delete(&table, "/branches/b").await.ok();
-    append(&table, "after", 1).await;
+    table.append("after", 1).await;
     assert_eq!(table.committers().await, ["main", "main", "b", "after"]);
     assert_eq!(get(&table, "/tags").await.ok()["tags"], json!(["two"]));
     assert_eq!(names(dir(&table).await.join("schema")), ["schema-0"]);
@@ -158,7 +158,7 @@ async fn no_change_leaves_a_fallback_dangling_or_in_a_loop() {
 
     set(&table, FALLBACK, "").await.ok();
     set(&b, FALLBACK, "main").await.ok();
-    append(&b, "b", 1).await;
+    b.append("b", 1).await;
     let forward = table.post("/branches/b/forward", &json!({})).await;
     forward.fails(400, "loop: main -> main");
     delete(&table, "/branches/b").await.ok();
@@ -173,7 +173,7 @@ async fn no_change_leaves_a_fallback_dangling_or_in_a_loop() {
 
 #[tokio::test]
 async fn of_a_fallback_and_the_drop_of_its_branch_exactly_one_wins() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = rig.table(0).await;
     let other = table.through(rig.api(1));
     for round in 0..20 {

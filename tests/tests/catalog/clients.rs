@@ -6,7 +6,7 @@ use leasegate_tests::rest::{Api, Table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, append, dir, get, read_json};
+use crate::calls::{Rig, dir, get, read_json};
 
 /// A tag file's time, on a clock that is `hours` ahead of UTC.
 fn local(time: SystemTime, hours: i64) -> Vec<u64> {
@@ -35,7 +35,7 @@ async fn a_tags_file_has_the_writers_time_and_its_reported_time_is_true() {
         let api = Api(sidecar.http());
         api.create_database("d").await;
         let table = api.create_table("t", &[]).await;
-        append(&table, "w", 1).await;
+        table.append("w", 1).await;
         let before = SystemTime::now() - Duration::from_secs(1);
         let tag = json!({"tagName": "ours", "timeRetained": "6 h"});
         table.post("/tags", &tag).await.ok();

@@ -7,9 +7,7 @@ use leasegate_client::metadata;
 use leasegate_tests::process::eventually;
 use serde_json::json;
 
-use crate::rig::{
-    Rig, append, branch, create_branch, create_tag, dir, names, read_json, roll_back,
-};
+use crate::calls::{Rig, branch, create_branch, create_tag, dir, names, read_json, roll_back};
 
 fn trap(path: &Path) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -53,7 +51,7 @@ async fn between_the_stores_commit_and_the_file(rig: Rig) {
     assert_eq!(table.head().await, commit["snapshot"]);
     assert_eq!(read_json(&file), commit["snapshot"]);
     assert!(table.send(&commit).await.success(), "the writer's retry");
-    append(&table, "next", 1).await;
+    table.append("next", 1).await;
     assert_eq!(table.committers().await, ["main", "killed", "next"]);
 }
 
@@ -64,12 +62,12 @@ async fn a_kill_between_the_embedded_stores_commit_and_the_file_loses_nothing() 
 
 #[tokio::test]
 async fn a_kill_between_etcds_commit_and_the_file_loses_nothing() {
-    between_the_stores_commit_and_the_file(Rig::on_etcd().await).await;
+    between_the_stores_commit_and_the_file(Rig::two_on_etcd().await).await;
 }
 
 #[tokio::test]
 async fn a_rollback_killed_half_way_is_finished_before_the_next_commit() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = rig.table(5).await;
     create_tag(&table, "four", 4).await.ok();
     let next = table.prepare_on(&table.history().await[1], "next");

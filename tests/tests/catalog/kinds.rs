@@ -8,7 +8,7 @@ use leasegate_tests::rest::{Answer, Api, Table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, create_branch, create_tag, dir, get, names, read_json, roll_back, set};
+use crate::calls::{Rig, create_branch, create_tag, dir, get, names, read_json, roll_back, set};
 
 const FORMAT: (&str, &str) = ("type", "format-table");
 
@@ -112,7 +112,7 @@ async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
 
 #[tokio::test]
 async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlives_its_drop() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let (api, files) = (rig.api(0), warehouse(&rig).join("d.db/mine"));
     let table = api.create_table("t", &[at(&files)]).await;
     let twin = rig.api(1).create_table("u", &[at(&files)]).await;

@@ -1,6 +1,7 @@
 //! The built-in Paimon catalog, over HTTP against real sidecars.
 
 mod branches;
+mod calls;
 mod clients;
 mod crashes;
 mod kinds;
@@ -8,7 +9,6 @@ mod names;
 mod objects;
 mod options;
 mod partitions;
-mod rig;
 mod rollback;
 mod tables;
 mod warehouses;

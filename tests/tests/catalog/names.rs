@@ -3,7 +3,7 @@
 use leasegate_tests::rest::Table;
 use serde_json::json;
 
-use crate::rig::{Rig, append, create_branch, create_tag, delete, dir, get, names};
+use crate::calls::{Rig, create_branch, create_tag, delete, dir, get, names};
 
 fn encoded(name: &str) -> String {
     name.bytes().map(|byte| format!("%{byte:02X}")).collect()
@@ -30,7 +30,7 @@ async fn any_text_names_a_database_or_table_and_its_files_stay_in_the_warehouse(
             path,
             id,
         };
-        append(&table, "w", 1).await;
+        table.append("w", 1).await;
         let dir = dir(&table).await.canonicalize().unwrap();
         let warehouse = rig.dir.path().join("warehouse").canonicalize().unwrap();
         assert_eq!(dir.ancestors().nth(2), Some(warehouse.as_path()));

@@ -7,7 +7,7 @@ use leasegate_tests::sidecar::Sidecar;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, pages};
+use crate::calls::{Rig, pages};
 
 const VIEW: &str = "/databases/d/views/v";
 const FUNCTION: &str = "/databases/d/functions/f";
@@ -252,7 +252,7 @@ async fn each_kind_is_listed_alone_by_pattern_and_page() {
 
 #[tokio::test]
 async fn a_view_and_a_table_never_share_a_name() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let (a, b) = (rig.api(0), rig.api(1));
     rig.table(0).await;
     create_view(&a, "d", "v").await.ok();
@@ -274,7 +274,7 @@ async fn a_view_and_a_table_never_share_a_name() {
 
 #[tokio::test]
 async fn racing_changes_to_a_view_are_all_kept() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     create_view(&rig.api(0), "d", "v").await.ok();
     let add = async |index: usize| {
         let change = json!({"action": "addDialect", "dialect": index.to_string(), "query": "q"});
@@ -287,7 +287,7 @@ async fn racing_changes_to_a_view_are_all_kept() {
 
 #[tokio::test]
 async fn a_dropped_database_takes_its_views_and_functions_even_those_made_meanwhile() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let (a, b) = (rig.api(0), rig.api(1));
     let metadata = rig.deployment.client().metadata();
     let root = Path::root().child("leasegate.paimon", "default");

@@ -6,7 +6,7 @@ use leasegate_tests::rest::{Api, Table};
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, append, branch, create_branch, dir, get, read_json, set};
+use crate::calls::{Rig, branch, create_branch, dir, get, read_json, set};
 
 /// The exit status and what was printed.
 async fn catalog(url: &str, args: &str) -> (i32, String) {
@@ -71,7 +71,7 @@ async fn allowed_plug_ins_are_stored_and_a_table_without_them_is_mended() {
         ("file-index.trigram.columns", "k"),
     ];
     let table = api.create_table("t", &plugged).await;
-    append(&table, "writer", 1).await;
+    table.append("writer", 1).await;
     create_branch(&table, "b", None).await.ok();
     set(&table, "file.format", "mosaic")
         .await

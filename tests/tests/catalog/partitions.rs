@@ -11,7 +11,7 @@ use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
 use self::files::{File, creation, fill, specs};
-use crate::rig::*;
+use crate::calls::*;
 
 #[derive(Clone)]
 struct Writer {
@@ -96,7 +96,7 @@ async fn stored_keys(store: &SharedStore) -> usize {
 
 #[tokio::test]
 async fn a_listing_follows_the_head_of_each_branch_on_every_sidecar() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let mut writer = Writer::on(&rig).await;
     let table = writer.table.through(rig.api(1));
     assert_eq!(listed(&table).await, "");
@@ -198,7 +198,7 @@ async fn what_the_catalog_cannot_count_is_left_to_the_client() {
 
 #[tokio::test]
 async fn a_created_or_done_partition_lasts_until_it_loses_its_files() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let mut writer = Writer::on(&rig).await;
     let table = writer.table.through(rig.api(1));
     writer.commit(&[(1, 1)]).await;
@@ -234,7 +234,7 @@ async fn a_created_or_done_partition_lasts_until_it_loses_its_files() {
 
 #[tokio::test]
 async fn stored_partitions_follow_a_rename() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = Writer::on(&rig).await.table;
     create(&table, specs(0..250), false).await.ok();
     rig.api(0).rename("d", "t", "u").await.ok();
@@ -350,7 +350,7 @@ async fn format_1_lists_and_marks_and_names_the_remedy_for_a_creation() {
 
 #[tokio::test]
 async fn of_racing_creations_through_two_sidecars_one_wins() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = Writer::on(&rig).await.table;
     let tables = [0, 1, 0, 1, 0, 1].map(|index| table.through(rig.api(index)));
     let tries = tables

@@ -6,13 +6,13 @@ use futures::future::join_all;
 use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
-use crate::rig::{Rig, append, create_tag, dir, get, names, read_json, roll_back};
+use crate::calls::{Rig, create_tag, dir, get, names, read_json, roll_back};
 
 #[tokio::test]
 async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
     let rig = Rig::embedded().await;
     let table = rig.api(0).create_table("t", &[TURNS]).await;
-    append(&table, "main", 4).await;
+    table.append("main", 4).await;
     create_tag(&table, "two", 2).await.ok();
     create_tag(&table, "three", 3).await.ok();
     let dir = dir(&table).await;
@@ -50,7 +50,7 @@ async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
     assert_eq!(read_json(dir.join("snapshot/LATEST")), 2);
     assert_eq!(read_json(dir.join("changelog/LATEST")), 1);
     assert!(!table.send(&overtaken).await.success());
-    append(&table, "holder", 1).await;
+    table.append("holder", 1).await;
     assert_eq!(table.committers().await, ["main", "main", "holder"]);
 }
 
@@ -88,7 +88,7 @@ async fn undoing_a_compaction_twice_does_not_undo_the_commit_that_took_its_id() 
         assert!(table.send(&compaction).await.success());
         roll_back(&table, 1, Some(2)).await.ok();
     }
-    append(&table, "rival", 1).await;
+    table.append("rival", 1).await;
     roll_back(&table, 1, Some(2)).await.fails(409, "reused");
     assert_eq!(table.committers().await, ["main", "rival"]);
 }
@@ -99,14 +99,14 @@ async fn steps_back_follow_each_other_while_no_id_is_reused() {
     let table = rig.table(4).await;
     roll_back(&table, 3, Some(4)).await.ok();
     roll_back(&table, 2, Some(3)).await.ok();
-    append(&table, "rival", 2).await;
+    table.append("rival", 2).await;
     roll_back(&table, 3, None).await.ok();
     roll_back(&table, 2, Some(3)).await.fails(409, "reused");
 }
 
 #[tokio::test]
 async fn rollbacks_that_race_commits_leave_one_history_in_the_store_and_the_files() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = rig.table(1).await;
     let (writing, rollbacks) = (Cell::new(4), Cell::new(0));
     let write = async |n: usize| {

@@ -5,7 +5,7 @@ use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Answer, TURNS};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, append, delete, dir, get, names, pages, read_json, set};
+use crate::calls::{Rig, delete, dir, get, names, pages, read_json, set};
 
 fn add_column(name: &str) -> Value {
     json!({"changes": [{"action": "addColumn", "fieldNames": [name], "dataType": "INT"}]})
@@ -183,13 +183,13 @@ async fn an_alter_is_all_or_nothing_and_ignores_the_commit_lease() {
 
 #[tokio::test]
 async fn alters_and_commits_that_race_through_two_sidecars_all_take_effect() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = rig.table(0).await;
     let alter = async |n: usize| {
         let table = table.through(rig.api(n));
         table.post("", &add_column(&format!("c{n}"))).await.ok();
     };
-    tokio::join!(join_all((0..16).map(alter)), append(&table, "w", 16));
+    tokio::join!(join_all((0..16).map(alter)), table.append("w", 16));
 
     let schema = read_json(dir(&table).await.join("schema/schema-16"));
     let fields = schema["fields"].as_array().unwrap();
@@ -246,7 +246,7 @@ async fn snapshots_that_clients_expire_stay_expired() {
     let table = rig.table(0).await;
     let first = table.prepare("w").await;
     assert!(table.send(&first).await.success());
-    append(&table, "w", 3).await;
+    table.append("w", 3).await;
     let files = dir(&table).await.join("snapshot");
     std::fs::remove_file(files.join("snapshot-1")).unwrap();
     // A wrong head file makes the catalog check all that it knows of.
@@ -288,7 +288,7 @@ async fn a_file_that_was_never_published_is_not_shown_and_does_not_block_a_commi
             .len(),
         1
     );
-    append(&table, "next", 1).await;
+    table.append("next", 1).await;
     assert_eq!(read_json(&file)["commitUser"], "next");
     assert!(!table.send(&stray).await.success());
 }

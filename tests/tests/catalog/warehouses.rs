@@ -5,7 +5,7 @@ use std::path::Path;
 use leasegate_tests::rest::Api;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 
-use crate::rig::{Rig, append, dir};
+use crate::calls::{Rig, dir};
 
 fn beside(rig: &Rig, warehouse: &Path) -> Builder {
     let builder = Sidecar::builder().etcd(rig.deployment.etcd().endpoints());
@@ -20,7 +20,7 @@ async fn refuses(builder: Builder, cause: &str) {
 
 #[tokio::test]
 async fn a_sidecar_with_another_warehouse_does_not_start() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let table = rig.table(1).await;
     let (first, second) = (
         rig.dir.path().join("warehouse"),
@@ -40,13 +40,13 @@ async fn a_sidecar_with_another_warehouse_does_not_start() {
     let sidecar = moved().start().await;
     let table = table.through(Api(sidecar.http()));
     assert!(dir(&table).await.starts_with(&second));
-    append(&table, "moved", 1).await;
+    table.append("moved", 1).await;
     assert_eq!(table.committers().await, ["main", "moved"]);
 }
 
 #[tokio::test]
 async fn a_sidecar_that_starts_while_etcd_is_down_waits_for_it() {
-    let rig = Rig::on_etcd().await;
+    let rig = Rig::two_on_etcd().await;
     let (table, etcd) = (rig.table(1).await, rig.deployment.etcd());
     etcd.kill_all();
     let sidecar = beside(&rig, &rig.dir.path().join("warehouse")).spawn();

@@ -13,16 +13,13 @@ use crate::engine::{Engine, Jvm, PATIENCE, Session, scratch};
 use crate::manual::{ADDRESS, PAGE, blocks};
 use crate::script::parse;
 use crate::setups::rest;
+use leasegate_tests::process::within;
 
 const JOBS: [&str; 3] = ["ingest_", "compactor_", "backfill_"];
 
 /// As `eventually`, for what takes an engine.
 async fn until(what: &str, mut done: impl AsyncFnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE / 2;
-    while !done().await {
-        assert!(Instant::now() < deadline, "waited in vain for {what}");
-        tokio::time::sleep(Duration::from_millis(300)).await;
-    }
+    within(PATIENCE / 2, what, async || done().await.then_some(())).await
 }
 
 async fn run_all(session: &Session, block: &str) {

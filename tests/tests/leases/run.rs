@@ -108,6 +108,8 @@ async fn the_command_gets_the_token_and_gives_the_status() {
 
 #[tokio::test]
 async fn signals_are_forwarded_and_what_the_command_leaves_behind_is_ended() {
+    // Under nohup SIGHUP is ignored, and children inherit that. They do not inherit a handler.
+    let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
     let sidecar = Sidecar::embedded().await;
     let script = r#"
         for signal in INT HUP USR1; do trap "echo got $signal" $signal; done

@@ -9,7 +9,7 @@ use leasegate::store::SharedStore;
 use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, List, Metadata, Path, Refusal::*};
 use leasegate_tests::deployment::Deployment;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, eventually, within};
 use leasegate_tests::sidecar::Sidecar;
 use tokio::sync::oneshot;
 
@@ -104,9 +104,9 @@ async fn populate(store: SharedStore, tables: usize) {
 
 /// Drops `lake:l` as of two days ago, so that a sidecar's collector finds it due.
 async fn drop_long_ago(store: SharedStore) -> Entity {
-    let gate = Arc::new(Gate::new(store));
+    let (gate, store) = Gate::before(store);
     let long_ago = Arc::new(|| SystemTime::now() - Duration::from_secs(48 * 3600));
-    let metadata = inner::Metadata::new(gate.clone()).with_wall_clock(long_ago);
+    let metadata = inner::Metadata::new(store).with_wall_clock(long_ago);
     let tree = connect(&[serve(metadata)], PATIENCE).metadata();
     let last = tree.get(&path("lake:l/s:d/t:9999")).await.unwrap();
     let lake = tree.get(&path("lake:l")).await.unwrap();
@@ -174,14 +174,8 @@ async fn a_kill_while_collecting_100_000_entities_leaves_nothing(deployment: Dep
         let newer = async || collector().await.filter(|lease| lease.token > token);
         token = eventually("a new collector", newer).await.token;
         assert_hidden(&client.metadata(), &last).await;
-        let finished = async {
-            while collector().await.is_some() {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(300), finished)
-            .await
-            .unwrap();
+        let finished = async || collector().await.is_none().then_some(());
+        within(5 * PATIENCE, "the collector to finish", finished).await;
         left = stored::keys(&stop_and_open(&deployment).await).await.len();
         if left == 0 {
             break;

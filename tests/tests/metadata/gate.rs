@@ -1,11 +1,8 @@
 //! A store that can stop or spoil the next metadata write.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use async_trait::async_trait;
-use leasegate::store::{
-    Changes, KeyRange, Op, Page, Revision, SharedStore, Store, StoreError, Txn, TxnResult,
-};
+use leasegate::store::{Op, SharedStore, StoreError, Txn, TxnResult, hooked};
 use tokio::sync::oneshot;
 
 pub enum Fault {
@@ -18,19 +15,20 @@ pub enum Fault {
     Divert(oneshot::Sender<Txn>),
 }
 
+#[derive(Clone, Default)]
 pub struct Gate {
-    store: SharedStore,
-    fault: Mutex<Option<Fault>>,
-    seen: Mutex<Vec<Txn>>,
+    fault: Arc<Mutex<Option<Fault>>>,
+    seen: Arc<Mutex<Vec<Txn>>>,
 }
 
 impl Gate {
-    pub fn new(store: SharedStore) -> Self {
-        Self {
-            store,
-            fault: Mutex::default(),
-            seen: Mutex::default(),
-        }
+    /// The gate, and the store behind it.
+    pub fn before(store: SharedStore) -> (Self, SharedStore) {
+        let gate = Self::default();
+        (
+            gate.clone(),
+            hooked(&store, move |store, txn| gate.clone().pass(store, txn)),
+        )
     }
 
     pub fn on_next_write(&self, fault: Fault) {
@@ -55,42 +53,24 @@ fn is_metadata(op: &Op) -> bool {
     }
 }
 
-#[async_trait]
-impl Store for Gate {
-    async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError> {
+impl Gate {
+    async fn pass(self, store: SharedStore, txn: Txn) -> Result<TxnResult, StoreError> {
         let mut fault = None;
         if txn.then.iter().any(is_metadata) {
             self.seen.lock().unwrap().push(txn.clone());
             fault = self.fault.lock().unwrap().take_if(|_| writes(&txn));
         }
         match fault {
-            None => return self.store.txn(txn).await,
+            None => return store.txn(txn).await,
             Some(Fault::Stop(arrived, go)) => {
                 arrived.send(()).unwrap();
                 go.await.unwrap();
-                return self.store.txn(txn).await;
+                return store.txn(txn).await;
             }
             Some(Fault::Reject) => return Err(StoreError::Rejected("by the test".into())),
-            Some(Fault::LoseReply) => assert!(self.store.txn(txn).await?.succeeded),
+            Some(Fault::LoseReply) => assert!(store.txn(txn).await?.succeeded),
             Some(Fault::Divert(test)) => test.send(txn).unwrap(),
         }
         Err(StoreError::Unknown("by the test".into()))
-    }
-
-    async fn range(
-        &self,
-        range: KeyRange,
-        limit: usize,
-        at: Option<Revision>,
-    ) -> Result<Page, StoreError> {
-        self.store.range(range, limit, at).await
-    }
-
-    async fn format(&self) -> Result<i64, StoreError> {
-        self.store.format().await
-    }
-
-    fn watch(&self, range: KeyRange, from: Revision) -> Changes {
-        self.store.watch(range, from)
     }
 }

@@ -43,7 +43,7 @@ pub struct Pair {
     /// Through the second sidecar, as is `leases`.
     pub b: Metadata,
     pub leases: Client,
-    pub gate: Arc<Gate>,
+    pub gate: Gate,
     /// The first sidecar's own tree.
     pub inner: inner::Metadata,
     pub store: SharedStore,
@@ -64,8 +64,8 @@ impl Pair {
     }
 
     fn start([first, store]: [SharedStore; 2], place: Box<dyn Send>) -> Self {
-        let gate = Arc::new(Gate::new(first));
-        let inner = inner::Metadata::new(gate.clone());
+        let (gate, first) = Gate::before(first);
+        let inner = inner::Metadata::new(first);
         let addresses = [inner.clone(), inner::Metadata::new(store.clone())].map(serve);
         let [a, leases] = addresses.map(|address| connect(&[address], PATIENCE));
         Self {

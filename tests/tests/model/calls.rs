@@ -10,7 +10,7 @@ use leasegate_client::Moment;
 use crate::hashed::Hashed;
 use crate::scenario::Scenario;
 use crate::store::{KEYS, RESOURCE};
-use crate::world::{Move, Note, World};
+use crate::system::{Move, Note, System};
 
 /// A wait that can run out: after one retry, and before the first beat.
 const SHORT_WAIT: Duration = Duration::from_millis(70);
@@ -44,7 +44,7 @@ pub struct Call {
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Stage {
-    /// With the moment to which its sleeps have taken it, within the world's second.
+    /// With the moment to which its sleeps have taken it, within the system's second.
     Acquire(Hashed<Waiter>, Moment),
     Renew(Revision),
     Release {
@@ -74,7 +74,7 @@ impl Call {
     }
 }
 
-impl World {
+impl System {
     fn poll(&self, sidecar: usize, waiter: &mut Waiter, woken: Moment) -> Action {
         let view = View {
             mirror: &self.sidecars[sidecar].mirror,

@@ -7,7 +7,7 @@ use leasegate_client::drift_margin;
 
 use crate::calls::{Answer, Ask, Call, Patience};
 use crate::scenario::Scenario;
-use crate::world::{Move, World};
+use crate::system::{Move, System};
 
 pub struct ClientPlan {
     pub sidecar: usize,
@@ -73,7 +73,7 @@ impl Client {
     }
 }
 
-impl World {
+impl System {
     pub fn client_moves(&self, scenario: &Scenario, moves: &mut Vec<Move>) {
         for (index, (client, plan)) in self.clients.iter().zip(&scenario.clients).enumerate() {
             let acquire = Some(Ask::Acquire(plan.patience));

@@ -1,7 +1,7 @@
 //! A large part of a state, copied and hashed only when it changes.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -9,38 +9,8 @@ use std::sync::Arc;
 pub struct Hashed<T>(Arc<T>, u64);
 
 /// The standard hasher would take most of the time of a debug build.
-#[derive(Default)]
-struct Quick(u64);
-
-impl Hasher for Quick {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write_u64(&mut self, word: u64) {
-        let product = (self.0 ^ word ^ 0x243f_6a88_85a3_08d3) as u128 * 0x9e37_79b9_7f4a_7c15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    fn write_usize(&mut self, word: usize) {
-        self.write_u64(word as u64);
-    }
-
-    fn write_u32(&mut self, word: u32) {
-        self.write_u64(word as u64);
-    }
-
-    fn write(&mut self, mut bytes: &[u8]) {
-        while let &[a, b, c, d, e, f, g, h, ref rest @ ..] = bytes {
-            self.write_u64(u64::from_le_bytes([a, b, c, d, e, f, g, h]));
-            bytes = rest;
-        }
-        let mut last = 1;
-        while let &[byte, ref rest @ ..] = bytes {
-            (last, bytes) = (last << 8 | byte as u64, rest);
-        }
-        self.write_u64(last);
-    }
+fn hash(value: &impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 impl<T> Hashed<T> {
@@ -50,9 +20,7 @@ impl<T> Hashed<T> {
 
     /// For a value that `key` identifies.
     pub fn by(key: impl Hash, value: T) -> Self {
-        let mut hasher = Quick::default();
-        key.hash(&mut hasher);
-        Self(Arc::new(value), hasher.finish())
+        Self(Arc::new(value), hash(&key))
     }
 }
 
@@ -65,9 +33,7 @@ impl<T: Hash + Clone> Hashed<T> {
 
     pub fn change<R>(&mut self, change: impl FnOnce(&mut T) -> R) -> R {
         let result = change(Arc::make_mut(&mut self.0));
-        let mut hasher = Quick::default();
-        self.0.hash(&mut hasher);
-        self.1 = hasher.finish();
+        self.1 = hash(&self.0);
         result
     }
 }

@@ -12,13 +12,13 @@ mod hashed;
 mod publisher;
 mod scenario;
 mod store;
-mod world;
+mod system;
 
 use calls::{Ask, Patience};
 use clients::{ClientMove, ClientPlan};
 use publisher::{PublisherMove, PublisherPlan};
 use scenario::{INVARIANTS, Scenario, TTL, Witness};
-use world::{Move, World};
+use system::{Move, System};
 
 fn faults(usual: u8) -> u8 {
     let extra = std::env::var("LEASEGATE_MODEL_EXTRA_FAULTS");
@@ -41,8 +41,8 @@ const WAITER: ClientPlan = ClientPlan {
     ..HOLDER
 };
 
-fn first_client_holds(scenario: &Scenario, world: &mut World) {
-    world.play(
+fn first_client_holds(scenario: &Scenario, system: &mut System) {
+    system.play(
         scenario,
         Move::Client(
             0,
@@ -54,8 +54,8 @@ fn first_client_holds(scenario: &Scenario, world: &mut World) {
     );
 }
 
-fn publisher_holds(scenario: &Scenario, world: &mut World) {
-    world.play(
+fn publisher_holds(scenario: &Scenario, system: &mut System) {
+    system.play(
         scenario,
         Move::Publisher(PublisherMove::Poll { delayed: false }),
     );
@@ -229,10 +229,10 @@ fn latching() -> Scenario {
         }),
         seconds: 4,
         faults: faults(2),
-        opening: Some(|scenario, world| {
-            publisher_holds(scenario, world);
-            world.revoke(true);
-            world.play(
+        opening: Some(|scenario, system| {
+            publisher_holds(scenario, system);
+            system.revoke(true);
+            system.play(
                 scenario,
                 Move::Publisher(PublisherMove::Renew { delayed: false }),
             );

@@ -9,7 +9,7 @@ use crate::clients::deadline;
 use crate::hashed::Hashed;
 use crate::scenario::{PUBLISHER, Scenario, TTL};
 use crate::store::guarded_write;
-use crate::world::{Move, Note, World};
+use crate::system::{Move, Note, System};
 
 pub struct PublisherPlan {
     pub renewals: u8,
@@ -64,7 +64,7 @@ impl Publisher {
     }
 }
 
-impl World {
+impl System {
     pub fn publisher_state(&self) -> Option<State> {
         Some(self.publisher.as_ref()?.machine.state(self.time()))
     }

@@ -9,7 +9,7 @@ use stateright::{Checker, Expectation, Model, Property};
 
 use crate::clients::ClientPlan;
 use crate::publisher::PublisherPlan;
-use crate::world::{Move, Note, World};
+use crate::system::{Move, Note, System};
 
 /// The shortest in which a renewal can come between a grant and its expiry.
 pub const TTL: Duration = Duration::from_secs(2);
@@ -30,14 +30,14 @@ pub struct Scenario {
     pub timeouts: bool,
     pub revoke: bool,
     /// Moves that lead to the first state.
-    pub opening: Option<fn(&Scenario, &mut World)>,
+    pub opening: Option<fn(&Scenario, &mut System)>,
     /// The witnesses that this scenario must reach. Every invariant is checked in all of them.
     pub shows: &'static [Witness],
     /// Filled in by `check`: each client's request, then the publisher's.
     pub requests: Vec<Arc<Record>>,
 }
 
-type Condition = fn(&Scenario, &World) -> bool;
+type Condition = fn(&Scenario, &System) -> bool;
 
 /// A state that shows an invariant being put to the test.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +68,7 @@ pub enum Witness {
 pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     (
         "no two holders believe in their leases at once",
-        |_, world| world.believers().len() <= 1,
+        |_, system| system.believers().len() <= 1,
         &[
             Witness::SuccessorAfterExpiry,
             Witness::RevokedHolderStillBelieves,
@@ -76,12 +76,12 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     ),
     (
         "a lease that is believed in is live, or its resource is closed",
-        |_, world| {
-            world.store.closed
-                || world
+        |_, system| {
+            system.store.closed
+                || system
                     .believers()
                     .iter()
-                    .all(|token| Some(*token) == world.store.token())
+                    .all(|token| Some(*token) == system.store.token())
         },
         &[
             Witness::StaleMirrorTriedToExpire,
@@ -90,20 +90,23 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     ),
     (
         "tokens only rise",
-        |_, world| !world.noted(Note::TokenFell),
+        |_, system| !system.noted(Note::TokenFell),
         &[Witness::SecondToken],
     ),
     (
         "a token that was said to be lost is never held again",
-        |_, world| {
-            !world.noted(Note::LostLeaseCameBack)
-                && !world.store.token().is_some_and(|t| world.was_said_lost(t))
+        |_, system| {
+            !system.noted(Note::LostLeaseCameBack)
+                && !system
+                    .store
+                    .token()
+                    .is_some_and(|t| system.was_said_lost(t))
         },
         &[Witness::RenewalRefused],
     ),
     (
         "only the live lease's token writes",
-        |_, world| !world.noted(Note::StaleWriteLanded),
+        |_, system| !system.noted(Note::StaleWriteLanded),
         &[
             Witness::StaleWriteRefused,
             Witness::PublishedBesideASuccessor,
@@ -111,7 +114,7 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     ),
     (
         "waiters are served in arrival order",
-        |_, world| !world.noted(Note::QueueWasJumped),
+        |_, system| !system.noted(Note::QueueWasJumped),
         &[
             Witness::ServedFirstOfTwo,
             Witness::HandedOff,
@@ -120,27 +123,27 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     ),
     (
         "one sidecar clears up after the dead within a TTL",
-        |scenario, world| !scenario.revoke || world.clears_within(TTL.as_secs()),
+        |scenario, system| !scenario.revoke || system.clears_within(TTL.as_secs()),
         &[Witness::EveryKindOfKeyLeftBehind],
     ),
     (
         "a request is never refused its own lease",
-        |_, world| !world.noted(Note::OwnLeaseWasRefused),
+        |_, system| !system.noted(Note::OwnLeaseWasRefused),
         &[Witness::Adopted],
     ),
     (
         "each grant has a call of its own that was not answered busy",
-        |_, world| world.unspent_calls.iter().all(|calls| *calls >= 0),
+        |_, system| system.unspent_calls.iter().all(|calls| *calls >= 0),
         &[Witness::GrantWentUntraced, Witness::KeptPlace],
     ),
     (
         "the publisher is silent for over a TTL after an unknown outcome",
-        |_, world| !world.noted(Note::SpokeInQuarantine),
+        |_, system| !system.noted(Note::SpokeInQuarantine),
         &[Witness::ClaimedAfterQuarantine, Witness::StoppedAndReleased],
     ),
     (
         "the publisher latches only on one rival that has refused it for two TTLs",
-        |_, world| !world.noted(Note::LatchedEarly),
+        |_, system| !system.noted(Note::LatchedEarly),
         &[
             Witness::Latched,
             Witness::RefusedByOwnLease,
@@ -154,92 +157,93 @@ impl Witness {
         let (name, condition): (_, Condition) = match self {
             Self::SuccessorAfterExpiry => (
                 "a successor believes after a lease that nobody ended",
-                |_, world| {
-                    let first = world
+                |_, system| {
+                    let first = system
                         .store
                         .tokens
                         .first()
-                        .filter(|first| !world.was_said_lost(**first));
-                    first.is_some_and(|first| world.believers().iter().any(|token| token > first))
+                        .filter(|first| !system.was_said_lost(**first));
+                    first.is_some_and(|first| system.believers().iter().any(|token| token > first))
                 },
             ),
             Self::StaleMirrorTriedToExpire => (
                 "a stale mirror tries to expire a renewed lease",
-                |_, world| world.noted(Note::StaleExpiryRefused),
+                |_, system| system.noted(Note::StaleExpiryRefused),
             ),
             Self::RevokedHolderStillBelieves => (
                 "a revoked holder believes while another waits",
-                |_, world| {
-                    world.store.closed && !world.believers().is_empty() && world.is_queued(1)
+                |_, system| {
+                    system.store.closed && !system.believers().is_empty() && system.is_queued(1)
                 },
             ),
-            Self::SecondToken => ("a second token is issued", |_, world| {
-                world.store.tokens.len() > 1
+            Self::SecondToken => ("a second token is issued", |_, system| {
+                system.store.tokens.len() > 1
             }),
-            Self::RenewalRefused => ("a renewal is refused", |_, world| {
-                world.noted(Note::RenewalRefused)
+            Self::RenewalRefused => ("a renewal is refused", |_, system| {
+                system.noted(Note::RenewalRefused)
             }),
-            Self::LateReleaseRefused => ("a late release meets a later lease", |_, world| {
-                world.noted(Note::LateReleaseRefused)
+            Self::LateReleaseRefused => ("a late release meets a later lease", |_, system| {
+                system.noted(Note::LateReleaseRefused)
             }),
-            Self::StaleWriteRefused => ("an old token is fenced", |_, world| {
-                world.noted(Note::StaleWriteRefused)
+            Self::StaleWriteRefused => ("an old token is fenced", |_, system| {
+                system.noted(Note::StaleWriteRefused)
             }),
-            Self::ServedFirstOfTwo => ("one of two waiters is served", |_, world| {
-                world.noted(Note::ServedFirstOfTwo)
+            Self::ServedFirstOfTwo => ("one of two waiters is served", |_, system| {
+                system.noted(Note::ServedFirstOfTwo)
             }),
-            Self::HandedOff => ("a release hands the lease on", |_, world| {
-                world.noted(Note::HandedOff)
+            Self::HandedOff => ("a release hands the lease on", |_, system| {
+                system.noted(Note::HandedOff)
             }),
-            Self::LateClaimLanded => ("a claim lands after its call", |_, world| {
-                world.noted(Note::LateClaimLanded)
+            Self::LateClaimLanded => ("a claim lands after its call", |_, system| {
+                system.noted(Note::LateClaimLanded)
             }),
-            Self::Adopted => ("a repeat adopts its grant", |_, world| {
-                world.noted(Note::Adopted)
+            Self::Adopted => ("a repeat adopts its grant", |_, system| {
+                system.noted(Note::Adopted)
             }),
-            Self::GrantWentUntraced => ("an unconfirmed grant cannot be traced", |_, world| {
-                world.noted(Note::GrantWentUntraced)
+            Self::GrantWentUntraced => ("an unconfirmed grant cannot be traced", |_, system| {
+                system.noted(Note::GrantWentUntraced)
             }),
-            Self::KeptPlace => ("a wait runs out, and its place stays", |_, world| {
-                world.noted(Note::KeptPlace)
+            Self::KeptPlace => ("a wait runs out, and its place stays", |_, system| {
+                system.noted(Note::KeptPlace)
             }),
             Self::EveryKindOfKeyLeftBehind => (
                 "a lease, its beat and a waiter are in the store",
-                |_, world| world.store.listing().len() > 2,
+                |_, system| system.store.listing().len() > 2,
             ),
             Self::PublishedBesideASuccessor => (
                 "a successor holds while a publication is under way",
-                |_, world| {
-                    let publishing = world
+                |_, system| {
+                    let publishing = system
                         .publisher
                         .as_ref()
                         .and_then(|publisher| publisher.publishing);
-                    publishing.is_some_and(|token| world.store.token() > Some(token))
+                    publishing.is_some_and(|token| system.store.token() > Some(token))
                 },
             ),
             Self::ClaimedAfterQuarantine => {
-                ("the publisher claims after a quarantine", |_, world| {
-                    world.noted(Note::ClaimedAfterQuarantine)
+                ("the publisher claims after a quarantine", |_, system| {
+                    system.noted(Note::ClaimedAfterQuarantine)
                 })
             }
-            Self::StoppedAndReleased => {
-                ("the publisher publishes, stops and releases", |_, world| {
-                    world.publisher_state() == Some(State::Stopped)
-                        && world
+            Self::StoppedAndReleased => (
+                "the publisher publishes, stops and releases",
+                |_, system| {
+                    system.publisher_state() == Some(State::Stopped)
+                        && system
                             .store
                             .writer()
-                            .is_some_and(|token| world.was_said_lost(token))
-                })
-            }
-            Self::Latched => ("the publisher latches", |_, world| {
-                matches!(world.publisher_state(), Some(State::Latched(_)))
+                            .is_some_and(|token| system.was_said_lost(token))
+                },
+            ),
+            Self::Latched => ("the publisher latches", |_, system| {
+                matches!(system.publisher_state(), Some(State::Latched(_)))
             }),
-            Self::RefusedByOwnLease => ("the publisher meets its own late grant", |_, world| {
-                world.noted(Note::RefusedByOwnLease)
+            Self::RefusedByOwnLease => ("the publisher meets its own late grant", |_, system| {
+                system.noted(Note::RefusedByOwnLease)
             }),
             Self::SecondRivalAfterTwoTtls => (
                 "a second rival refuses two TTLs after the first",
-                |_, world| world.noted(Note::SecondRivalAfterTwoTtls),
+                |_, system| system.noted(Note::SecondRivalAfterTwoTtls),
             ),
         };
         Property::sometimes(name, condition)
@@ -247,21 +251,21 @@ impl Witness {
 }
 
 impl Model for Scenario {
-    type State = World;
+    type State = System;
     type Action = Move;
 
-    fn init_states(&self) -> Vec<World> {
-        let mut world = World::new(self);
-        self.opening.inspect(|opening| opening(self, &mut world));
-        vec![world]
+    fn init_states(&self) -> Vec<System> {
+        let mut system = System::new(self);
+        self.opening.inspect(|opening| opening(self, &mut system));
+        vec![system]
     }
 
-    fn actions(&self, world: &World, moves: &mut Vec<Move>) {
-        world.moves(self, moves);
+    fn actions(&self, system: &System, moves: &mut Vec<Move>) {
+        system.moves(self, moves);
     }
 
-    fn next_state(&self, world: &World, chosen: Move) -> Option<World> {
-        let mut next = world.clone();
+    fn next_state(&self, system: &System, chosen: Move) -> Option<System> {
+        let mut next = system.clone();
         next.play(self, chosen);
         Some(next)
     }

@@ -3,16 +3,21 @@
 use std::time::Instant;
 
 use leasegate_tests::paimon_clients::{java, output};
+use leasegate_tests::process::eventually;
+use leasegate_tests::rest::{LEASE, TURNS, new_table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 
-use crate::rig::{Catalog, call, lossless, writers};
+use leasegate_tests::rig::{Mode, Rig};
+
+use crate::writers::{lossless, writers};
 
 /// On a loaded machine, fifteen turns or even one can take more than the default 5 s.
 const PATIENT: &[&str] = &["--commit-wait=60s", "--commit-lease=60s"];
 
-async fn take_turns(catalog: Catalog) {
-    let deployment = catalog.two_sidecars_on_etcd(PATIENT).await;
+async fn take_turns(mode: Mode) {
+    let rig = Rig::on_etcd(mode, 2, PATIENT).await;
+    let deployment = &rig.deployment;
 
     let sixteen = ["--table=race.sixteen", "--writers=16", "--commits=5"];
     let report = lossless(writers(&deployment.sidecars, &sixteen)).await;
@@ -36,57 +41,34 @@ async fn take_turns(catalog: Catalog) {
 
 #[tokio::test]
 async fn many_writers_and_a_slow_one_need_two_attempts_on_the_built_in_catalog() {
-    take_turns(Catalog::built_in()).await;
+    take_turns(Mode::BuiltIn).await;
 }
 
 #[tokio::test]
 async fn many_writers_and_a_slow_one_need_two_attempts_in_front_of_an_upstream() {
-    take_turns(Catalog::upstream().await).await;
+    take_turns(Mode::Paimon).await;
 }
 
 #[tokio::test]
 async fn a_writer_with_default_retries_outlasts_a_lease_of_thirty_seconds() {
-    let sidecar = Sidecar::embedded().await;
+    let rig = Rig::embedded().await;
     let fields =
         json!([{"id": 0, "name": "writer", "type": "INT"}, {"id": 1, "name": "n", "type": "INT"}]);
-    let options = json!({"rest.commit.lock-enabled": "true", "leasegate.commit-lease": "30s"});
-    let schema =
-        json!({"fields": fields, "partitionKeys": [], "primaryKeys": [], "options": options});
-    let table = json!({"identifier": {"database": "race", "object": "rows"}, "schema": schema});
-    call(&sidecar, "/databases", Some(json!({"name": "race"}))).await;
-    call(&sidecar, "/databases/race/tables", Some(table)).await;
-    let id = call(&sidecar, "/databases/race/tables/rows", None).await["id"].take();
-    let lock = async |tail: &str| {
-        let path = format!("/databases/race/tables/rows/commit-lock{tail}");
-        let grant = call(
-            &sidecar,
-            &path,
-            Some(json!({"tableId": id, "commitUser": "holder"})),
-        )
-        .await;
-        assert_eq!(grant["leaseMillis"], 30_000);
-    };
-    lock("").await;
+    let mut creation = new_table("d", "t", &[TURNS, (LEASE, "30s")]);
+    creation["schema"]["fields"] = fields;
+    rig.api(0).post("/databases/d/tables", &creation).await.ok();
+    let table = rig.api(0).table("t").await;
+    assert_eq!(table.lock("holder").await.ok()["leaseMillis"], 30_000);
 
     // The thirty seconds start over once the writer is waiting, however long Python took to start.
     let restart = async {
-        let client = sidecar.client();
-        let queued = async || {
-            client
-                .list("", 1, None)
-                .await
-                .unwrap()
-                .resources
-                .pop()?
-                .waiters
-                .pop()
-        };
-        leasegate_tests::process::eventually("the writer to queue", queued).await;
+        eventually("the writer to queue", async || rig.queue().await.pop()).await;
         let began = Instant::now();
-        lock("/renew").await;
+        assert_eq!(table.renew("holder").await.ok()["leaseMillis"], 30_000);
         began
     };
-    let (report, began) = tokio::join!(lossless(writers([&sidecar], &["--writers=1"])), restart);
+    let writer = writers([rig.sidecar(0)], &["--table=d.t", "--writers=1"]);
+    let (report, began) = tokio::join!(lossless(writer), restart);
     assert!(began.elapsed().as_secs() >= 30);
     assert_eq!(report["rows"], 1);
 }

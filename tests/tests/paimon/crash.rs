@@ -6,16 +6,21 @@ use leasegate_tests::paimon_clients::{output, pypaimon};
 use leasegate_tests::process::eventually;
 use leasegate_tests::tripwire::Tripwire;
 
-use crate::rig::{Catalog, writers};
+use leasegate_tests::rig::{Mode, Rig};
+
+use crate::writers::writers;
 
 /// Of all that a sidecar sends to etcd, only a snapshot holds this.
 const IN_A_SNAPSHOT: &str = "deltaManifestList";
 
 #[tokio::test]
 async fn a_kill_between_the_commit_and_its_snapshot_file_loses_nothing() {
-    let (catalog, etcd) = (Catalog::built_in(), Etcd::start(1).await);
+    let (catalog, etcd) = (
+        Rig::unstarted(Mode::BuiltIn, &[]).await,
+        Etcd::start(1).await,
+    );
     let wire = Tripwire::to(etcd.address(0)).await;
-    let sidecar = catalog.sidecar.clone().etcd(wire.url()).start().await;
+    let sidecar = catalog.builder.clone().etcd(wire.url()).start().await;
     wire.arm(IN_A_SNAPSHOT);
 
     let kill = async {
@@ -34,7 +39,7 @@ async fn a_kill_between_the_commit_and_its_snapshot_file_loses_nothing() {
         eventually("the commit in etcd", stored).await;
         sidecar.kill();
         assert!(wire.has_tripped());
-        assert_eq!(files_named(catalog.warehouse.path(), "snapshot-1"), 0);
+        assert_eq!(files_named(catalog.dir.path(), "snapshot-1"), 0);
         wire.reset();
         sidecar.restart().await;
     };
@@ -47,7 +52,7 @@ async fn a_kill_between_the_commit_and_its_snapshot_file_loses_nothing() {
     let mut next = pypaimon("2.1.0", "tests/paimon/python/after_crash.py");
     next.arg(sidecar.http());
     assert_eq!(output(next).await, "[(0, 1)]\n[(0, 1), (1, 1)]\n");
-    assert_eq!(files_named(catalog.warehouse.path(), "snapshot-1"), 1);
+    assert_eq!(files_named(catalog.dir.path(), "snapshot-1"), 1);
 }
 
 fn files_named(dir: &std::path::Path, name: &str) -> usize {

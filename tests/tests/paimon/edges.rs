@@ -3,7 +3,7 @@
 use leasegate_tests::paimon_clients::{java, output};
 use leasegate_tests::sidecar::{Builder, Sidecar};
 
-use crate::rig::Catalog;
+use leasegate_tests::rig::{Mode, Rig};
 
 async fn edges(sidecar: Builder, args: &[&str]) -> Vec<String> {
     let sidecar = sidecar.start().await;
@@ -40,9 +40,12 @@ async fn writers_in_the_named_zone_end_a_tag_on_time() {
 #[tokio::test]
 async fn expiring_partitions_takes_two_attempts_at_most_among_busy_writers() {
     let expired = Vec::from_iter((1..=5).map(|day| format!("[{{day=2001-01-0{day}}}]")));
-    for catalog in [Catalog::built_in(), Catalog::upstream().await] {
+    for catalog in [
+        Rig::unstarted(Mode::BuiltIn, &[]).await,
+        Rig::unstarted(Mode::Paimon, &[]).await,
+    ] {
         let flags = ["--commit-wait=60s", "--commit-lease=30s"];
-        let sidecar = catalog.sidecar.clone().args(flags);
+        let sidecar = catalog.builder.clone().args(flags);
         assert_eq!(edges(sidecar, &["expire"]).await, expired);
     }
 }

@@ -5,5 +5,5 @@ mod crash;
 mod edges;
 mod lifecycle;
 mod outage;
-mod rig;
 mod sdk;
+mod writers;

@@ -9,7 +9,7 @@ use leasegate_tests::rest::Api;
 use leasegate_tests::tripwire::Tripwire;
 use tokio::time::sleep;
 
-use crate::rig::Catalog;
+use leasegate_tests::rig::{Mode, Rig};
 
 /// Longer than either client repeats a 503 by itself.
 const LONG: Duration = Duration::from_secs(45);
@@ -18,9 +18,12 @@ const TABLES: [&str; 4] = ["java_turns", "java_plain", "python_turns", "python_p
 
 #[tokio::test]
 async fn no_commit_fails_or_is_doubled() {
-    let (catalog, etcd) = (Catalog::built_in(), Etcd::start(1).await);
+    let (catalog, etcd) = (
+        Rig::unstarted(Mode::BuiltIn, &[]).await,
+        Etcd::start(1).await,
+    );
     let wire = Tripwire::to(etcd.address(0)).await;
-    let sidecar = catalog.sidecar.clone().etcd(wire.url()).start().await;
+    let sidecar = catalog.builder.clone().etcd(wire.url()).start().await;
     let (api, stop) = (Api(sidecar.http()), sidecar.dir().join("stop"));
     api.create_database("d").await;
     let mut in_java = java("client", "Edges.java");

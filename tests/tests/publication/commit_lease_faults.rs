@@ -8,7 +8,7 @@ use leasegate_client::paimon::{Catalog, CommitLease, Config, Error, Table};
 use serde_json::{Value, json};
 
 use crate::append::{ALWAYS, Append, ON_RETRY, options};
-use crate::mock::{Call, Mock, Reply, error, head, ok, table};
+use leasegate_tests::fake_catalog::{Call, FakeCatalog, Reply, error, head, ok, table};
 
 const LOCK: &str = "t/commit-lock";
 const RENEW: &str = "t/commit-lock/renew";
@@ -25,7 +25,7 @@ fn success(success: bool) -> Reply {
 }
 
 struct Setup {
-    mock: Mock,
+    mock: FakeCatalog,
     catalog: Catalog,
     table: Table,
 }
@@ -33,10 +33,10 @@ struct Setup {
 impl Setup {
     /// A healthy server, but for the calls that `fault` answers.
     async fn start(mut fault: impl FnMut(&Call) -> Option<Reply> + Send + 'static) -> Self {
-        let mock = Mock::start(move |call| {
+        let mock = FakeCatalog::start(move |call| {
             fault(call).unwrap_or_else(|| match &*call.path {
                 LOCK | RENEW => grant(json!("me"), json!(60_000)),
-                RELEASE => Reply::Text(200, String::new()),
+                RELEASE => Reply::Text(200, "".into()),
                 HEAD => head(1),
                 COMMIT => success(true),
                 _ => table("id", json!({"rest.commit.lock-enabled": "TRUE"})),
@@ -215,7 +215,7 @@ async fn a_grant_for_another_user_or_without_a_positive_length_is_rejected() {
         || grant(json!("me"), json!(-1)),
         || grant(json!("me"), Value::Null),
         || ok(json!({"commitUser": "me", "leaseMillis": 1000})),
-        || Reply::Text(200, String::new()),
+        || Reply::Text(200, "".into()),
     ];
     for reply in grants {
         let setup = Setup::failing(LOCK, reply).await;
@@ -271,7 +271,7 @@ async fn a_voided_lease_sends_no_commit_and_is_cleaned_up_after() {
 async fn a_server_with_no_release_call_is_asked_for_it_once() {
     let replies: [fn() -> Reply; 3] = [
         || Reply::Text(404, "Not Found".into()),
-        || Reply::Text(405, String::new()),
+        || Reply::Text(405, "".into()),
         || error(501, "TABLE"),
     ];
     for reply in replies {
@@ -302,7 +302,7 @@ async fn a_commit_with_no_definite_answer_is_unknown_and_is_not_repeated_cleaned
         || error(500, "TABLE"),
         || error(503, "TABLE"),
         || Reply::Text(504, "gateway timeout".into()),
-        || Reply::Text(307, String::new()),
+        || Reply::Text(307, "".into()),
         || ok(json!({})),
         || Reply::Cut,
         || Reply::Hang,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasegate_client::commit::{Attempt, Commit, Committer, Error, Leased, Outcome, Policy};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::link::{Fault, Rig, TTL, request};
+use crate::link::{Fault, Service, TTL, request};
 
 /// What one attempt does.
 #[derive(Clone)]
@@ -26,7 +26,7 @@ const PUBLISHES: Plan = Plan::Ends(Outcome::Published(()));
 const CONFLICTS: Plan = Plan::Ends(Outcome::Conflict);
 
 struct Script<'a> {
-    rig: &'a Rig,
+    service: &'a Service,
     plans: VecDeque<Plan>,
     /// Each step, with a `+` if the service showed a lease at the time.
     steps: Vec<String>,
@@ -34,9 +34,9 @@ struct Script<'a> {
 }
 
 impl<'a> Script<'a> {
-    fn new(rig: &'a Rig, plans: impl Into<VecDeque<Plan>>) -> Self {
+    fn new(service: &'a Service, plans: impl Into<VecDeque<Plan>>) -> Self {
         Self {
-            rig,
+            service,
             plans: plans.into(),
             steps: Vec::new(),
             tokens: Vec::new(),
@@ -44,7 +44,7 @@ impl<'a> Script<'a> {
     }
 
     async fn note(&mut self, step: &str) {
-        let mark = if self.rig.holder().await.is_some() {
+        let mark = if self.service.holder().await.is_some() {
             "+"
         } else {
             ""
@@ -77,9 +77,9 @@ impl Commit for Script<'_> {
             Plan::FailsToPrepare => return Err("cannot prepare"),
             Plan::HangsWhilePreparing => std::future::pending().await,
             Plan::ExpiresWhilePreparing => {
-                self.rig.set(Fault::Swallow);
+                self.service.set(Fault::Swallow);
                 sleep(TTL * 2).await;
-                self.rig.set(Fault::None);
+                self.service.set(Fault::None);
             }
             _ => {}
         }
@@ -91,7 +91,7 @@ impl Commit for Script<'_> {
         match plan {
             Plan::Ends(outcome) => outcome.clone(),
             Plan::RevokedWhilePublishing => {
-                self.rig.revoke(attempt.token()).await;
+                self.service.revoke(attempt.token()).await;
                 attempt.guard().unwrap().lost().await;
                 Outcome::Conflict
             }
@@ -105,8 +105,11 @@ impl Commit for Script<'_> {
     }
 }
 
-fn committer(rig: &Rig, policy: Policy) -> Committer<Leased> {
-    Committer::new(Leased::new(rig.client.clone(), request("writer")), policy)
+fn committer(service: &Service, policy: Policy) -> Committer<Leased> {
+    Committer::new(
+        Leased::new(service.client.clone(), request("writer")),
+        policy,
+    )
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,10 +119,10 @@ async fn the_policy_says_which_attempts_hold_a_lease_from_before_the_read() {
         (Policy::OnRetry, "read publish clean read+ publish+"),
         (Policy::Never, "read publish clean read publish"),
     ] {
-        let rig = Rig::start();
-        let mut script = Script::new(&rig, [CONFLICTS, PUBLISHES]);
+        let service = Service::start();
+        let mut script = Script::new(&service, [CONFLICTS, PUBLISHES]);
         assert_eq!(
-            committer(&rig, policy)
+            committer(&service, policy)
                 .run(&mut script)
                 .await
                 .unwrap()
@@ -127,19 +130,20 @@ async fn the_policy_says_which_attempts_hold_a_lease_from_before_the_read() {
             2
         );
         assert_eq!(script.story(), story);
-        assert_eq!(rig.holder().await, None);
-        assert_eq!(rig.take_sent().is_empty(), policy == Policy::Never);
+        assert_eq!(service.holder().await, None);
+        assert_eq!(service.take_sent().is_empty(), policy == Policy::Never);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_attempt_has_its_own_lease_and_none_is_held_during_the_backoff() {
-    let rig = Rig::start();
-    let committer = committer(&rig, Policy::Always).backoff(TTL, TTL);
-    let mut script = Script::new(&rig, [CONFLICTS, PUBLISHES]);
+    let service = Service::start();
+    let committer = committer(&service, Policy::Always).backoff(TTL, TTL);
+    let mut script = Script::new(&service, [CONFLICTS, PUBLISHES]);
     let between = async {
         sleep(TTL / 4).await;
-        rig.direct
+        service
+            .direct
             .acquire(request("rival"))
             .await
             .expect("the lease was kept")
@@ -152,10 +156,10 @@ async fn each_attempt_has_its_own_lease_and_none_is_held_during_the_backoff() {
 
 #[tokio::test(start_paused = true)]
 async fn waiting_for_a_busy_lease_uses_no_retry() {
-    let rig = Rig::start();
-    let rival = rig.rival("rival").await;
-    let committer = committer(&rig, Policy::Always).retries(0);
-    let mut script = Script::new(&rig, [PUBLISHES]);
+    let service = Service::start();
+    let rival = service.rival("rival").await;
+    let committer = committer(&service, Policy::Always).retries(0);
+    let mut script = Script::new(&service, [PUBLISHES]);
     let (done, ()) = tokio::join!(committer.run(&mut script), async {
         sleep(TTL * 5).await;
         rival.release().await.unwrap();
@@ -165,10 +169,10 @@ async fn waiting_for_a_busy_lease_uses_no_retry() {
 
 #[tokio::test(start_paused = true)]
 async fn the_wait_ends_at_the_timeout_naming_the_holder_and_not_the_earlier_conflict() {
-    let rig = Rig::start();
-    let _rival = rig.rival("compaction").await;
-    let (mut script, started) = (Script::new(&rig, [CONFLICTS]), Instant::now());
-    let error = committer(&rig, Policy::OnRetry)
+    let service = Service::start();
+    let _rival = service.rival("compaction").await;
+    let (mut script, started) = (Script::new(&service, [CONFLICTS]), Instant::now());
+    let error = committer(&service, Policy::OnRetry)
         .timeout(TTL * 3)
         .run(&mut script)
         .await
@@ -183,9 +187,12 @@ async fn the_wait_ends_at_the_timeout_naming_the_holder_and_not_the_earlier_conf
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_acquisition_does_no_work_and_shares_the_budget_with_conflicts() {
-    let rig = Rig::start();
-    let refused = Leased::new(rig.client.clone(), request("writer").ttl(Duration::ZERO));
-    let mut script = Script::new(&rig, [CONFLICTS]);
+    let service = Service::start();
+    let refused = Leased::new(
+        service.client.clone(),
+        request("writer").ttl(Duration::ZERO),
+    );
+    let mut script = Script::new(&service, [CONFLICTS]);
     let error = Committer::new(refused, Policy::OnRetry)
         .retries(3)
         .run(&mut script)
@@ -200,16 +207,16 @@ async fn a_failed_acquisition_does_no_work_and_shares_the_budget_with_conflicts(
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_is_sat_out_until_the_timeout_and_then_named() {
-    let rig = Rig::start();
-    rig.set(Fault::Refuse);
-    let committer = committer(&rig, Policy::Always).timeout(TTL * 3);
-    let mut script = Script::new(&rig, [PUBLISHES]);
+    let service = Service::start();
+    service.set(Fault::Refuse);
+    let committer = committer(&service, Policy::Always).timeout(TTL * 3);
+    let mut script = Script::new(&service, [PUBLISHES]);
     let error = committer.run(&mut script).await.unwrap_err();
     assert!(error.to_string().contains("connection refused"), "{error}");
 
     let (done, ()) = tokio::join!(committer.run(&mut script), async {
         sleep(TTL * 2).await;
-        rig.set(Fault::None);
+        service.set(Fault::None);
     });
     assert_eq!(
         (done.unwrap().attempts, &*script.story()),
@@ -219,10 +226,10 @@ async fn an_outage_is_sat_out_until_the_timeout_and_then_named() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_that_is_lost_while_preparing_publishes_nothing_and_is_retried() {
-    let rig = Rig::start();
-    let mut script = Script::new(&rig, [Plan::ExpiresWhilePreparing, PUBLISHES]);
+    let service = Service::start();
+    let mut script = Script::new(&service, [Plan::ExpiresWhilePreparing, PUBLISHES]);
     assert_eq!(
-        committer(&rig, Policy::Always)
+        committer(&service, Policy::Always)
             .run(&mut script)
             .await
             .unwrap()
@@ -239,9 +246,9 @@ async fn the_last_error_names_a_lost_lease_and_not_a_conflict() {
         Plan::RevokedWhilePublishing,
         Plan::Ends(Outcome::Fenced),
     ] {
-        let rig = Rig::start();
-        let mut script = Script::new(&rig, [CONFLICTS, last]);
-        let ended = committer(&rig, Policy::Always)
+        let service = Service::start();
+        let mut script = Script::new(&service, [CONFLICTS, last]);
+        let ended = committer(&service, Policy::Always)
             .retries(1)
             .run(&mut script)
             .await;
@@ -252,12 +259,12 @@ async fn the_last_error_names_a_lost_lease_and_not_a_conflict() {
 
 #[tokio::test(start_paused = true)]
 async fn conflicts_end_with_the_retries_or_the_timeout() {
-    let rig = Rig::start();
-    let committer = committer(&rig, Policy::Always);
+    let service = Service::start();
+    let committer = committer(&service, Policy::Always);
     let ended = committer
         .clone()
         .retries(2)
-        .run(&mut Script::new(&rig, [CONFLICTS; 3]))
+        .run(&mut Script::new(&service, [CONFLICTS; 3]))
         .await;
     assert_eq!(ended, Err(Error::Conflict { attempts: 3 }));
 
@@ -267,7 +274,7 @@ async fn conflicts_end_with_the_retries_or_the_timeout() {
     );
     let ended = committer
         .timeout(TTL * 10)
-        .run(&mut Script::new(&rig, [CONFLICTS; 5]))
+        .run(&mut Script::new(&service, [CONFLICTS; 5]))
         .await;
     assert!(
         matches!(ended, Err(Error::Conflict { attempts: 4..=5 })),
@@ -287,58 +294,58 @@ async fn a_failed_step_is_not_retried_and_frees_the_lease() {
             "read+ publish+ clean",
         ),
     ] {
-        let rig = Rig::start();
-        let mut script = Script::new(&rig, [plan]);
+        let service = Service::start();
+        let mut script = Script::new(&service, [plan]);
         assert_eq!(
-            committer(&rig, Policy::Always).run(&mut script).await,
+            committer(&service, Policy::Always).run(&mut script).await,
             Err(Error::Failed(cause))
         );
-        assert_eq!((&*script.story(), rig.holder().await), (story, None));
+        assert_eq!((&*script.story(), service.holder().await), (story, None));
     }
 }
 
 /// The lease is neither released nor renewed.
-async fn assert_abandoned(rig: &Rig) {
+async fn assert_abandoned(service: &Service) {
     sleep(TTL / 2).await;
-    assert!(rig.holder().await.is_some(), "the lease was released");
+    assert!(service.holder().await.is_some(), "the lease was released");
     sleep(TTL * 2).await;
-    assert_eq!(rig.holder().await, None, "the lease is still renewed");
+    assert_eq!(service.holder().await, None, "the lease is still renewed");
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_unknown_outcome_is_reported_with_no_retry_no_clean_up_and_no_release() {
-    let rig = Rig::start();
-    let mut script = Script::new(&rig, [Plan::Ends(Outcome::Unknown("timed out"))]);
+    let service = Service::start();
+    let mut script = Script::new(&service, [Plan::Ends(Outcome::Unknown("timed out"))]);
     assert_eq!(
-        committer(&rig, Policy::Always).run(&mut script).await,
+        committer(&service, Policy::Always).run(&mut script).await,
         Err(Error::Unknown("timed out"))
     );
     assert_eq!(script.story(), "read+ publish+");
-    assert_abandoned(&rig).await;
+    assert_abandoned(&service).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_loop_releases_its_lease_unless_it_was_publishing() {
-    let rig = Rig::start();
-    let committer = committer(&rig, Policy::Always);
+    let service = Service::start();
+    let committer = committer(&service, Policy::Always);
     let mut script = Script::new(
-        &rig,
+        &service,
         [Plan::HangsWhilePreparing, Plan::HangsWhilePublishing],
     );
     timeout(TTL, committer.run(&mut script)).await.unwrap_err();
-    rig.client.flush().await;
-    assert_eq!(rig.holder().await, None);
+    service.client.flush().await;
+    assert_eq!(service.holder().await, None);
 
     timeout(TTL, committer.run(&mut script)).await.unwrap_err();
-    assert_abandoned(&rig).await;
+    assert_abandoned(&service).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_single_attempt_holds_the_lease_and_never_tries_again() {
-    let rig = Rig::start();
-    let mut script = Script::new(&rig, [CONFLICTS]);
+    let service = Service::start();
+    let mut script = Script::new(&service, [CONFLICTS]);
     assert_eq!(
-        committer(&rig, Policy::OnRetry).once(&mut script).await,
+        committer(&service, Policy::OnRetry).once(&mut script).await,
         Err(Error::Conflict { attempts: 1 })
     );
     assert_eq!(script.story(), "read+ publish+ clean");
@@ -347,9 +354,9 @@ async fn the_single_attempt_holds_the_lease_and_never_tries_again() {
 #[tokio::test(start_paused = true)]
 async fn the_loop_can_run_on_another_task() {
     let done = tokio::spawn(async {
-        let rig = Rig::start();
-        committer(&rig, Policy::Always)
-            .run(&mut Script::new(&rig, [PUBLISHES]))
+        let service = Service::start();
+        committer(&service, Policy::Always)
+            .run(&mut Script::new(&service, [PUBLISHES]))
             .await
     });
     assert_eq!(done.await.unwrap().unwrap().attempts, 1);

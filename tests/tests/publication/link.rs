@@ -65,13 +65,13 @@ impl Transport for Link {
 }
 
 /// One service, with a client whose link can fail and another whose link cannot.
-pub struct Rig {
+pub struct Service {
     pub client: Client,
     pub direct: Client,
     link: Arc<Link>,
 }
 
-impl Rig {
+impl Service {
     pub fn start() -> Self {
         let service: Arc<dyn Transport> = Arc::new(Leases::start_with(
             leasegate::store::in_memory(),

@@ -5,7 +5,6 @@ mod append;
 mod commit_lease_faults;
 mod commit_loop;
 mod link;
-mod mock;
 mod pin_command;
 mod pin_faults;
 mod processes;

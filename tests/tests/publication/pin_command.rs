@@ -5,8 +5,8 @@ use leasegate_tests::process::Port;
 use leasegate_tests::sidecar;
 use serde_json::{Value, json};
 
-use crate::mock::{Mock, error, head, table};
 use crate::pin_faults::{chain_options, reads};
+use leasegate_tests::fake_catalog::{FakeCatalog, error, head, table};
 
 /// The exit status and what was printed.
 pub async fn pin(url: &str, args: &[&str]) -> (i32, String) {
@@ -23,8 +23,8 @@ pub async fn pin(url: &str, args: &[&str]) -> (i32, String) {
     )
 }
 
-async fn chain() -> Mock {
-    Mock::start(|call| match &*call.path {
+async fn chain() -> FakeCatalog {
+    FakeCatalog::start(|call| match &*call.path {
         "t/snapshot" => head(3),
         "t%24branch_snapshot/snapshot" => error(404, "SNAPSHOT"),
         "t%24branch_delta/snapshot" => head(2),

@@ -3,7 +3,7 @@
 use leasegate_client::paimon::{Catalog, Config, Error, TableName, View};
 use serde_json::{Value, json};
 
-use crate::mock::{Mock, Reply, error, head, ok, table};
+use leasegate_tests::fake_catalog::{FakeCatalog, Reply, error, head, ok, table};
 
 const MAIN: &str = "t/snapshot";
 const SNAPSHOT: &str = "t%24branch_snapshot/snapshot";
@@ -26,7 +26,7 @@ pub fn reads(view: &View) -> Vec<Option<i64>> {
     reads
 }
 
-async fn pin(mock: &Mock) -> Result<View, Error> {
+async fn pin(mock: &FakeCatalog) -> Result<View, Error> {
     mock.catalog().await.pin(&"d.t".parse().unwrap()).await
 }
 
@@ -35,7 +35,7 @@ async fn the_heads_are_ones_that_held_at_the_same_moment() {
     // All three branches advance together, once, just before the read with this number.
     for change_at in 0..7 {
         let mut seen = 0;
-        let mock = Mock::start(move |call| {
+        let mock = FakeCatalog::start(move |call| {
             if call.path == "t" {
                 return table("id", chain_options());
             }
@@ -54,7 +54,7 @@ async fn the_heads_are_ones_that_held_at_the_same_moment() {
 #[tokio::test]
 async fn one_branch_that_never_rests_does_not_stop_the_pin() {
     let mut delta = 0;
-    let mock = Mock::start(move |call| match &*call.path {
+    let mock = FakeCatalog::start(move |call| match &*call.path {
         MAIN => head(7),
         SNAPSHOT => head(8),
         DELTA => {
@@ -73,7 +73,7 @@ async fn one_branch_that_never_rests_does_not_stop_the_pin() {
 #[tokio::test]
 async fn branches_that_never_hold_still_together_give_an_error_and_no_view() {
     let mut id = 0;
-    let mock = Mock::start(move |call| {
+    let mock = FakeCatalog::start(move |call| {
         id += 1;
         if call.path == "t" {
             table("id", chain_options())
@@ -91,7 +91,7 @@ async fn a_snapshot_id_that_was_used_again_after_a_rollback_counts_as_a_change()
     for field in ["uuid", "deltaManifestList"] {
         let mut values = ["rolled back"].into_iter();
         let mut mains = [1].into_iter();
-        let mock = Mock::start(move |call| match &*call.path {
+        let mock = FakeCatalog::start(move |call| match &*call.path {
             "t" => table("id", json!({"scan.fallback-branch": "delta"})),
             MAIN => head(mains.next().unwrap_or(2)),
             _ => ok(
@@ -110,7 +110,7 @@ async fn a_snapshot_id_that_was_used_again_after_a_rollback_counts_as_a_change()
 #[tokio::test]
 async fn a_table_that_is_replaced_meanwhile_is_pinned_again() {
     let mut first = true;
-    let mock = Mock::start(move |call| match &*call.path {
+    let mock = FakeCatalog::start(move |call| match &*call.path {
         "t" if std::mem::take(&mut first) => table("old", json!({})),
         "t" => table("new", chain_options()),
         _ => head(1),
@@ -122,7 +122,7 @@ async fn a_table_that_is_replaced_meanwhile_is_pinned_again() {
 
 #[tokio::test]
 async fn both_ways_to_say_empty_pin_a_branch_as_empty() {
-    let mock = Mock::start(|call| match &*call.path {
+    let mock = FakeCatalog::start(|call| match &*call.path {
         MAIN => error(404, "SNAPSHOT"),
         SNAPSHOT => ok(json!({"snapshot": null})),
         DELTA => head(1),
@@ -144,7 +144,7 @@ async fn a_branch_that_cannot_be_read_is_never_taken_for_empty() {
         || Reply::Cut,
     ];
     for (index, fault) in faults.into_iter().enumerate() {
-        let mock = Mock::start(move |call| match &*call.path {
+        let mock = FakeCatalog::start(move |call| match &*call.path {
             DELTA => fault(),
             MAIN | SNAPSHOT => head(1),
             _ => table("id", chain_options()),
@@ -156,7 +156,7 @@ async fn a_branch_that_cannot_be_read_is_never_taken_for_empty() {
 
 #[tokio::test]
 async fn a_missing_branch_that_answers_as_empty_is_still_missing() {
-    let mock = Mock::start(|call| match &*call.path {
+    let mock = FakeCatalog::start(|call| match &*call.path {
         "t" => table("id", json!({"scan.fallback-branch": "delta"})),
         MAIN | DELTA => error(404, "SNAPSHOT"),
         _ => error(404, "TABLE"),
@@ -167,7 +167,7 @@ async fn a_missing_branch_that_answers_as_empty_is_still_missing() {
 
 #[tokio::test]
 async fn names_settings_and_credentials_travel_as_paimon_sends_them() {
-    let mock = Mock::bare(|call| match call.path.starts_with("/v1/config") {
+    let mock = FakeCatalog::bare(|call| match call.path.starts_with("/v1/config") {
         true => ok(json!({
             "defaults": {"prefix": "unused", "header.a": "default", "header.b": "default"},
             "overrides": {"prefix": "p/q", "header.c": "override"},
@@ -200,13 +200,13 @@ async fn names_settings_and_credentials_travel_as_paimon_sends_them() {
 
 #[tokio::test]
 async fn an_oversized_answer_is_refused() {
-    let mock = Mock::start(|_| Reply::Text(200, " ".repeat((16 << 20) + 1))).await;
+    let mock = FakeCatalog::start(|_| Reply::Text(200, " ".repeat((16 << 20) + 1).into())).await;
     assert!(pin(&mock).await.unwrap_err().to_string().contains("16 MiB"));
 }
 
 #[tokio::test]
 async fn a_url_that_cannot_be_a_catalog_is_refused_before_any_request() {
-    let mock = Mock::start(|_| head(1)).await;
+    let mock = FakeCatalog::start(|_| head(1)).await;
     let url = &mock.url;
     for bad in [
         url.replace("http://", ""),

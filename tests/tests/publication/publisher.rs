@@ -11,18 +11,18 @@ use leasegate_client::publisher::{Error, Permit, Publisher, StartFailure, State}
 use leasegate_client::transport::Call;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::link::{Fault, RESOURCE, Rig, TTL, request};
+use crate::link::{Fault, RESOURCE, Service, TTL, request};
 
 const TICK: Duration = Duration::from_secs(1);
 
 type Published = Result<i64, Error<&'static str>>;
 
-async fn holding() -> (Rig, Publisher, i64) {
-    let rig = Rig::start();
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
+async fn holding() -> (Service, Publisher, i64) {
+    let service = Service::start();
+    let publisher = Publisher::start(service.client.clone(), request("service"));
     let token = publisher.held().await.unwrap();
-    rig.take_sent();
-    (rig, publisher, token)
+    service.take_sent();
+    (service, publisher, token)
 }
 
 async fn publish(publisher: &Publisher) -> Published {
@@ -46,11 +46,11 @@ async fn reaches(publisher: &Publisher, wanted: impl Fn(&State) -> bool) -> Stat
 }
 
 /// When the next claim is sent. With a healthy link it has been answered by the time this returns.
-async fn next_claim(rig: &Rig) -> Instant {
-    rig.take_sent();
+async fn next_claim(service: &Service) -> Instant {
+    service.take_sent();
     for _ in 0..10_000 {
         sleep(Duration::from_millis(10)).await;
-        if let Some((at, _)) = rig
+        if let Some((at, _)) = service
             .take_sent()
             .iter()
             .find(|(_, call)| matches!(call, Call::Acquire(_)))
@@ -62,9 +62,9 @@ async fn next_claim(rig: &Rig) -> Instant {
 }
 
 /// Gives the lease to a rival, and returns once that has refused a claim.
-async fn usurp(rig: &Rig, token: i64, name: &str) -> (Guard, Instant) {
-    rig.revoke(token).await;
-    (rig.rival(name).await, next_claim(rig).await)
+async fn usurp(service: &Service, token: i64, name: &str) -> (Guard, Instant) {
+    service.revoke(token).await;
+    (service.rival(name).await, next_claim(service).await)
 }
 
 async fn assert_latches_two_ttls_after(
@@ -86,12 +86,13 @@ async fn assert_latches_two_ttls_after(
 
 #[tokio::test(start_paused = true)]
 async fn it_waits_out_a_dead_predecessor_whose_ttl_is_longer_than_its_own() {
-    let rig = Rig::start();
-    rig.direct
+    let service = Service::start();
+    service
+        .direct
         .grant(request("predecessor").ttl(TTL * 10))
         .await
         .unwrap();
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
+    let publisher = Publisher::start(service.client.clone(), request("service"));
     sleep(TTL * 9).await;
     assert_eq!(
         publish(&publisher).await,
@@ -103,23 +104,23 @@ async fn it_waits_out_a_dead_predecessor_whose_ttl_is_longer_than_its_own() {
 
 #[tokio::test(start_paused = true)]
 async fn a_start_beside_a_live_holder_fails_naming_it_and_leaves_it_alone() {
-    let rig = Rig::start();
-    let live = rig.rival("live").await;
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
+    let service = Service::start();
+    let live = service.rival("live").await;
+    let publisher = Publisher::start(service.client.clone(), request("service"));
     let state = publisher.held().await.unwrap_err();
     assert!(
         matches!(&state, State::Failed(StartFailure::Held(rival)) if rival.holder == "live"),
         "{state}"
     );
     assert_eq!(publisher.stop().await, state);
-    assert_eq!(rig.holder().await, Some(live.token()));
+    assert_eq!(service.holder().await, Some(live.token()));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_ttl_that_the_service_rejects_fails_the_start_with_the_cause() {
-    let rig = Rig::start();
+    let service = Service::start();
     for ttl in [Duration::ZERO, Duration::MAX] {
-        let state = Publisher::start(rig.client.clone(), request("service").ttl(ttl))
+        let state = Publisher::start(service.client.clone(), request("service").ttl(ttl))
             .held()
             .await
             .unwrap_err();
@@ -132,31 +133,31 @@ async fn a_ttl_that_the_service_rejects_fails_the_start_with_the_cause() {
 
 #[tokio::test(start_paused = true)]
 async fn passes_that_publish_nothing_do_not_postpone_renewal() {
-    let (rig, publisher, token) = holding().await;
+    let (service, publisher, token) = holding().await;
     for _ in 0..50 {
         assert_eq!(publish(&publisher).await, Ok(token));
         sleep(TTL / 10).await;
     }
-    assert_eq!(rig.holder().await, Some(token));
+    assert_eq!(service.holder().await, Some(token));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_first_renewal_is_due_from_when_the_claim_was_sent() {
-    let rig = Rig::start();
-    rig.set(Fault::Slow(TTL / 4));
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
+    let service = Service::start();
+    service.set(Fault::Slow(TTL / 4));
+    let publisher = Publisher::start(service.client.clone(), request("service"));
     publisher.held().await.unwrap();
     sleep(TTL).await;
-    let sent = rig.take_sent();
+    let sent = service.take_sent();
     assert!(matches!(sent[1].1, Call::Renew(_)));
     assert_eq!(sent[1].0 - sent[0].0, TTL / 3);
 }
 
 #[tokio::test(start_paused = true)]
 async fn requests_that_take_a_third_of_the_ttl_never_cost_the_lease() {
-    let rig = Rig::start();
-    rig.set(Fault::Slow(TTL / 3));
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
+    let service = Service::start();
+    service.set(Fault::Slow(TTL / 3));
+    let publisher = Publisher::start(service.client.clone(), request("service"));
     let token = publisher.held().await.unwrap();
     sleep(TTL * 20).await;
     assert_eq!(publisher.state(), State::Held { token });
@@ -170,15 +171,15 @@ async fn slow_work_is_cut_off_and_gone_before_a_successor_can_clean_up_after_it(
             self.0.store(false, Ordering::SeqCst);
         }
     }
-    let (rig, publisher, _) = holding().await;
+    let (service, publisher, _) = holding().await;
     let writing = AtomicBool::new(true);
-    rig.set(Fault::Swallow);
+    service.set(Fault::Swallow);
     let work = publisher.publish(async |permit| {
         let _files = Writing(&writing);
         hang(permit).await
     });
     let successor = async {
-        let _guard = rig.rival("successor").await;
+        let _guard = service.rival("successor").await;
         (writing.load(Ordering::SeqCst), publisher.state())
     };
     let (published, seen) = tokio::join!(timeout(TTL * 5, work), successor);
@@ -190,8 +191,8 @@ async fn slow_work_is_cut_off_and_gone_before_a_successor_can_clean_up_after_it(
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_that_is_lost_during_a_long_listing_stops_the_first_upload() {
-    let (rig, publisher, _) = holding().await;
-    rig.set(Fault::Swallow);
+    let (service, publisher, _) = holding().await;
+    service.set(Fault::Swallow);
     let (mut uploads, mut kept) = (0, None);
     let published: Published = publisher
         .publish(async |permit| {
@@ -205,14 +206,14 @@ async fn a_lease_that_is_lost_during_a_long_listing_stops_the_first_upload() {
     assert_eq!((published, uploads), (Err(Error::Unknown(None)), 0));
 
     // Work on another thread sees the loss too, and still does once there is a new lease.
-    rig.set(Fault::None);
+    service.set(Fault::None);
     publisher.held().await.unwrap();
     assert!(!kept.unwrap().is_held());
 }
 
 #[tokio::test(start_paused = true)]
 async fn after_an_unknown_outcome_it_sends_nothing_for_over_a_ttl_and_then_takes_a_new_lease() {
-    let (rig, publisher, first) = holding().await;
+    let (service, publisher, first) = holding().await;
     let states = publisher.states();
     let published: Published = publisher
         .publish(async |_| Outcome::Unknown("timed out"))
@@ -220,7 +221,7 @@ async fn after_an_unknown_outcome_it_sends_nothing_for_over_a_ttl_and_then_takes
     assert_eq!(published, Err(Error::Unknown(Some("timed out"))));
     sleep(TTL - TICK).await;
     assert_eq!(
-        rig.holder().await,
+        service.holder().await,
         Some(first),
         "the write was not given time to land"
     );
@@ -229,7 +230,7 @@ async fn after_an_unknown_outcome_it_sends_nothing_for_over_a_ttl_and_then_takes
         publish(&publisher).await,
         Err(Error::NotHeld(State::Quarantined))
     );
-    assert!(rig.take_sent().is_empty());
+    assert!(service.take_sent().is_empty());
 
     let second = publisher.held().await.unwrap();
     assert!(second > first);
@@ -264,7 +265,7 @@ async fn a_publication_that_panics_is_an_unknown_outcome() {
 
 #[tokio::test(start_paused = true)]
 async fn a_definite_refusal_keeps_the_lease_unless_it_is_the_fence() {
-    let (rig, publisher, token) = holding().await;
+    let (service, publisher, token) = holding().await;
     let ends = async |outcome| -> Published { publisher.publish(async |_| outcome).await };
     assert_eq!(ends(Outcome::Conflict).await, Err(Error::Conflict));
     assert_eq!(
@@ -273,7 +274,7 @@ async fn a_definite_refusal_keeps_the_lease_unless_it_is_the_fence() {
     );
     assert_eq!(publisher.state(), State::Held { token });
 
-    rig.revoke(token).await;
+    service.revoke(token).await;
     assert_eq!(ends(Outcome::Fenced).await, Err(Error::Fenced));
     assert!(timeout(TICK, publisher.held()).await.unwrap().unwrap() > token);
 }
@@ -294,14 +295,14 @@ async fn publications_take_turns() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rival_that_stays_latches_it_even_under_the_same_holder_name() {
-    let (rig, publisher, token) = holding().await;
-    let (rival, first_refusal) = usurp(&rig, token, "service").await;
+    let (service, publisher, token) = holding().await;
+    let (rival, first_refusal) = usurp(&service, token, "service").await;
     assert_latches_two_ttls_after(first_refusal, &publisher, &rival).await;
 
     rival.release().await.unwrap();
-    rig.take_sent();
+    service.take_sent();
     sleep(TTL * 5).await;
-    assert!(rig.take_sent().is_empty());
+    assert!(service.take_sent().is_empty());
     assert!(matches!(
         publish(&publisher).await,
         Err(Error::NotHeld(State::Latched(_)))
@@ -310,8 +311,8 @@ async fn a_rival_that_stays_latches_it_even_under_the_same_holder_name() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rival_that_leaves_within_two_ttls_does_not_latch_it() {
-    let (rig, publisher, token) = holding().await;
-    let (rival, first_refusal) = usurp(&rig, token, "a").await;
+    let (service, publisher, token) = holding().await;
+    let (rival, first_refusal) = usurp(&service, token, "a").await;
     sleep_until(first_refusal + TTL * 2 - TICK / 2).await;
     rival.release().await.unwrap();
     publisher.held().await.unwrap();
@@ -319,21 +320,21 @@ async fn a_rival_that_leaves_within_two_ttls_does_not_latch_it() {
 
 #[tokio::test(start_paused = true)]
 async fn its_own_late_grant_is_not_a_rival_however_long_it_lasts() {
-    let (rig, publisher, token) = holding().await;
-    rig.revoke(token).await;
+    let (service, publisher, token) = holding().await;
+    service.revoke(token).await;
     let fenced: Published = publisher.publish(async |_| Outcome::Fenced).await;
-    rig.set(Fault::LoseGrants);
+    service.set(Fault::LoseGrants);
     assert_eq!(fenced, Err(Error::Fenced));
     reaches(&publisher, |state| *state == State::Quarantined).await;
     sleep(TICK).await;
 
     // Delayed copies of the claim would keep adopting the grant, which renews it.
-    let own = rig.holder().await.expect("the claim was not applied");
+    let own = service.holder().await.expect("the claim was not applied");
     sleep(TICK).await;
     for second in 0..30 {
-        rig.direct.renew(RESOURCE, own).await.unwrap();
+        service.direct.renew(RESOURCE, own).await.unwrap();
         // By now the SDK has given up on withdrawing that claim.
-        rig.set(if second < 8 {
+        service.set(if second < 8 {
             Fault::Swallow
         } else {
             Fault::None
@@ -346,17 +347,17 @@ async fn its_own_late_grant_is_not_a_rival_however_long_it_lasts() {
 
 /// A refuses and leaves, our claim fails with this fault, and B takes over.
 async fn one_rival_follows_another(fault: Fault, failed: State) {
-    let (rig, publisher, token) = holding().await;
-    let (a, refused_by_a) = usurp(&rig, token, "a").await;
+    let (service, publisher, token) = holding().await;
+    let (a, refused_by_a) = usurp(&service, token, "a").await;
     assert_eq!(publisher.state(), State::Reacquiring);
-    rig.set(fault);
+    service.set(fault);
     a.release().await.unwrap();
     sleep_until(refused_by_a + TTL * 2 + TICK).await;
     assert_eq!(publisher.state(), failed);
 
-    let b = rig.rival("b").await;
-    rig.set(Fault::None);
-    let refused_by_b = next_claim(&rig).await;
+    let b = service.rival("b").await;
+    service.set(Fault::None);
+    let refused_by_b = next_claim(&service).await;
     assert_eq!(
         publisher.state(),
         State::Reacquiring,
@@ -377,38 +378,38 @@ async fn after_an_outage_the_latch_counts_from_the_second_rivals_first_refusal()
 
 #[tokio::test(start_paused = true)]
 async fn a_stop_tells_the_work_waits_for_it_while_renewing_and_then_releases() {
-    let (rig, publisher, token) = holding().await;
+    let (service, publisher, token) = holding().await;
     sleep(TTL / 4).await;
     let work = publisher.publish(async |permit| {
         permit.stopping().await;
         sleep(TTL - TICK).await;
-        Outcome::<_, ()>::Published(rig.holder().await)
+        Outcome::<_, ()>::Published(service.holder().await)
     });
     assert_eq!(
         tokio::join!(biased; work, publisher.stop()),
         (Ok(Some(token)), State::Stopped)
     );
-    assert_eq!(rig.holder().await, None);
+    assert_eq!(service.holder().await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_stop_cuts_off_hung_work_after_a_ttl_and_then_does_not_release() {
-    let (rig, publisher, token) = holding().await;
+    let (service, publisher, token) = holding().await;
     let ended = tokio::join!(biased; publisher.publish(hang), publisher.stop());
     assert_eq!(ended, (Err(Error::Unknown(None)), State::Stopped));
-    assert_eq!(rig.holder().await, Some(token));
+    assert_eq!(service.holder().await, Some(token));
     sleep(TTL * 2).await;
-    assert_eq!(rig.holder().await, None);
+    assert_eq!(service.holder().await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn dropping_the_publisher_releases_its_lease() {
-    let (rig, publisher, _) = holding().await;
+    let (service, publisher, _) = holding().await;
     let states = publisher.states();
     drop(publisher);
     assert_eq!(
         states.collect::<Vec<_>>().await.last(),
         Some(&State::Stopped)
     );
-    assert_eq!(rig.holder().await, None);
+    assert_eq!(service.holder().await, None);
 }

@@ -7,12 +7,12 @@ use leasegate_client::commit::Outcome;
 use leasegate_client::publisher::{Error, Publisher, State};
 use tokio::time::{Instant, advance, sleep, timeout};
 
-use crate::link::{RESOURCE, Rig, TTL, request};
+use crate::link::{RESOURCE, Service, TTL, request};
 
-fn start() -> (Rig, Publisher) {
-    let rig = Rig::start();
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
-    (rig, publisher)
+fn start() -> (Service, Publisher) {
+    let service = Service::start();
+    let publisher = Publisher::start(service.client.clone(), request("service"));
+    (service, publisher)
 }
 
 /// Moves the clock past the lease's deadline without letting any task run.
@@ -23,20 +23,20 @@ fn pause() {
 #[tokio::test(start_paused = true)]
 async fn a_stop_ends_after_a_ttl_beside_a_publication_that_nobody_polls() {
     for revoked in [false, true] {
-        let (rig, publisher) = start();
+        let (service, publisher) = start();
         let token = publisher.held().await.unwrap();
         let mut work = pin!(publisher.publish(|_| std::future::pending::<Outcome<(), ()>>()));
         assert_eq!(work.as_mut().now_or_never(), None);
         if revoked {
-            rig.revoke(token).await;
+            service.revoke(token).await;
         }
 
         let asked = Instant::now();
         assert_eq!(timeout(TTL * 2, publisher.stop()).await, Ok(State::Stopped));
         assert!(asked.elapsed() >= TTL);
-        assert_eq!(rig.holder().await, (!revoked).then_some(token));
+        assert_eq!(service.holder().await, (!revoked).then_some(token));
         sleep(TTL * 2).await;
-        assert_eq!(rig.holder().await, None, "it is still renewing");
+        assert_eq!(service.holder().await, None, "it is still renewing");
 
         assert_eq!(work.await, Err(Error::Unknown(None)));
         assert_eq!(publisher.state(), State::Stopped);
@@ -65,13 +65,13 @@ async fn held_skips_a_grant_that_was_lost_before_its_caller_woke() {
 
 #[tokio::test(start_paused = true)]
 async fn the_start_outwaits_the_closure_after_a_revoked_predecessor_with_a_longer_ttl() {
-    let rig = Rig::start();
-    let predecessor = rig.direct.grant(request("predecessor").ttl(TTL * 10));
+    let service = Service::start();
+    let predecessor = service.direct.grant(request("predecessor").ttl(TTL * 10));
     let revoked = predecessor.await.unwrap().lease.token;
-    let closed_for = rig.direct.revoke(RESOURCE, revoked).await.unwrap();
+    let closed_for = service.direct.revoke(RESOURCE, revoked).await.unwrap();
     assert_eq!(closed_for, Some(TTL * 10));
 
-    let publisher = Publisher::start(rig.client.clone(), request("service"));
+    let publisher = Publisher::start(service.client.clone(), request("service"));
     sleep(TTL * 9).await;
     assert_eq!(publisher.state(), State::Starting);
     assert!(publisher.held().await.unwrap() > revoked);

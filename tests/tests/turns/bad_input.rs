@@ -16,7 +16,7 @@ in_both_modes!(
 
 async fn malformed_requests_name_their_fault(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let deep = format!(r#"{{"tableId":{}"#, "[".repeat(100_000));
     for call in [
         "/commit",
@@ -77,7 +77,7 @@ async fn malformed_requests_name_their_fault(mode: Mode) {
 
 async fn oversized_bodies_are_refused_with_or_without_a_length(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let mebibyte = Bytes::from(vec![b' '; 1 << 20]);
     let post = |path| table.api.request(Method::POST, path);
     let commit = format!("{}/commit", table.path);
@@ -99,7 +99,7 @@ async fn oversized_bodies_are_refused_with_or_without_a_length(mode: Mode) {
 
 async fn a_commit_user_may_be_any_text(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     for user in ["../a/b\n\0%s", &"𝄞".repeat(255)] {
         assert_eq!(table.lock(user).await.ok()["commitUser"], user);
         assert!(

@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use crate::rest::{Answer, Api, HTTP, LEASE, Table};
 use crate::rig::{Mode, NO_WAIT, Rig};
-use crate::upstream::Fault;
+use leasegate_tests::fake_catalog::Reply;
 
 #[tokio::test]
 async fn other_calls_and_their_answers_pass_unchanged() {
@@ -38,9 +38,9 @@ async fn other_calls_and_their_answers_pass_unchanged() {
     );
     assert_eq!(response.bytes().await.unwrap(), &b"\xff not JSON"[..]);
 
-    let seen = rig.upstream.state().seen.pop().unwrap();
+    let seen = rig.upstream.state().calls.pop().unwrap();
     assert_eq!(
-        (&*seen.method, seen.uri, &*seen.body),
+        (seen.method.as_str(), seen.uri, &*seen.bytes),
         ("PUT", format!("/v1/p{path}"), &b"\x00\xff"[..])
     );
     assert_eq!(seen.headers["authorization"], format!("Bearer {TOKEN}"));
@@ -78,7 +78,7 @@ async fn a_streamed_body_is_cut_off_at_the_limit() {
     assert!(
         rig.upstream
             .state()
-            .seen
+            .calls
             .iter()
             .all(|seen| !seen.uri.ends_with("/large"))
     );
@@ -87,7 +87,7 @@ async fn a_streamed_body_is_cut_off_at_the_limit() {
 #[tokio::test]
 async fn a_commit_reaches_the_upstream_byte_for_byte() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let mut commit = table.prepare("a").await;
     commit["fieldOfTomorrow"] = json!([1.5]);
     let body = format!("{commit:#}");
@@ -95,9 +95,9 @@ async fn a_commit_reaches_the_upstream_byte_for_byte() {
         .api
         .request(Method::POST, &format!("{}/commit?x=1", table.path));
     assert!(Answer::to(request.body(body.clone())).await.success());
-    let seen = rig.upstream.state().seen.pop().unwrap();
+    let seen = rig.upstream.state().calls.pop().unwrap();
     assert_eq!(
-        (&*seen.uri, seen.body),
+        (&*seen.uri, seen.bytes),
         ("/v1/p/databases/d/tables/t/commit?x=1", body.into())
     );
 }
@@ -105,7 +105,7 @@ async fn a_commit_reaches_the_upstream_byte_for_byte() {
 #[tokio::test]
 async fn no_lease_is_granted_or_ended_unless_the_upstream_vouches_for_the_caller_and_the_table() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let mut body = table.prepare("a").await;
     body["commitUser"] = json!("a");
     let as_stranger = async |call: &str| {
@@ -114,7 +114,7 @@ async fn no_lease_is_granted_or_ended_unless_the_upstream_vouches_for_the_caller
             .bearer_auth("wrong");
         Answer::to(request.json(&body))
             .await
-            .fails(401, "says the upstream");
+            .fails(401, "as scripted");
     };
     as_stranger("/commit").await;
     as_stranger("/commit-lock").await;
@@ -136,10 +136,10 @@ async fn no_lease_is_granted_or_ended_unless_the_upstream_vouches_for_the_caller
 #[tokio::test]
 async fn no_spelling_of_a_commit_slips_past_a_lease() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     assert!(table.lock("holder").await.acquired());
     let body = table.prepare("rival").await.to_string();
-    rig.upstream.state().seen.clear();
+    rig.upstream.state().calls.clear();
     for (method, tail) in [
         ("POST", "t/commit/"),
         ("POST", "t//commit"),
@@ -172,13 +172,13 @@ async fn no_spelling_of_a_commit_slips_past_a_lease() {
             "{method} {tail}"
         );
     }
-    assert_eq!(rig.upstream.state().seen.len(), 0);
+    assert_eq!(rig.upstream.state().calls.len(), 0);
 }
 
 #[tokio::test]
 async fn the_lease_is_renewed_while_the_upstream_works_on_a_commit() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     table.set_option(LEASE, "9s").await;
     let (coming, gate) = rig.upstream.hold_next_commit();
     let rival = async {
@@ -199,17 +199,17 @@ async fn the_lease_is_renewed_while_the_upstream_works_on_a_commit() {
 #[tokio::test]
 async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let commit = table.prepare("a").await;
     for fault in [
-        Fault::Answer(503, "a gateway timed out"),
-        Fault::Answer(500, r#"{"code":500}"#),
-        Fault::Answer(400, r#"{"code":503}"#),
-        Fault::Answer(307, ""),
-        Fault::Answer(200, "{}"),
-        Fault::LoseReply,
+        Reply::Text(503, "a gateway timed out".into()),
+        Reply::Text(500, r#"{"code":500}"#.into()),
+        Reply::Text(400, r#"{"code":503}"#.into()),
+        Reply::Text(307, "".into()),
+        Reply::Text(200, "{}".into()),
+        Reply::Lost,
     ] {
-        rig.upstream.state().fault = Some(fault);
+        rig.upstream.state().next_commit = Some(fault);
         table.send(&commit).await.fails(500, "outcome unknown");
         assert_eq!(table.release("a").await.ok()["released"], true);
     }
@@ -223,11 +223,11 @@ async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
 #[tokio::test]
 async fn a_refusal_is_passed_back_and_ends_only_a_turn_that_the_commit_took() {
     let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let forbid = || {
-        rig.upstream.state().fault = Some(Fault::Answer(
+        rig.upstream.state().next_commit = Some(Reply::Text(
             403,
-            r#"{"code":403,"message":"read only","own":1}"#,
+            r#"{"code":403,"message":"read only","own":1}"#.into(),
         ))
     };
     forbid();
@@ -237,7 +237,7 @@ async fn a_refusal_is_passed_back_and_ends_only_a_turn_that_the_commit_took() {
     assert!(table.lock("a").await.acquired());
     forbid();
     table.commit("a").await.fails(403, "read only");
-    rig.upstream.state().fault = Some(Fault::Answer(200, r#"{"success":false}"#));
+    rig.upstream.state().next_commit = Some(Reply::Text(200, r#"{"success":false}"#.into()));
     assert!(!table.commit("a").await.success());
     assert_eq!(rig.holder().await.as_deref(), Some("a"));
 }

@@ -16,7 +16,7 @@ in_both_modes!(
 
 async fn a_grant_carries_the_head_and_contention_is_an_answer(mode: Mode) {
     let rig = Rig::start(mode, &[]).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let grant = table.lock("a").await.ok();
     assert!(grant["expiresAtMillis"].as_i64().unwrap() > 1_700_000_000_000);
     let expires = &grant["expiresAtMillis"];
@@ -39,7 +39,7 @@ async fn a_grant_carries_the_head_and_contention_is_an_answer(mode: Mode) {
 
 async fn only_the_owner_renews_or_releases_and_nothing_revives_a_lease(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     assert!(!table.renew("a").await.acquired());
     assert!(table.lock("a").await.acquired());
     assert!(table.renew("a").await.acquired());
@@ -61,7 +61,7 @@ async fn only_the_owner_renews_or_releases_and_nothing_revives_a_lease(mode: Mod
 
 async fn a_lease_keeps_its_length_when_the_option_changes(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     table.set_option(LEASE, "123457").await;
     assert_eq!(table.lock("a").await.ok()["leaseMillis"], 123_457);
     assert!(rig.lease().await.unwrap().ttl.as_millis() > 123_457 * 102 / 100);
@@ -75,7 +75,7 @@ async fn a_lease_keeps_its_length_when_the_option_changes(mode: Mode) {
 
 async fn a_lease_follows_a_rename_but_not_a_new_table_of_the_same_name(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let (api, old) = (rig.api(0), rig.table().await);
+    let (api, old) = (rig.api(0), rig.table_with_turns().await);
     assert!(old.lock("a").await.acquired());
     api.rename("d", "t", "u").await.ok();
     for name in ["u", "u%24branch_main"] {
@@ -89,7 +89,7 @@ async fn a_lease_follows_a_rename_but_not_a_new_table_of_the_same_name(mode: Mod
 
     api.rename("d", "u", "t").await.ok();
     api.delete(&old.path).await.ok();
-    let new = rig.table().await;
+    let new = rig.table_with_turns().await;
     assert!(new.commit("b").await.success());
     for answer in [
         old.lock("a").await,
@@ -102,7 +102,7 @@ async fn a_lease_follows_a_rename_but_not_a_new_table_of_the_same_name(mode: Mod
 
 async fn a_hung_job_that_keeps_renewing_loses_its_lease_after_the_maximum_hold(mode: Mode) {
     let rig = Rig::start(mode, &["--commit-lease=3s", "--commit-max-hold=500ms"]).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     assert!(table.lock("hung").await.acquired());
     let token = rig.lease().await.unwrap().token;
     eventually("a refused renewal", async || {

@@ -22,9 +22,8 @@ mod commits;
 mod forwarding;
 mod locks;
 mod outages;
-mod rig;
 mod scenarios;
+mod timing;
 mod unnamed;
-mod upstream;
 
-use leasegate_tests::rest;
+use leasegate_tests::{rest, rig};

@@ -13,7 +13,7 @@ const WAITING: &[&str] = &["--outage-wait=45s", "--log=leasegate=debug"];
 
 async fn calls_outlast_a_restart_of_etcd(mode: Mode) {
     let rig = Rig::on_etcd(mode, 1, WAITING).await;
-    let (api, with_turns) = (rig.api(0), rig.table().await);
+    let (api, with_turns) = (rig.api(0), rig.table_with_turns().await);
     let plain = api.create_table("plain", &[]).await;
     let commits = (with_turns.prepare("a").await, plain.prepare("a").await);
     rig.deployment.etcd().kill_all();
@@ -43,7 +43,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_succeeds_once_etcd_is_back() {
     let wire = Tripwire::to(rig.deployment.etcd().address(0)).await;
     let deaf = rig.builder.clone().etcd(wire.url()).start().await;
     let plain = rig.api(0).create_table("plain", &[]).await;
-    for table in [rig.table().await, plain] {
+    for table in [rig.table_with_turns().await, plain] {
         let commit = table.prepare("a").await;
         wire.arm(commit["snapshot"]["uuid"].as_str().unwrap());
         let break_off = async {
@@ -61,7 +61,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_succeeds_once_etcd_is_back() {
 #[tokio::test]
 async fn a_longer_outage_is_a_503_that_leaves_the_client_its_own_waits() {
     let rig = Rig::on_etcd(Mode::BuiltIn, 1, &["--outage-wait=1s"]).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     rig.deployment.etcd().kill_all();
     let path = format!("{}/snapshot", table.path);
     let answer = table.api.request(Method::GET, &path).send().await.unwrap();

@@ -24,7 +24,7 @@ in_both_modes!(
 /// Paimon #10489.
 async fn a_slow_compaction_commits_beside_fast_writers(mode: Mode) {
     let rig = Rig::on_etcd(mode, 2, &["--commit-lease=20s"]).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let (compacted, commits) = (Cell::new(false), Cell::new(0));
     let fast = async |index: usize| {
         let (table, user) = (table.through(rig.api(index)), format!("fast-{index}"));
@@ -87,7 +87,7 @@ async fn commit_through_outages(rig: &Rig, table: &Table, user: &str) -> Value {
 async fn each_acknowledged_commit_is_there_once_though_writers_and_sidecars_are_killed(mode: Mode) {
     fastrand::seed(5762);
     let rig = Rig::on_etcd(mode, 3, &["--commit-lease=1s"]).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let acknowledged = RefCell::new(Vec::new());
     let reached = async |count: usize| {
         while acknowledged.borrow().len() < count {
@@ -150,7 +150,7 @@ async fn each_acknowledged_commit_is_there_once_though_writers_and_sidecars_are_
 /// Iceberg #15050.
 async fn a_commit_whose_reply_was_lost_is_applied_once_and_its_replay_succeeds(mode: Mode) {
     let rig = Rig::on_etcd(mode, 2, &[]).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let lossy = Proxy::to(rig.sidecar(0).http_address()).await;
     lossy.lose_replies();
     let (commit, unheard) = (table.prepare("a").await, table.through(Api(lossy.url())));
@@ -171,7 +171,7 @@ async fn a_commit_whose_reply_was_lost_is_applied_once_and_its_replay_succeeds(m
 #[tokio::test]
 async fn a_commit_whose_reply_from_etcd_was_lost_is_unknown_and_never_refused() {
     let rig = Rig::on_etcd(Mode::BuiltIn, 1, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     let wire = Tripwire::to(rig.deployment.etcd().address(0)).await;
     let deaf = rig.builder.clone().etcd(wire.url()).start().await;
     let (commit, through_deaf) = (table.prepare("a").await, table.through(Api(deaf.http())));
@@ -208,7 +208,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_is_unknown_and_never_refused() 
 /// Iceberg #2301. A holder has no connection to lose, so to a sidecar a killed one is a silent one.
 async fn a_dead_holders_lease_is_listed_and_can_be_revoked_or_left_to_expire(mode: Mode) {
     let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table().await;
+    let table = rig.table_with_turns().await;
     assert!(table.lock("dead").await.acquired());
     let run = |args: &[&str]| {
         let output = rig.sidecar(0).command(args).output().unwrap();
@@ -248,7 +248,7 @@ async fn commits_on_one_base_have_one_winner_and_an_outage_looks_different(mode:
     let rig = Rig::on_etcd(mode, 2, &["--commit-lease=10m", "--commit-wait=300ms"]).await;
     let (plain, with_turns) = (
         rig.api(0).create_table("plain", &[]).await,
-        rig.table().await,
+        rig.table_with_turns().await,
     );
     for table in [&plain, &with_turns] {
         let commit = async |index: usize| {

@@ -8,48 +8,48 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::writer::{NONE, add_column};
-use super::{Node, World, name};
+use super::{Node, Pair, name};
 use crate::catalog::warehouse::{BranchDir, Series};
 use crate::paimon::Route;
 use crate::turns::Outcome;
 
 #[tokio::test(start_paused = true)]
 async fn the_loser_of_a_race_for_one_id_is_kept_and_so_is_what_it_builds_next() {
-    let world = World::new().await;
-    let first = world.insert(&world.a, &["1"]).await;
-    let stalled = world.a.disk.stall("snapshot-2");
-    let (_, third) = tokio::join!(world.insert(&world.a, &["2"]), async {
+    let pair = Pair::new().await;
+    let first = pair.insert(&pair.a, &["1"]).await;
+    let stalled = pair.a.disk.stall("snapshot-2");
+    let (_, third) = tokio::join!(pair.insert(&pair.a, &["2"]), async {
         let _resume = stalled.await.unwrap();
-        let rival = world.insert_by_path(&first, &["p2"]).await;
-        world.prepare(&rival, "p3").await
+        let rival = pair.insert_by_path(&first, &["p2"]).await;
+        pair.prepare(&rival, "p3").await
     });
-    assert_eq!(world.set_aside().await, ["p2"]);
-    assert!(world.commit_by_path(&third).await);
-    let head = world.insert(&world.b, &["3"]).await;
-    world.insert_by_path(&head, &["4"]).await;
-    assert_eq!(world.select().await, ["1", "2", "3", "4"]);
-    assert_eq!(world.set_aside().await, ["p2", "p3"]);
+    assert_eq!(pair.set_aside().await, ["p2"]);
+    assert!(pair.commit_by_path(&third).await);
+    let head = pair.insert(&pair.b, &["3"]).await;
+    pair.insert_by_path(&head, &["4"]).await;
+    assert_eq!(pair.select().await, ["1", "2", "3", "4"]);
+    assert_eq!(pair.set_aside().await, ["p2", "p3"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_schema_that_lost_a_race_is_kept_with_what_was_written_for_it() {
-    let world = World::new().await;
-    let stalled = world.a.disk.stall("schema-1");
-    let alter = world.a.ok(Route::AlterTable(name("t")), add_column("ours"));
+    let pair = Pair::new().await;
+    let stalled = pair.a.disk.stall("schema-1");
+    let alter = pair.a.ok(Route::AlterTable(name("t")), add_column("ours"));
     let (_, successor) = tokio::join!(alter, async {
         let _resume = stalled.await.unwrap();
-        world.add_column_by_path(0, "theirs").await;
-        let successor = world.add_column_by_path(1, "more").await;
-        world.delete("schema/schema-2").await;
+        pair.add_column_by_path(0, "theirs").await;
+        let successor = pair.add_column_by_path(1, "more").await;
+        pair.delete("schema/schema-2").await;
         successor
     });
-    world.plant("schema/schema-2", &successor).await;
-    let mut snapshot = world.prepare(&Value::Null, "p1").await;
+    pair.plant("schema/schema-2", &successor).await;
+    let mut snapshot = pair.prepare(&Value::Null, "p1").await;
     snapshot["schemaId"] = json!(1);
-    assert!(world.commit_by_path(&snapshot).await);
-    assert_eq!(world.columns().await, ["k", "ours"]);
-    assert_eq!(world.select().await, NONE);
-    assert_eq!(world.set_aside().await, ["p1", "schema-1", "schema-2"]);
+    assert!(pair.commit_by_path(&snapshot).await);
+    assert_eq!(pair.columns().await, ["k", "ours"]);
+    assert_eq!(pair.select().await, NONE);
+    assert_eq!(pair.set_aside().await, ["p1", "schema-1", "schema-2"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -60,129 +60,127 @@ async fn a_commit_that_was_rolled_back_stays_away_when_its_sidecar_writes_it_lat
     );
     let forward = (Route::ForwardBranch(name("t"), "b".into()), json!({}));
     for (route, body) in [rollback, forward] {
-        let world = World::new().await;
-        world.insert(&world.a, &["1"]).await;
-        world.b.tag("t", "one", 1).await;
+        let pair = Pair::new().await;
+        pair.insert(&pair.a, &["1"]).await;
+        pair.b.tag("t", "one", 1).await;
         let branch = json!({"branch": "b", "fromTag": "one"});
-        world.b.ok(Route::CreateBranch(name("t")), branch).await;
-        let stalled = world.a.disk.stall("snapshot-2");
-        tokio::join!(world.insert(&world.a, &["late"]), async {
+        pair.b.ok(Route::CreateBranch(name("t")), branch).await;
+        let stalled = pair.a.disk.stall("snapshot-2");
+        tokio::join!(pair.insert(&pair.a, &["late"]), async {
             let _resume = stalled.await.unwrap();
-            world.b.ok(route, body).await;
-            world.a.disk.fail_after(1);
+            pair.b.ok(route, body).await;
+            pair.a.disk.fail_after(1);
         });
-        assert_eq!(world.snapshot_files().await, ["1", "late"]);
-        assert_eq!(world.select().await, ["1"]);
-        assert_eq!(world.snapshot_files().await, ["1"]);
-        assert_eq!(world.set_aside().await, NONE);
+        assert_eq!(pair.snapshot_files().await, ["1", "late"]);
+        assert_eq!(pair.select().await, ["1"]);
+        assert_eq!(pair.snapshot_files().await, ["1"]);
+        assert_eq!(pair.set_aside().await, NONE);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_to_a_dropped_branch_stays_out_of_the_next_branch_of_that_name() {
-    let world = World::new().await;
+    let pair = Pair::new().await;
     let create = || {
-        world
-            .b
+        pair.b
             .ok(Route::CreateBranch(name("t")), json!({"branch": "b"}))
     };
     create().await;
-    let late = world.prepare(&Value::Null, "late").await;
-    let stalled = world.a.disk.stall("snapshot-1");
-    let (outcome, ()) = tokio::join!(world.a.commit("t$branch_b", &late, 0), async {
+    let late = pair.prepare(&Value::Null, "late").await;
+    let stalled = pair.a.disk.stall("snapshot-1");
+    let (outcome, ()) = tokio::join!(pair.a.commit("t$branch_b", &late, 0), async {
         let _resume = stalled.await.unwrap();
-        world
-            .b
+        pair.b
             .ok(Route::DropBranch(name("t"), "b".into()), json!({}))
             .await;
         create().await;
-        world.a.disk.fail_after(1);
+        pair.a.disk.fail_after(1);
     });
     assert_eq!(outcome, Ok(Outcome::Published));
     assert_eq!(
-        world.files().await["branch/branch-b/snapshot/snapshot-1"],
+        pair.files().await["branch/branch-b/snapshot/snapshot-1"],
         "late"
     );
-    assert_eq!(world.b.head("t$branch_b").await, Value::Null);
+    assert_eq!(pair.b.head("t$branch_b").await, Value::Null);
 }
 
 #[tokio::test(start_paused = true)]
 async fn after_a_rollback_that_recorded_nothing_only_newer_files_are_taken_in() {
     for (time, rows) in [(0, &["1"][..]), (1_i64 << 50, &["1", "p2"])] {
-        let world = World::new().await;
-        let first = world.insert(&world.a, &["1"]).await;
-        world.insert(&world.a, &["2"]).await;
-        world.a.roll_back(1).await.unwrap();
-        let markers = world.key("_leasegate").await;
-        world.warehouse().purge(&markers, || true).await.unwrap();
-        let mut next = world.prepare(&first, "p2").await;
+        let pair = Pair::new().await;
+        let first = pair.insert(&pair.a, &["1"]).await;
+        pair.insert(&pair.a, &["2"]).await;
+        pair.a.roll_back(1).await.unwrap();
+        let markers = pair.key("_leasegate").await;
+        pair.warehouse().purge(&markers, || true).await.unwrap();
+        let mut next = pair.prepare(&first, "p2").await;
         next["timeMillis"] = json!(time);
-        assert!(world.commit_by_path(&next).await);
-        assert_eq!(world.select().await, rows);
+        assert!(pair.commit_by_path(&next).await);
+        assert_eq!(pair.select().await, rows);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_that_is_finished_twice_spares_what_was_written_in_between() {
-    let world = World::new().await;
-    let first = world.insert(&world.a, &["1"]).await;
-    world.insert(&world.a, &["2"]).await;
+    let pair = Pair::new().await;
+    let first = pair.insert(&pair.a, &["1"]).await;
+    pair.insert(&pair.a, &["2"]).await;
     // Its last step.
-    let stalled = world.a.disk.stall("EARLIEST");
-    let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
+    let stalled = pair.a.disk.stall("EARLIEST");
+    let (rolled_back, ()) = tokio::join!(pair.a.roll_back(1), async {
         let _resume = stalled.await.unwrap();
-        world.insert_by_path(&first, &["p2"]).await;
-        world.a.disk.fail_after(0);
+        pair.insert_by_path(&first, &["p2"]).await;
+        pair.a.disk.fail_after(0);
     });
     rolled_back.unwrap();
-    assert_eq!(world.select().await, ["1", "p2"]);
+    assert_eq!(pair.select().await, ["1", "p2"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_frozen_rollback_does_not_delete_a_file_that_the_store_has_not_seen() {
-    let world = World::new().await;
-    let first = world.insert(&world.a, &["1"]).await;
-    world.insert(&world.a, &["2"]).await;
-    let stalled = world.a.disk.stall("snapshot-2");
-    let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
+    let pair = Pair::new().await;
+    let first = pair.insert(&pair.a, &["1"]).await;
+    pair.insert(&pair.a, &["2"]).await;
+    let stalled = pair.a.disk.stall("snapshot-2");
+    let (rolled_back, ()) = tokio::join!(pair.a.roll_back(1), async {
         let _resume = stalled.await.unwrap();
-        world.revoke_lock().await;
-        assert_eq!(world.b.head("t").await, first);
-        world.insert_by_path(&first, &["p2"]).await;
+        pair.revoke_lock().await;
+        assert_eq!(pair.b.head("t").await, first);
+        pair.insert_by_path(&first, &["p2"]).await;
     });
     rolled_back.unwrap();
-    assert_eq!(world.select().await, ["1", "p2"]);
-    assert_eq!(world.set_aside().await, NONE);
+    assert_eq!(pair.select().await, ["1", "p2"]);
+    assert_eq!(pair.set_aside().await, NONE);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_sidecar_that_freezes_while_it_takes_a_file_in_does_not_undo_a_rollback() {
-    let world = World::new().await;
-    let first = world.insert(&world.a, &["1"]).await;
-    world.insert_by_path(&first, &["p2"]).await;
-    let stalled = world.a.disk.stall_read("rows-p2");
-    let (head, ()) = tokio::join!(world.a.head("t"), async {
+    let pair = Pair::new().await;
+    let first = pair.insert(&pair.a, &["1"]).await;
+    pair.insert_by_path(&first, &["p2"]).await;
+    let stalled = pair.a.disk.stall_read("rows-p2");
+    let (head, ()) = tokio::join!(pair.a.head("t"), async {
         let _resume = stalled.await.unwrap();
-        world.revoke_lock().await;
-        world.b.roll_back(1).await.unwrap();
+        pair.revoke_lock().await;
+        pair.b.roll_back(1).await.unwrap();
     });
     assert_eq!(head, first);
-    assert_eq!(world.snapshot_files().await, ["1"]);
+    assert_eq!(pair.snapshot_files().await, ["1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn setting_aside_that_stops_after_any_step_loses_nothing() {
     for steps in 0..8 {
-        let world = World::new().await;
-        let first = world.insert(&world.a, &["1"]).await;
-        let stalled = world.a.disk.stall("snapshot-2");
-        tokio::join!(world.insert(&world.a, &["2"]), async {
+        let pair = Pair::new().await;
+        let first = pair.insert(&pair.a, &["1"]).await;
+        let stalled = pair.a.disk.stall("snapshot-2");
+        tokio::join!(pair.insert(&pair.a, &["2"]), async {
             let _resume = stalled.await.unwrap();
-            world.insert_by_path(&first, &["p2", "p3", "p4"]).await;
-            world.a.disk.fail_after(steps);
+            pair.insert_by_path(&first, &["p2", "p3", "p4"]).await;
+            pair.a.disk.fail_after(steps);
         });
-        assert_eq!(world.select().await, ["1", "2"], "{steps} steps");
-        assert_eq!(world.set_aside().await, ["p2", "p3", "p4"], "{steps} steps");
+        assert_eq!(pair.select().await, ["1", "2"], "{steps} steps");
+        assert_eq!(pair.set_aside().await, ["p2", "p3", "p4"], "{steps} steps");
     }
 }
 
@@ -190,7 +188,7 @@ async fn pause(up_to_millis: u64) {
     tokio::time::sleep(Duration::from_millis(fastrand::u64(..up_to_millis))).await;
 }
 
-impl World {
+impl Pair {
     /// The newest snapshot file, which is all that a writer by path knows of the table.
     async fn newest_file(&self) -> Value {
         let dir = BranchDir::new(self.key("").await.trim_end_matches('/'), "main");
@@ -202,15 +200,15 @@ impl World {
 
 /// Two writers go through the sidecars and two by path. Returns the rows that each kind was told
 /// are committed.
-async fn race(world: &World) -> [BTreeSet<String>; 2] {
+async fn race(pair: &Pair) -> [BTreeSet<String>; 2] {
     let acknowledged = [(); 2].map(|()| RefCell::new(BTreeSet::new()));
     let [through, by_path] = &acknowledged;
-    let nodes = [&world.a, &world.b];
+    let nodes = [&pair.a, &pair.b];
     nodes.iter().for_each(|node| node.disk.dawdle());
     let commit = async |(writer, node): (usize, &&Node)| {
         for n in 0..8 {
             let row = format!("c{writer}-{n}");
-            let snapshot = world.prepare(&node.head("t").await, &row).await;
+            let snapshot = pair.prepare(&node.head("t").await, &row).await;
             if node.commit("t", &snapshot, 0).await.unwrap() == Outcome::Published {
                 through.borrow_mut().insert(row);
             }
@@ -220,9 +218,9 @@ async fn race(world: &World) -> [BTreeSet<String>; 2] {
         for n in 0..6 {
             pause(1500).await;
             let row = format!("p{writer}-{n}");
-            let snapshot = world.prepare(&world.newest_file().await, &row).await;
+            let snapshot = pair.prepare(&pair.newest_file().await, &row).await;
             pause(100).await;
-            if world.commit_by_path(&snapshot).await {
+            if pair.commit_by_path(&snapshot).await {
                 by_path.borrow_mut().insert(row);
             }
         }
@@ -239,11 +237,11 @@ async fn every_acknowledged_commit_is_in_the_table_or_if_it_went_by_path_set_asi
     let (mut taken, mut kept) = (0, 0);
     for seed in 0..15 {
         fastrand::seed(seed);
-        let world = World::new().await;
-        world.insert(&world.a, &["first"]).await;
-        let [through, by_path] = race(&world).await;
-        let rows = BTreeSet::from_iter(world.select().await);
-        let aside = BTreeSet::from_iter(world.set_aside().await);
+        let pair = Pair::new().await;
+        pair.insert(&pair.a, &["first"]).await;
+        let [through, by_path] = race(&pair).await;
+        let rows = BTreeSet::from_iter(pair.select().await);
+        let aside = BTreeSet::from_iter(pair.set_aside().await);
         assert!(through.is_subset(&rows), "seed {seed}");
         assert_eq!(&by_path - &rows, aside, "seed {seed}");
         assert_eq!(rows.len() + aside.len(), 1 + through.len() + by_path.len());
@@ -257,8 +255,8 @@ async fn every_acknowledged_commit_is_in_the_table_or_if_it_went_by_path_set_asi
 async fn writers_of_both_kinds_that_race_rollbacks_leave_one_unbroken_history() {
     for seed in 0..15 {
         fastrand::seed(seed);
-        let world = World::new().await;
-        world.insert(&world.a, &["first"]).await;
+        let pair = Pair::new().await;
+        pair.insert(&pair.a, &["first"]).await;
         let roll_back = async |node: &Node| {
             for _ in 0..3 {
                 pause(2000).await;
@@ -267,12 +265,12 @@ async fn writers_of_both_kinds_that_race_rollbacks_leave_one_unbroken_history() 
                 assert!(result.is_ok() || result.is_err_and(|error| error.status == 404));
             }
         };
-        tokio::join!(race(&world), roll_back(&world.a), roll_back(&world.b));
+        tokio::join!(race(&pair), roll_back(&pair.a), roll_back(&pair.b));
 
-        let listed = world.a.ok(Route::ListSnapshots(name("t")), json!({})).await;
+        let listed = pair.a.ok(Route::ListSnapshots(name("t")), json!({})).await;
         let listed = listed["snapshots"].as_array().unwrap();
         assert_eq!(json!(listed.len()), listed[0]["id"], "seed {seed}");
-        assert_eq!(world.select().await.len(), listed.len(), "seed {seed}");
+        assert_eq!(pair.select().await.len(), listed.len(), "seed {seed}");
         for pair in listed.windows(2) {
             assert_eq!(pair[0]["base"], pair[1]["uuid"], "seed {seed}");
         }

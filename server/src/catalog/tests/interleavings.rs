@@ -4,15 +4,15 @@ use futures::future::join_all;
 use leasegate_client::Acquire;
 use serde_json::{Value, json};
 
-use super::{Node, World, name};
+use super::{Node, Pair, name};
 use crate::paimon::{Catalog, Route};
 use crate::rest::Origin;
 use crate::turns::Outcome;
 
 /// Main has a1..a4. Branch `b` has a2, b3 and a schema of its own. Both have tags.
-pub(super) async fn diverged() -> World {
-    let world = World::new().await;
-    let node = &world.b;
+pub(super) async fn diverged() -> Pair {
+    let pair = Pair::new().await;
+    let node = &pair.b;
     node.append("t", &["a1", "a2", "a3", "a4"]).await;
     node.tag("t", "two", 2).await;
     node.tag("t", "four", 4).await;
@@ -22,7 +22,7 @@ pub(super) async fn diverged() -> World {
         .await;
     node.append("t$branch_b", &["b3"]).await;
     node.tag("t$branch_b", "three", 3).await;
-    world
+    pair
 }
 
 pub(super) fn set_option() -> Value {
@@ -48,28 +48,28 @@ async fn work_that_stops_after_any_step_is_finished_by_another_sidecar() {
         whole.a.ok(route.clone(), body.clone()).await;
         let wanted = whole.files().await;
         for steps in 0.. {
-            let world = diverged().await;
-            world.a.disk.fail_after(steps);
-            world.a.ok(route.clone(), body.clone()).await;
-            if world.files().await == wanted {
+            let pair = diverged().await;
+            pair.a.disk.fail_after(steps);
+            pair.a.ok(route.clone(), body.clone()).await;
+            if pair.files().await == wanted {
                 assert!(steps > 0, "{route:?} wrote nothing");
                 break;
             }
             for object in ["t", "t$branch_b", "t$branch_c"] {
-                let loaded = world.b.call(Route::GetTable(name(object)), json!({})).await;
+                let loaded = pair.b.call(Route::GetTable(name(object)), json!({})).await;
                 assert!(loaded.is_ok() || loaded.is_err_and(|error| error.status == 404));
             }
-            assert_eq!(world.files().await, wanted, "{route:?} after {steps} steps");
+            assert_eq!(pair.files().await, wanted, "{route:?} after {steps} steps");
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fast_forward_replaces_history_from_the_branchs_first_snapshot() {
-    let world = diverged().await;
+    let pair = diverged().await;
     let forward = Route::ForwardBranch(name("t"), "b".into());
-    world.a.ok(forward, json!({})).await;
-    let mut files = world.files().await;
+    pair.a.ok(forward, json!({})).await;
+    let mut files = pair.files().await;
     files.retain(|path, _| !path.starts_with("branch/"));
     let wanted = json!({
         "schema/schema-0": "{}", "schema/schema-1": "{x:y}",
@@ -82,25 +82,25 @@ async fn a_fast_forward_replaces_history_from_the_branchs_first_snapshot() {
 
 #[tokio::test(start_paused = true)]
 async fn a_head_without_its_file_is_neither_shown_nor_built_on() {
-    let world = World::new().await;
-    world.a.disk.fail_after(0);
-    world.a.append("t", &["a1"]).await;
-    let shown = world.a.call(Route::GetHead(name("t")), json!({})).await;
+    let pair = Pair::new().await;
+    pair.a.disk.fail_after(0);
+    pair.a.append("t", &["a1"]).await;
+    let shown = pair.a.call(Route::GetHead(name("t")), json!({})).await;
     assert_eq!(shown.unwrap_err().status, 503);
     let base = json!({"id": 1, "uuid": "a1"});
-    let next = world.a.publish("t", &base, "a2", 0).await;
+    let next = pair.a.publish("t", &base, "a2", 0).await;
     assert_eq!(next.unwrap_err().status, 503);
 
-    let next = world.b.publish("t", &base, "a2", 0).await;
+    let next = pair.b.publish("t", &base, "a2", 0).await;
     assert_eq!(next, Ok(Outcome::Published));
-    assert_eq!(world.snapshot_files().await, ["a1", "a2"]);
+    assert_eq!(pair.snapshot_files().await, ["a1", "a2"]);
 }
 
 /// Commits `late` on sidecar A, and holds its file back while `meanwhile` runs.
-async fn with_late_file(world: &World, meanwhile: impl Future<Output = ()>) {
-    world.a.append("t", &["a1"]).await;
-    let stalled = world.a.disk.stall("snapshot-2");
-    tokio::join!(world.a.append("t", &["late"]), async {
+async fn with_late_file(pair: &Pair, meanwhile: impl Future<Output = ()>) {
+    pair.a.append("t", &["a1"]).await;
+    let stalled = pair.a.disk.stall("snapshot-2");
+    tokio::join!(pair.a.append("t", &["late"]), async {
         let _resume = stalled.await.unwrap();
         meanwhile.await;
     });
@@ -108,69 +108,69 @@ async fn with_late_file(world: &World, meanwhile: impl Future<Output = ()>) {
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_lands_after_its_rollback_is_taken_away() {
-    let world = World::new().await;
-    with_late_file(&world, async { drop(world.b.roll_back(1).await.unwrap()) }).await;
-    assert_eq!(world.snapshot_files().await, ["a1"]);
-    assert_eq!(world.files().await["snapshot/LATEST"], "1");
+    let pair = Pair::new().await;
+    with_late_file(&pair, async { drop(pair.b.roll_back(1).await.unwrap()) }).await;
+    assert_eq!(pair.snapshot_files().await, ["a1"]);
+    assert_eq!(pair.files().await["snapshot/LATEST"], "1");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_file_does_not_replace_the_snapshot_that_reused_its_id() {
-    let world = World::new().await;
-    with_late_file(&world, async {
-        world.b.roll_back(1).await.unwrap();
-        world.b.append("t", &["b2", "b3"]).await;
+    let pair = Pair::new().await;
+    with_late_file(&pair, async {
+        pair.b.roll_back(1).await.unwrap();
+        pair.b.append("t", &["b2", "b3"]).await;
     })
     .await;
-    assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3"]);
+    assert_eq!(pair.snapshot_files().await, ["a1", "b2", "b3"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_lands_after_its_table_was_dropped_is_taken_away() {
-    let world = World::new().await;
-    with_late_file(&world, async {
-        world.b.ok(Route::DropTable(name("t")), json!({})).await;
+    let pair = Pair::new().await;
+    with_late_file(&pair, async {
+        pair.b.ok(Route::DropTable(name("t")), json!({})).await;
         tokio::time::sleep(Duration::from_secs(1)).await;
-        assert!(world.files().await.is_empty());
+        assert!(pair.files().await.is_empty());
     })
     .await;
-    assert!(world.files().await.is_empty());
+    assert!(pair.files().await.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_drop_that_could_not_delete_the_files_is_swept_up_later() {
-    let world = diverged().await;
-    world.a.disk.fail_after(2);
-    world.a.ok(Route::DropDatabase("d".into()), json!({})).await;
+    let pair = diverged().await;
+    pair.a.disk.fail_after(2);
+    pair.a.ok(Route::DropDatabase("d".into()), json!({})).await;
     tokio::time::sleep(Duration::from_secs(1)).await;
-    assert!(!world.files().await.is_empty());
+    assert!(!pair.files().await.is_empty());
     tokio::time::sleep(Duration::from_secs(120)).await;
-    assert!(world.files().await.is_empty());
+    assert!(pair.files().await.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_sidecar_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
     for is_s3 in [false, true] {
-        let world = World::new().await;
+        let pair = Pair::new().await;
         if is_s3 {
-            world.a.disk.like_s3();
+            pair.a.disk.like_s3();
         }
-        world.a.append("t", &["a1", "a2"]).await;
-        let stalled = world.a.disk.stall("snapshot-2");
-        let (rolled_back, ()) = tokio::join!(world.a.roll_back(1), async {
+        pair.a.append("t", &["a1", "a2"]).await;
+        let stalled = pair.a.disk.stall("snapshot-2");
+        let (rolled_back, ()) = tokio::join!(pair.a.roll_back(1), async {
             let _resume = stalled.await.unwrap();
-            world.revoke_lock().await;
-            world.b.append("t", &["b2", "b3"]).await;
+            pair.revoke_lock().await;
+            pair.b.append("t", &["b2", "b3"]).await;
         });
         rolled_back.unwrap();
-        assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3"]);
+        assert_eq!(pair.snapshot_files().await, ["a1", "b2", "b3"]);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_the_leases_own_token_publishes_and_that_ends_the_lease() {
-    let world = World::new().await;
-    let node = &world.a;
+    let pair = Pair::new().await;
+    let node = &pair.a;
     let table = node.catalog.table(&Origin::default(), &name("t")).await;
     let resource = table.unwrap().resource;
     let acquire = async || node.catalog.leases.acquire(Acquire::new(&resource)).await;
@@ -209,17 +209,17 @@ async fn commits_that_race_rollbacks_leave_one_unbroken_history() {
     };
     for seed in 0..40 {
         fastrand::seed(seed);
-        let world = World::new().await;
-        world.a.append("t", &["first"]).await;
-        let nodes = [&world.a, &world.b];
+        let pair = Pair::new().await;
+        pair.a.append("t", &["first"]).await;
+        let nodes = [&pair.a, &pair.b];
         nodes.iter().for_each(|node| node.disk.dawdle());
         tokio::join!(
             join_all((0..4).map(|writer| write(nodes[writer % 2], writer))),
             join_all(nodes.map(roll_back)),
         );
 
-        let files = world.snapshot_files().await;
-        let listed = world.a.ok(Route::ListSnapshots(name("t")), json!({})).await;
+        let files = pair.snapshot_files().await;
+        let listed = pair.a.ok(Route::ListSnapshots(name("t")), json!({})).await;
         let listed = listed["snapshots"].as_array().unwrap();
         assert_eq!(json!(files.len()), listed[0]["id"], "seed {seed}");
         assert_eq!(files.len(), listed.len(), "seed {seed}");

@@ -29,7 +29,7 @@ use crate::store::{self, Store};
 use crate::turns::Outcome;
 
 /// Two sidecars with one store and one warehouse, and the table `d.t`.
-struct World {
+struct Pair {
     a: Node,
     b: Node,
     files: Arc<InMemory>,
@@ -46,7 +46,7 @@ fn name(object: &str) -> Identifier {
     Identifier::parse("d", object).unwrap()
 }
 
-impl World {
+impl Pair {
     async fn new() -> Self {
         Self::on(store::in_memory()).await
     }

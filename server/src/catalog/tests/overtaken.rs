@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::interleavings::{diverged, set_option};
 use super::writer::add_column;
-use super::{World, name};
+use super::{Pair, name};
 use crate::paimon::{Catalog, Commit, Route};
 use crate::rest::Origin;
 use crate::turns::Outcome;
@@ -16,166 +16,161 @@ fn uuids(listed: &Value) -> Vec<&str> {
 
 #[tokio::test(start_paused = true)]
 async fn a_sidecar_that_lost_the_lock_does_not_empty_the_branch_that_it_was_making() {
-    let world = diverged().await;
-    let stalled = world.a.disk.stall_read("branch-c");
-    let create = world
+    let pair = diverged().await;
+    let stalled = pair.a.disk.stall_read("branch-c");
+    let create = pair
         .a
         .ok(Route::CreateBranch(name("t")), json!({"branch": "c"}));
     let (_, wanted) = tokio::join!(create, async {
         let _resume = stalled.await.unwrap();
-        world.revoke_lock().await;
-        world.b.append("t$branch_c", &["c1", "c2"]).await;
-        world
-            .b
+        pair.revoke_lock().await;
+        pair.b.append("t$branch_c", &["c1", "c2"]).await;
+        pair.b
             .ok(Route::AlterTable(name("t$branch_c")), set_option())
             .await;
-        world.files().await
+        pair.files().await
     });
-    assert_eq!(world.files().await, wanted);
+    assert_eq!(pair.files().await, wanted);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_repair_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
-    let world = World::new().await;
-    world.a.append("t", &["a1"]).await;
+    let pair = Pair::new().await;
+    pair.a.append("t", &["a1"]).await;
     for path in ["snapshot/snapshot-2", "snapshot/snapshot-3"] {
-        world.plant(path, &json!({"uuid": "stray"})).await;
+        pair.plant(path, &json!({"uuid": "stray"})).await;
     }
-    let stalled = world.a.disk.stall("snapshot-3");
-    tokio::join!(world.a.head("t"), async {
+    let stalled = pair.a.disk.stall("snapshot-3");
+    tokio::join!(pair.a.head("t"), async {
         let _resume = stalled.await.unwrap();
-        world.revoke_lock().await;
-        world.b.append("t", &["b2", "b3", "b4"]).await;
+        pair.revoke_lock().await;
+        pair.b.append("t", &["b2", "b3", "b4"]).await;
     });
-    assert_eq!(world.snapshot_files().await, ["a1", "b2", "b3", "b4"]);
+    assert_eq!(pair.snapshot_files().await, ["a1", "b2", "b3", "b4"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_file_does_not_join_the_next_branch_of_that_name() {
-    let world = diverged().await;
+    let pair = diverged().await;
     let create = Route::CreateBranch(name("t"));
-    world.b.ok(create.clone(), json!({"branch": "c"})).await;
-    let stalled = world.a.disk.stall("snapshot-1");
-    tokio::join!(world.a.append("t$branch_c", &["late"]), async {
+    pair.b.ok(create.clone(), json!({"branch": "c"})).await;
+    let stalled = pair.a.disk.stall("snapshot-1");
+    tokio::join!(pair.a.append("t$branch_c", &["late"]), async {
         let _resume = stalled.await.unwrap();
-        world
-            .b
+        pair.b
             .ok(Route::DropBranch(name("t"), "c".into()), json!({}))
             .await;
-        world
-            .b
+        pair.b
             .ok(create, json!({"branch": "c", "fromTag": "two"}))
             .await;
     });
     let path = "branch/branch-c/snapshot/snapshot-1";
-    assert!(!world.files().await.contains_key(path));
+    assert!(!pair.files().await.contains_key(path));
 
     // It stays if its sidecar dies.
     let late = json!({"id": 1, "uuid": "late", "commitUser": "w"});
-    world.plant(path, &late).await;
+    pair.plant(path, &late).await;
     let list = Route::ListSnapshots(name("t$branch_c"));
-    assert_eq!(uuids(&world.b.ok(list, json!({})).await), ["a2"]);
-    world
-        .b
+    assert_eq!(uuids(&pair.b.ok(list, json!({})).await), ["a2"]);
+    pair.b
         .ok(Route::ForwardBranch(name("t"), "c".into()), json!({}))
         .await;
-    assert_eq!(world.snapshot_files().await, ["a1", "a2"]);
+    assert_eq!(pair.snapshot_files().await, ["a1", "a2"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn clearing_a_late_file_does_not_bring_back_expired_snapshots() {
-    let world = diverged().await;
+    let pair = diverged().await;
     let create = Route::CreateBranch(name("t"));
-    world.b.ok(create.clone(), json!({"branch": "c"})).await;
+    pair.b.ok(create.clone(), json!({"branch": "c"})).await;
     let expired = "branch/branch-c/snapshot/snapshot-3";
-    let stalled = world.a.disk.stall("snapshot-1");
-    tokio::join!(world.a.append("t$branch_c", &["late"]), async {
+    let stalled = pair.a.disk.stall("snapshot-1");
+    tokio::join!(pair.a.append("t$branch_c", &["late"]), async {
         let _resume = stalled.await.unwrap();
         let drop = Route::DropBranch(name("t"), "c".into());
-        world.b.ok(drop, json!({})).await;
+        pair.b.ok(drop, json!({})).await;
         let again = json!({"branch": "c", "fromTag": "two"});
-        world.b.ok(create, again).await;
-        world.b.append("t$branch_c", &["c3", "c4", "c5"]).await;
+        pair.b.ok(create, again).await;
+        pair.b.append("t$branch_c", &["c3", "c4", "c5"]).await;
         for path in ["branch/branch-c/snapshot/snapshot-2", expired] {
-            let key = world.key(path).await;
-            world.b.catalog.warehouse.delete(&key).await.unwrap();
+            let key = pair.key(path).await;
+            pair.b.catalog.warehouse.delete(&key).await.unwrap();
         }
     });
     let list = Route::ListSnapshots(name("t$branch_c"));
-    assert_eq!(uuids(&world.b.ok(list, json!({})).await), ["c5", "c4"]);
+    assert_eq!(uuids(&pair.b.ok(list, json!({})).await), ["c5", "c4"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_reader_does_not_bring_back_a_head_that_has_expired_since() {
-    let world = World::new().await;
-    world.a.append("t", &["a1"]).await;
-    let stalled = world.a.disk.stall_read("snapshot-1");
-    tokio::join!(world.a.head("t"), async {
+    let pair = Pair::new().await;
+    pair.a.append("t", &["a1"]).await;
+    let stalled = pair.a.disk.stall_read("snapshot-1");
+    tokio::join!(pair.a.head("t"), async {
         let _resume = stalled.await.unwrap();
-        world.b.append("t", &["b2"]).await;
-        let expired = world.key("snapshot/snapshot-1").await;
-        world.b.catalog.warehouse.delete(&expired).await.unwrap();
+        pair.b.append("t", &["b2"]).await;
+        let expired = pair.key("snapshot/snapshot-1").await;
+        pair.b.catalog.warehouse.delete(&expired).await.unwrap();
     });
-    assert_eq!(world.snapshot_files().await, ["b2"]);
-    assert_eq!(world.files().await["snapshot/LATEST"], "2");
+    assert_eq!(pair.snapshot_files().await, ["b2"]);
+    assert_eq!(pair.files().await["snapshot/LATEST"], "2");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_list_that_a_rollback_overtakes_shows_one_history() {
-    let world = World::new().await;
-    world.a.append("t", &["a1", "a2", "a3"]).await;
-    let stalled = world.a.disk.stall_read("snapshot-2");
-    let list = world.a.ok(Route::ListSnapshots(name("t")), json!({}));
+    let pair = Pair::new().await;
+    pair.a.append("t", &["a1", "a2", "a3"]).await;
+    let stalled = pair.a.disk.stall_read("snapshot-2");
+    let list = pair.a.ok(Route::ListSnapshots(name("t")), json!({}));
     let (listed, ()) = tokio::join!(list, async {
         let _resume = stalled.await.unwrap();
-        world.b.roll_back(1).await.unwrap();
-        world.b.append("t", &["b2"]).await;
+        pair.b.roll_back(1).await.unwrap();
+        pair.b.append("t", &["b2"]).await;
     });
     assert_eq!(uuids(&listed), ["b2", "a1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_read_that_a_rollback_overtakes_shows_no_unpublished_file() {
-    let world = World::new().await;
-    world.a.append("t", &["a1", "a2", "a3"]).await;
-    let stalled = world.a.disk.stall_read("snapshot-2");
-    let get = world
+    let pair = Pair::new().await;
+    pair.a.append("t", &["a1", "a2", "a3"]).await;
+    let stalled = pair.a.disk.stall_read("snapshot-2");
+    let get = pair
         .a
         .call(Route::GetSnapshot(name("t"), "2".into()), json!({}));
     let (shown, ()) = tokio::join!(get, async {
         let _resume = stalled.await.unwrap();
-        world.b.roll_back(1).await.unwrap();
+        pair.b.roll_back(1).await.unwrap();
         let stray = json!({"id": 2, "uuid": "stray", "commitUser": "w"});
-        world.plant("snapshot/snapshot-2", &stray).await;
+        pair.plant("snapshot/snapshot-2", &stray).await;
     });
     assert_eq!(shown.unwrap_err().status, 404);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_write_that_fails_because_the_table_was_dropped_is_no_server_error() {
-    let world = World::new().await;
-    world.a.disk.fail_after(0);
-    world.a.append("t", &["a1"]).await;
-    let stalled = world.a.disk.stall("snapshot-1");
-    let get = world.a.call(Route::GetHead(name("t")), json!({}));
+    let pair = Pair::new().await;
+    pair.a.disk.fail_after(0);
+    pair.a.append("t", &["a1"]).await;
+    let stalled = pair.a.disk.stall("snapshot-1");
+    let get = pair.a.call(Route::GetHead(name("t")), json!({}));
     let (shown, ()) = tokio::join!(get, async {
         let _resume = stalled.await.unwrap();
-        world.b.ok(Route::DropTable(name("t")), json!({})).await;
+        pair.b.ok(Route::DropTable(name("t")), json!({})).await;
     });
     assert_eq!(shown.unwrap_err().status, 404);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
-    let world = diverged().await;
+    let pair = diverged().await;
     for value in ["1", "2"] {
         let change = json!({"changes": [{"action": "setOption", "key": "x", "value": value}]});
-        world.a.ok(Route::AlterTable(name("t")), change).await;
+        pair.a.ok(Route::AlterTable(name("t")), change).await;
     }
-    let (catalog, origin) = (&world.a.catalog, Origin::default());
+    let (catalog, origin) = (&pair.a.catalog, Origin::default());
     let table = catalog.table(&origin, &name("t")).await.unwrap();
-    world
-        .b
+    pair.b
         .ok(Route::ForwardBranch(name("t"), "b".into()), json!({}))
         .await;
 
@@ -189,18 +184,18 @@ async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
     assert_eq!(error.status, 400);
     assert!(error.message.contains("needs schema 2"), "{error}");
 
-    world.add_column_by_path(1, "v").await;
+    pair.add_column_by_path(1, "v").await;
     let outcome = catalog.publish(&origin, &table, &commit, 0).await;
     assert_eq!(outcome, Ok(Outcome::Published));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_tag_whose_write_was_sent_twice_is_not_reported_as_taken() {
-    let world = World::new().await;
-    world.a.append("t", &["a1"]).await;
-    world.a.disk.send_twice();
-    world.a.tag("t", "one", 1).await;
-    let again = world
+    let pair = Pair::new().await;
+    pair.a.append("t", &["a1"]).await;
+    pair.a.disk.send_twice();
+    pair.a.tag("t", "one", 1).await;
+    let again = pair
         .a
         .call(Route::CreateTag(name("t")), json!({"tagName": "one"}));
     assert_eq!(again.await.unwrap_err().status, 409);
@@ -208,12 +203,12 @@ async fn a_tag_whose_write_was_sent_twice_is_not_reported_as_taken() {
 
 #[tokio::test(start_paused = true)]
 async fn an_alter_of_an_external_table_whose_write_is_sent_twice_succeeds() {
-    let world = World::new().await;
+    let pair = Pair::new().await;
     let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
     let schema = json!({"fields": fields, "options": {"path": "memory://w/outside/e"}});
     let table = json!({"identifier": name("e"), "schema": schema});
-    world.a.ok(Route::CreateTable("d".into()), table).await;
-    world.a.disk.send_twice();
+    pair.a.ok(Route::CreateTable("d".into()), table).await;
+    pair.a.disk.send_twice();
     let alter = Route::AlterTable(name("e"));
-    assert_eq!(world.a.call(alter, add_column("v")).await.map(drop), Ok(()));
+    assert_eq!(pair.a.call(alter, add_column("v")).await.map(drop), Ok(()));
 }

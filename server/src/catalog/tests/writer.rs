@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde_json::{Value, json};
 
-use super::{Node, World, name};
+use super::{Node, Pair, name};
 use crate::catalog::manifests::Manifests;
 use crate::catalog::warehouse::Warehouse;
 use crate::paimon::Snapshot;
@@ -72,7 +72,7 @@ fn parsed(snapshot: &Value) -> Snapshot {
     Snapshot::parse(snapshot.to_string().as_bytes()).unwrap()
 }
 
-impl World {
+impl Pair {
     /// The files as a client sees them, without a sidecar's faults.
     pub fn warehouse(&self) -> Warehouse {
         Warehouse::over(self.files.clone(), "memory://w")

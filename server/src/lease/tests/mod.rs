@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::store::hooked::hooked;
+use crate::store::hooked;
 use crate::store::{Priority, StoreError, Txn, in_memory};
 
 const TTL: Duration = Duration::from_secs(10);

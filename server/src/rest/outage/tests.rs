@@ -6,7 +6,7 @@ use leasegate_client::Clock;
 use serde_json::json;
 
 use super::*;
-use crate::store::hooked::hooked;
+use crate::store::hooked;
 use crate::store::{StoreError, Txn, in_memory};
 
 type Answer = Result<Reply, RestError>;

@@ -27,13 +27,13 @@ impl Waiting for Ticket {
     }
 }
 
-struct Rig {
+struct Driver {
     queue: Queue<Ticket>,
     tickets: Vec<Ticket>,
     start: Instant,
 }
 
-impl Rig {
+impl Driver {
     fn new(limits: Limits) -> Self {
         Self {
             queue: Queue::new(limits),
@@ -81,94 +81,99 @@ fn renewal(key: impl ToString) -> Txn {
 
 #[test]
 fn unrelated_writes_fill_batches_to_etcds_limit_and_two_fly_at_once() {
-    let mut rig = Rig::new(Limits::ETCD);
-    (0..300).for_each(|key| drop(rig.push(put(key))));
-    let flying = std::iter::from_fn(|| rig.queue.pop());
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..300).for_each(|key| drop(driver.push(put(key))));
+    let flying = std::iter::from_fn(|| driver.queue.pop());
     assert_eq!(flying.map(|b| b.txns.len()).collect::<Vec<_>>(), [127, 127]);
 }
 
 #[test]
 fn a_long_line_for_one_resource_does_not_hold_up_another() {
-    let mut rig = Rig::new(Limits::ETCD);
+    let mut driver = Driver::new(Limits::ETCD);
     for waiter in 0..10_000 {
         let join = Txn::when([Compare::Empty(KeyRange::prefix("hot/"))]);
         let join = join.otherwise(put(format!("hot/{waiter}")).then);
-        rig.push(join).unwrap();
+        driver.push(join).unwrap();
     }
-    let bystander = rig.push(put("other")).unwrap();
-    let batches = rig.drain();
+    let bystander = driver.push(put("other")).unwrap();
+    let batches = driver.drain();
     assert_eq!(batches[0], [0, bystander]);
     assert!((1..10_000).all(|waiter| batches[waiter] == [waiter]));
 }
 
 #[test]
 fn writers_that_only_compare_a_common_key_share_a_batch() {
-    let mut rig = Rig::new(Limits::ETCD);
+    let mut driver = Driver::new(Limits::ETCD);
     for child in 0..50 {
         let parent = Compare::ModRevision("parent".into(), 7);
-        rig.push(Txn::when([parent]).then(put(child).then)).unwrap();
+        driver
+            .push(Txn::when([parent]).then(put(child).then))
+            .unwrap();
     }
-    assert_eq!(rig.drain().len(), 1);
+    assert_eq!(driver.drain().len(), 1);
 }
 
 #[test]
 fn a_renewal_passes_the_line_for_its_own_key() {
-    let mut rig = Rig::new(Limits::ETCD);
-    (0..3).for_each(|_| drop(rig.push(put("k"))));
-    rig.push(renewal("k")).unwrap();
-    assert_eq!(rig.drain(), [[3], [0], [1], [2]]);
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..3).for_each(|_| drop(driver.push(put("k"))));
+    driver.push(renewal("k")).unwrap();
+    assert_eq!(driver.drain(), [[3], [0], [1], [2]]);
 }
 
 #[test]
 fn endless_renewals_do_not_starve_a_release() {
-    let mut rig = Rig::new(Limits::ETCD);
-    (0..20).for_each(|_| drop(rig.push(renewal("k"))));
-    let release = rig.push(put("k")).unwrap();
-    assert_eq!(rig.drain()[4], [release]);
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..20).for_each(|_| drop(driver.push(renewal("k"))));
+    let release = driver.push(put("k")).unwrap();
+    assert_eq!(driver.drain()[4], [release]);
 }
 
 #[test]
 fn reads_go_while_both_write_slots_are_taken() {
-    let mut rig = Rig::new(Limits::ETCD);
+    let mut driver = Driver::new(Limits::ETCD);
     for key in ["a", "b"] {
-        rig.push(put(key)).unwrap();
-        rig.queue.pop().unwrap();
+        driver.push(put(key)).unwrap();
+        driver.queue.pop().unwrap();
     }
-    rig.push(Txn::of([Op::Get("a".into())])).unwrap();
-    let unrelated = rig.push(Txn::of([Op::Get("c".into())])).unwrap();
-    assert_eq!(members(&rig.queue.pop().unwrap()), [unrelated]);
-    assert!(rig.queue.pop().is_none());
+    driver.push(Txn::of([Op::Get("a".into())])).unwrap();
+    let unrelated = driver.push(Txn::of([Op::Get("c".into())])).unwrap();
+    assert_eq!(members(&driver.queue.pop().unwrap()), [unrelated]);
+    assert!(driver.queue.pop().is_none());
 }
 
 #[test]
 fn a_full_queue_sheds_other_work_and_still_takes_100_000_renewals() {
-    let mut rig = Rig::new(Limits::ETCD);
+    let mut driver = Driver::new(Limits::ETCD);
     for key in 0..Kind::Normal.capacity() {
-        rig.push(put(key)).unwrap();
+        driver.push(put(key)).unwrap();
     }
-    assert!(matches!(rig.push(put("x")), Err(StoreError::Overloaded(_))));
+    assert!(matches!(
+        driver.push(put("x")),
+        Err(StoreError::Overloaded(_))
+    ));
     for key in 0..100_000 {
-        rig.push(renewal(key)).unwrap();
+        driver.push(renewal(key)).unwrap();
     }
 }
 
 #[test]
 fn what_has_waited_too_long_is_never_sent() {
-    let mut rig = Rig::new(Limits::ETCD);
-    rig.push(put("k")).unwrap();
-    assert!(rig.queue.expire(rig.start + MAX_WAIT / 2).is_empty());
-    assert_eq!(rig.queue.expire(rig.start + MAX_WAIT).len(), 1);
-    assert!(rig.drain().is_empty() && rig.queue.is_empty());
+    let mut driver = Driver::new(Limits::ETCD);
+    driver.push(put("k")).unwrap();
+    assert!(driver.queue.expire(driver.start + MAX_WAIT / 2).is_empty());
+    assert_eq!(driver.queue.expire(driver.start + MAX_WAIT).len(), 1);
+    assert!(driver.drain().is_empty() && driver.queue.is_empty());
 }
 
 #[test]
 fn forgetting_old_claims_keeps_the_live_ones() {
-    let mut rig = Rig::new(Limits::ETCD);
-    (0..2000).for_each(|key| drop(rig.push(put(key))));
-    let first = rig.queue.pop().unwrap();
-    rig.queue.finish(first.id);
-    let again = rig.push(put(1999)).unwrap();
-    assert_eq!(rig.drain().last().unwrap(), &[again]);
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..2000).for_each(|key| drop(driver.push(put(key))));
+    let first = driver.queue.pop().unwrap();
+    driver.queue.finish(first.id);
+    let again = driver.push(put(1999)).unwrap();
+    assert_eq!(driver.drain().last().unwrap(), &[again]);
 }
 
 fn key() -> impl Strategy<Value = Bytes> {
@@ -258,7 +263,7 @@ const SMALL: Limits = Limits {
 };
 
 struct Run {
-    rig: Rig,
+    driver: Driver,
     txns: Vec<(Txn, Stage)>,
     flying: Vec<Batch<Ticket>>,
 }
@@ -267,12 +272,12 @@ impl Run {
     fn step(&mut self, step: Step) {
         match step {
             Step::Push(txn) => {
-                if self.rig.push(txn.clone()).is_ok() {
+                if self.driver.push(txn.clone()).is_ok() {
                     self.txns.push((txn, Stage::Queued));
                 }
             }
             Step::Send => {
-                while let Some(batch) = self.rig.queue.pop() {
+                while let Some(batch) = self.driver.queue.pop() {
                     self.check_size(&batch);
                     members(&batch)
                         .into_iter()
@@ -282,15 +287,15 @@ impl Run {
             }
             Step::Finish(pick) if !self.flying.is_empty() => {
                 let batch = self.flying.remove(pick % self.flying.len());
-                self.rig.queue.finish(batch.id);
+                self.driver.queue.finish(batch.id);
                 members(&batch)
                     .into_iter()
                     .for_each(|i| self.txns[i].1 = Stage::Ended);
             }
             Step::GiveUp(pick) if !self.txns.is_empty() => {
-                self.rig.tickets[pick % self.txns.len()].gone.set(true);
+                self.driver.tickets[pick % self.txns.len()].gone.set(true);
             }
-            Step::Sweep => drop(self.rig.queue.expire(self.rig.start)),
+            Step::Sweep => drop(self.driver.queue.expire(self.driver.start)),
             Step::Finish(_) | Step::GiveUp(_) => {}
         }
     }
@@ -308,7 +313,10 @@ impl Run {
     fn send(&mut self, index: usize, batch: &Batch<Ticket>) {
         let (txn, stage) = &self.txns[index];
         assert_eq!(*stage, Stage::Queued, "sent twice");
-        assert!(!self.rig.tickets[index].is_gone(), "sent though given up");
+        assert!(
+            !self.driver.tickets[index].is_gone(),
+            "sent though given up"
+        );
         for (other_index, (other, stage)) in self.txns.iter().enumerate() {
             if other_index == index || !conflict(txn, other) {
                 continue;
@@ -321,7 +329,8 @@ impl Run {
             let earlier = other_index < index;
             if !other.is_read_only() && (earlier || !txn.is_read_only()) {
                 assert_ne!(*stage, Stage::Sent, "rivals in flight together");
-                let waiting = *stage == Stage::Queued && !self.rig.tickets[other_index].is_gone();
+                let waiting =
+                    *stage == Stage::Queued && !self.driver.tickets[other_index].is_gone();
                 let same_line = earlier && txn.priority == other.priority;
                 assert!(!(waiting && same_line), "{index} passed {other_index}");
             }
@@ -351,15 +360,15 @@ proptest! {
             0..80,
         )
     ) {
-        let mut run = Run { rig: Rig::new(SMALL), txns: Vec::new(), flying: Vec::new() };
+        let mut run = Run { driver: Driver::new(SMALL), txns: Vec::new(), flying: Vec::new() };
         steps.into_iter().for_each(|step| run.step(step));
         run.step(Step::Send);
         while !run.flying.is_empty() {
             run.step(Step::Finish(0));
             run.step(Step::Send);
         }
-        prop_assert!(run.rig.queue.is_empty());
-        for ((_, stage), ticket) in run.txns.iter().zip(&run.rig.tickets) {
+        prop_assert!(run.driver.queue.is_empty());
+        for ((_, stage), ticket) in run.txns.iter().zip(&run.driver.tickets) {
             prop_assert!(*stage == Stage::Ended || ticket.is_gone());
         }
     }

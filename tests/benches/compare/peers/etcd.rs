@@ -6,7 +6,7 @@ use futures::future::join_all;
 use leasegate::cli::bench::load::Worker;
 use leasegate_tests::etcd::Etcd;
 
-use crate::rig::Rig;
+use crate::testbed::Testbed;
 
 /// What each client does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,10 +35,10 @@ impl Use {
         }
     }
 
-    pub async fn workers(self, rig: &Rig, etcd: &Etcd, count: usize) -> Vec<Direct> {
+    pub async fn workers(self, testbed: &Testbed, etcd: &Etcd, count: usize) -> Vec<Direct> {
         let leader = etcd.leader().await;
         let connections =
-            join_all((0..rig.options.etcd_connections).map(|_| etcd.client(leader))).await;
+            join_all((0..testbed.options.etcd_connections).map(|_| etcd.client(leader))).await;
         let worker = async |index: usize| {
             let key = if self == Self::Contend {
                 "peer/shared".into()
@@ -75,14 +75,15 @@ impl Use {
     }
 
     /// Records its operations a second, unless the peers are left out.
-    pub async fn rate(self, rig: &Rig, metric: &str, etcd: &Etcd) {
-        if rig.peers() {
-            rig.rate(
-                metric,
-                self.name(),
-                self.workers(rig, etcd, rig.options.clients).await,
-            )
-            .await;
+    pub async fn rate(self, testbed: &Testbed, metric: &str, etcd: &Etcd) {
+        if testbed.peers() {
+            testbed
+                .rate(
+                    metric,
+                    self.name(),
+                    self.workers(testbed, etcd, testbed.options.clients).await,
+                )
+                .await;
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::rig::Rig;
+use crate::testbed::Testbed;
 
 const RELEASE: &str = "if redis.call('get',KEYS[1]) == ARGV[1] then return redis.call('del',KEYS[1]) else return 0 end";
 
@@ -59,14 +59,16 @@ impl Redis {
     }
 
     /// Records its cycles a second, in both ways.
-    pub async fn rate(&self, rig: &Rig, metric: &str) {
-        let (count, mut apart) = (rig.options.clients, Vec::new());
+    pub async fn rate(&self, testbed: &Testbed, metric: &str) {
+        let (count, mut apart) = (testbed.options.clients, Vec::new());
         let pipelined = self.workers(0..count).await;
-        rig.rate(metric, "Redis, pipelined", pipelined).await;
+        testbed.rate(metric, "Redis, pipelined", pipelined).await;
         for index in 0..count {
             apart.extend(self.workers(index..index + 1).await);
         }
-        rig.rate(metric, "Redis, a connection each", apart).await;
+        testbed
+            .rate(metric, "Redis, a connection each", apart)
+            .await;
     }
 
     /// Workers that share a new connection.

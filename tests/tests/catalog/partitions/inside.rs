@@ -4,78 +4,31 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use http::Method;
 use leasegate::catalog::Builtin;
 use leasegate::catalog::warehouse::Warehouse;
 use leasegate::lease::Leases;
 use leasegate::metadata::{Collector, Metadata};
 use leasegate::paimon::{Backend, router};
-use leasegate::store::{
-    self, Changes, KeyRange, OpResult, Page, Revision, SharedStore, Store, StoreError, Txn,
-    TxnResult,
-};
+use leasegate::store::{self, OpResult, Txn, hooked};
 use leasegate::turns::Settings;
+use leasegate_tests::in_process;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Api, Table};
 use object_store::memory::InMemory;
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use tower::ServiceExt;
 
 use super::files::{File, creation, fill, specs};
 use super::stored_keys;
 
-/// Counts the steps sent and the keys read.
-struct Counting(SharedStore, Arc<AtomicUsize>);
-
-#[async_trait]
-impl Store for Counting {
-    async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError> {
-        let result = self.0.txn(txn).await?;
-        let work = |result: &OpResult| match result {
-            OpResult::Got(found) => 1 + found.len(),
-            _ => 1,
-        };
-        let work = result.results.iter().map(work).sum();
-        self.1.fetch_add(work, Ordering::Relaxed);
-        Ok(result)
-    }
-
-    async fn range(
-        &self,
-        range: KeyRange,
-        limit: usize,
-        at: Option<Revision>,
-    ) -> Result<Page, StoreError> {
-        let page = self.0.range(range, limit, at).await?;
-        self.1.fetch_add(1 + page.entries.len(), Ordering::Relaxed);
-        Ok(page)
-    }
-
-    fn watch(&self, range: KeyRange, from: Revision) -> Changes {
-        self.0.watch(range, from)
-    }
-
-    async fn format(&self) -> Result<i64, StoreError> {
-        self.0.format().await
-    }
-}
-
 /// A GET, or with a body a POST.
 async fn call(sidecar: &Router, path: &str, body: Option<&Value>) -> Value {
-    let request = http::Request::builder().uri(format!("/v1/p/databases{path}"));
-    let request = match body {
-        Some(body) => request.method("POST").body(Body::from(body.to_string())),
-        None => request.body(Body::empty()),
-    };
-    let response = sidecar.clone().oneshot(request.unwrap()).await.unwrap();
-    let status = response.status();
-    let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
-    assert_eq!(status, 200, "{body:?}");
-    serde_json::from_slice(&body).unwrap()
+    let method = body.map_or(Method::GET, |_| Method::POST);
+    let answer = in_process::call(sidecar, method, path, body.unwrap_or(&Value::Null));
+    answer.await.ok()
 }
 
 /// A sidecar's routes, with the partitioned table `d.t`.
@@ -98,7 +51,21 @@ async fn with_table(metadata: Metadata, leases: &Leases, warehouse: &Warehouse) 
 async fn cost_of_a_commit(partitions: i64) -> (usize, Duration) {
     let (store, work) = (store::in_memory(), Arc::new(AtomicUsize::new(0)));
     let leases = Leases::start(store.clone());
-    let metadata = Metadata::new(Arc::new(Counting(store, work.clone())));
+    let counted = work.clone();
+    let store = hooked(&store, move |store, txn: Txn| {
+        let counted = counted.clone();
+        async move {
+            let result = store.txn(txn).await?;
+            let work = |result: &OpResult| match result {
+                OpResult::Got(found) => 1 + found.len(),
+                _ => 1,
+            };
+            counted.fetch_add(result.results.iter().map(work).sum(), Ordering::Relaxed);
+            Ok(result)
+        }
+    });
+    let work = || work.load(Ordering::Relaxed) + store.range_work.load(Ordering::Relaxed);
+    let metadata = Metadata::new(store.clone());
     let files = Arc::new(ThrottledStore::new(
         InMemory::new(),
         ThrottleConfig::default(),
@@ -141,12 +108,11 @@ async fn cost_of_a_commit(partitions: i64) -> (usize, Duration) {
             wait_put_per_call: tick,
         };
     });
-    work.store(0, Ordering::Relaxed);
-    let start = Instant::now();
+    let (before, start) = (work(), Instant::now());
     call(&sidecar, "/d/tables/t/snapshot", None).await;
     let answer = call(&sidecar, "/d/tables/t/commit", Some(&second)).await;
     assert_eq!(answer["success"], true);
-    (work.load(Ordering::Relaxed), start.elapsed())
+    (work() - before, start.elapsed())
 }
 
 #[tokio::test(start_paused = true)]
@@ -165,9 +131,8 @@ async fn stored_partitions_go_with_their_table() {
     call(&sidecar, "/d/tables/t/partitions", Some(&partitions)).await;
     assert_eq!(stored_keys(&store).await, 250);
 
-    let drop = http::Request::delete("/v1/p/databases/d/tables/t").body(Body::empty());
-    let dropped = sidecar.clone().oneshot(drop.unwrap()).await.unwrap();
-    assert_eq!(dropped.status(), 200);
+    let dropped = in_process::call(&sidecar, Method::DELETE, "/d/tables/t", &Value::Null);
+    dropped.await.ok();
     tokio::spawn(Collector::new(metadata, leases.client(), Duration::ZERO).run());
     let are_gone = async || (stored_keys(&store).await == 0).then_some(());
     eventually("the partitions to be deleted", are_gone).await;

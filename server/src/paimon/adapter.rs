@@ -1,8 +1,5 @@
 //! Paimon's commit and `commit-lock` calls, put in the terms of [`turns`].
 
-#[cfg(test)]
-mod tests;
-
 use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

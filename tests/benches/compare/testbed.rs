@@ -17,7 +17,7 @@ use crate::report::{Report, number};
 
 pub const LEASEGATE: &str = "Leasegate";
 
-pub struct Rig {
+pub struct Testbed {
     pub options: Options,
     workload: String,
     report: RefCell<Report>,
@@ -43,7 +43,7 @@ fn proc_field(file: &str, name: &str) -> Option<String> {
     Some(value.trim().into())
 }
 
-impl Rig {
+impl Testbed {
     pub fn new(options: Options, report: Report) -> Self {
         Self {
             options,

@@ -51,7 +51,7 @@ pub struct Sidecar {
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
-pub struct World {
+pub struct System {
     /// In seconds.
     pub now: u64,
     pub faults_left: u8,
@@ -98,7 +98,7 @@ pub enum Move {
     Revoke,
 }
 
-impl World {
+impl System {
     pub fn new(scenario: &Scenario) -> Self {
         let sidecar = Sidecar {
             mirror: Hashed::new(Mirror::default()),
@@ -333,12 +333,12 @@ impl World {
 
     /// Whether one sidecar would clear every key within `seconds`, if everyone else died now.
     pub fn clears_within(&self, seconds: u64) -> bool {
-        let mut world = self.clone();
-        world.resume(1, false);
-        world.sidecars[0].backlog = Some(Vec::new());
-        world.now += seconds;
-        world.expire(1, false);
-        world.store.listing().is_empty()
+        let mut system = self.clone();
+        system.resume(1, false);
+        system.sidecars[0].backlog = Some(Vec::new());
+        system.now += seconds;
+        system.expire(1, false);
+        system.store.listing().is_empty()
     }
 
     pub fn is_queued(&self, client: usize) -> bool {

@@ -1,60 +1,10 @@
-//! Sidecars on one warehouse, and short forms of the calls that these tests make.
+//! Short forms of the calls that these tests make.
 
 use std::path::{Path, PathBuf};
 
-use leasegate_tests::deployment::Deployment;
 use leasegate_tests::rest::{Answer, Api, Table};
-use leasegate_tests::sidecar::Sidecar;
+pub use leasegate_tests::rig::Rig;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-
-/// It has the database `d`.
-pub struct Rig {
-    pub deployment: Deployment,
-    /// Holds the warehouse and nothing else.
-    pub dir: TempDir,
-}
-
-impl Rig {
-    pub async fn embedded() -> Self {
-        Self::start(false).await
-    }
-
-    /// Two sidecars.
-    pub async fn on_etcd() -> Self {
-        Self::start(true).await
-    }
-
-    async fn start(etcd: bool) -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        let builder = Sidecar::builder().env("LEASEGATE_WAREHOUSE", dir.path().join("warehouse"));
-        let deployment = if etcd {
-            Deployment::on_etcd_with(1, 2, builder).await
-        } else {
-            Deployment::embedded_with(builder).await
-        };
-        let rig = Self { deployment, dir };
-        rig.api(0).create_database("d").await;
-        rig
-    }
-
-    pub fn api(&self, index: usize) -> Api {
-        Api(self.deployment.sidecar(index).http())
-    }
-
-    /// The table `t`, with this many snapshots.
-    pub async fn table(&self, snapshots: usize) -> Table {
-        let table = self.api(0).create_table("t", &[]).await;
-        append(&table, "main", snapshots).await;
-        table
-    }
-}
-
-pub async fn append(table: &Table, user: &str, count: usize) {
-    for _ in 0..count {
-        assert!(table.commit(user).await.success());
-    }
-}
 
 pub async fn get(table: &Table, tail: &str) -> Answer {
     table.api.get(&format!("{}{tail}", table.path)).await
