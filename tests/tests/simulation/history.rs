@@ -102,6 +102,32 @@ pub struct Hold {
     pub ended: Option<(Stamp, Ended)>,
 }
 
+/// A piece of work that a publisher let through.
+#[derive(Debug, Clone)]
+pub struct Publication {
+    pub life: Tag,
+    pub began: Stamp,
+    pub outcome: Outcome,
+}
+
+/// A request to change the snapshots of a branch.
+#[derive(Debug, Clone)]
+pub struct Revision {
+    pub branch: &'static str,
+    pub change: Change,
+    pub asked: Stamp,
+    pub answered: Stamp,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    /// A snapshot's id and uuid.
+    Commit(i64, String),
+    /// The ids that a rollback or a drop is to discard.
+    Discard(std::ops::RangeInclusive<i64>),
+}
+
 /// What the service showed after the run.
 #[derive(Debug, Clone, Default)]
 pub struct Finale {
@@ -109,6 +135,8 @@ pub struct Finale {
     pub log: Vec<Tag>,
     /// Each snapshot's id and tag, newest first.
     pub snapshots: Vec<(i64, Tag)>,
+    /// The snapshots of the revisers' branches, newest first.
+    pub branches: Vec<Vec<serde_json::Value>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -116,6 +144,10 @@ pub struct History {
     pub exchanges: Vec<Exchange>,
     pub commits: Vec<Commit>,
     pub holds: Vec<Hold>,
+    pub publications: Vec<Publication>,
+    pub revisions: Vec<Revision>,
+    /// Each commit that was sent to the upstream in its writer's turn.
+    pub forwarded: Vec<(Stamp, String)>,
     /// What the SDK, or a Paimon writer's own search, concluded of each write.
     pub told: Vec<(Stamp, Tag, Outcome)>,
     /// The clients that finished a whole round that began after the faults, and when.

@@ -4,7 +4,6 @@ use std::future::pending;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use axum::body::{Body, to_bytes};
 use http::{Method, StatusCode};
 use leasegate::metadata::Service;
 use leasegate_client::Error;
@@ -12,12 +11,12 @@ use leasegate_client::metadata::wire;
 use leasegate_client::transport::{Call, Reply, Transport};
 use leasegate_proto::v1::metadata_service_server::MetadataService;
 use leasegate_proto::{reason, v1};
+use leasegate_tests::in_process;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic_types::StatusExt;
-use tower::ServiceExt;
 
 use crate::history::{Answer, Exchange, Outcome, Request, tags};
 use crate::plan::Kind;
@@ -174,22 +173,20 @@ impl Link {
     ) -> Option<(StatusCode, Value)> {
         let snapshot = &body["snapshot"];
         let request = match (snapshot["uuid"].as_str(), snapshot["commitUser"].as_str()) {
-            (Some(tag), Some(user)) => Request::Commit(tag.into(), user.into()),
+            (Some(tag), Some(user)) if tag.starts_with("<#") => {
+                Request::Commit(tag.into(), user.into())
+            }
             _ => match body["commitUser"].as_str() {
                 Some(user) if path.ends_with("/release") => Request::Unlock(user.into()),
                 Some(user) => Request::Lock(user.into()),
                 None => Request::Other,
             },
         };
-        let http = http::Request::builder()
-            .method(method)
-            .uri(format!("/v1/p/{path}"));
-        let http = http.body(Body::from(body.to_string())).unwrap();
+        let (path, body) = (path["databases".len()..].to_owned(), body.clone());
         let serve = move |sidecar: Arc<Sidecar>| async move {
-            let response = sidecar.rest.clone().unwrap().oneshot(http).await.unwrap();
-            let status = response.status();
-            let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
-            let body: Value = serde_json::from_slice(&body).unwrap();
+            let reply =
+                in_process::call(sidecar.rest.as_ref().unwrap(), method, &path, &body).await;
+            let (status, body) = (StatusCode::from_u16(reply.status).unwrap(), reply.body);
             let answer = match status {
                 StatusCode::OK if body["success"] == false => Answer::NotPublished,
                 StatusCode::OK if body["acquired"] == true => {

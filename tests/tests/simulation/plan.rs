@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use leasegate_tests::in_process::OldHead;
+
 /// True time since the start, in milliseconds.
 pub type Millis = u64;
 
@@ -18,6 +20,9 @@ pub enum Role {
     Editor,
     Shaper,
     Committer,
+    Looper,
+    Publisher,
+    Reviser,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,6 +101,8 @@ pub struct Plan {
     pub roles: Vec<Role>,
     pub faults: Vec<Fault>,
     pub ttl: Millis,
+    /// If set, the committers' catalog is an upstream.
+    pub upstream: Option<OldHead>,
     /// One makes batches form sooner.
     pub batches_in_flight: usize,
     /// When the last fault has ended.
@@ -106,11 +113,14 @@ impl Plan {
     /// Each seed has few kinds of actor and of fault, which keeps it cheap and lets them meet.
     pub fn draw() -> Self {
         use Role::*;
-        let roles = match fastrand::u8(..10) {
+        let roles = match fastrand::u8(..15) {
             0..4 => vec![Holder, Holder, Holder, Holder, Operator],
             4..6 => vec![Editor, Editor, Editor],
             6 => vec![Shaper, Shaper, Shaper],
-            7..9 => vec![Committer, Committer, Committer],
+            7..10 => vec![Committer, Committer, Committer],
+            10 => vec![Looper, Looper, Looper],
+            11 => vec![Publisher, Publisher],
+            12..14 => vec![Reviser, Reviser, Reviser],
             _ => vec![
                 Holder, Holder, Operator, Editor, Editor, Committer, Committer,
             ],
@@ -119,7 +129,14 @@ impl Plan {
             0 => rolling_crashes(),
             _ => storm(roles.len()),
         };
+        let upstreams = [
+            None,
+            None,
+            Some(OldHead::Refuses),
+            Some(OldHead::JudgesReplays),
+        ];
         Self {
+            upstream: upstreams[fastrand::usize(..4)].filter(|_| roles.contains(&Committer)),
             roles,
             calm: faults
                 .iter()
@@ -134,6 +151,14 @@ impl Plan {
 
     pub fn has(&self, role: Role) -> bool {
         self.roles.contains(&role)
+    }
+
+    pub fn has_log(&self) -> bool {
+        self.has(Role::Editor) || self.has(Role::Looper) || self.has(Role::Publisher)
+    }
+
+    pub fn has_table(&self) -> bool {
+        self.has(Role::Committer) || self.has(Role::Reviser)
     }
 
     /// The fault of this kind that is under way, and lasts longest.

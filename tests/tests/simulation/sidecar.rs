@@ -9,6 +9,7 @@ use leasegate::metadata::{Collector, Metadata, Service};
 use leasegate::paimon::{self, Backend};
 use leasegate::store::Batcher;
 use leasegate::turns::Settings;
+use leasegate_tests::in_process::Unfenced;
 use tokio_util::sync::CancellationToken;
 
 use crate::plan::{Kind, Millis, Role};
@@ -37,7 +38,7 @@ pub async fn start(world: &Arc<World>, index: usize) {
         tokio::spawn(killed.clone().run_until_cancelled_owned(collector.run()));
     }
     let mut rest = None;
-    while world.plan.has(Role::Committer) && rest.is_none() {
+    while world.plan.has_table() && rest.is_none() {
         let warehouse = world.warehouse.clone();
         let Ok(catalog) = Builtin::open(metadata.clone(), leases.client(), warehouse, false).await
         else {
@@ -49,7 +50,17 @@ pub async fn start(world: &Arc<World>, index: usize) {
             wait: ms(world.plan.ttl),
             ..Settings::default()
         };
-        let backend = Backend::Local(Arc::new(catalog));
+        let backend = Backend::Local(match world.plan.upstream {
+            None => Arc::new(catalog),
+            Some(old_head) => {
+                let (mut upstream, world) = (Unfenced::new(catalog, old_head), world.clone());
+                upstream.on_commit = Box::new(move |commit| {
+                    let sent = (world.stamp(), commit.snapshot.commit_user.clone());
+                    world.history().forwarded.push(sent);
+                });
+                Arc::new(upstream)
+            }
+        });
         rest = Some(paimon::router(leases.clone(), backend, settings));
     }
     let metadata = Service::new(metadata);

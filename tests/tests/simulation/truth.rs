@@ -28,6 +28,11 @@ impl Span {
         self.part == Part::Lease
     }
 
+    /// Whether a lease went unrenewed for its whole TTL, by a clock that may be 1% fast.
+    pub fn has_expired(&self) -> bool {
+        u128::from(self.until.ms - self.touched.ms) >= self.record.ttl().as_millis() * 99 / 100
+    }
+
     pub fn overlaps(&self, from: Stamp, until: Stamp) -> bool {
         self.from < until && from < self.until
     }

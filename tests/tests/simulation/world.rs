@@ -11,7 +11,7 @@ use leasegate_client::{Clock, Guard};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::Instant;
 
-use crate::history::{History, Stamp};
+use crate::history::{History, Outcome, Stamp, Tag};
 use crate::plan::{Fault, Kind, Millis, Plan, SIDECARS};
 use crate::sidecar::{self, Sidecar};
 use crate::{actors, store};
@@ -113,6 +113,12 @@ impl World {
 
     pub fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap()
+    }
+
+    /// Records what a client concluded of a write.
+    pub fn tell(&self, tag: &Tag, outcome: Outcome) {
+        let told = (self.stamp(), tag.clone(), outcome);
+        self.history().told.push(told);
     }
 
     pub fn sidecar(&self, index: usize) -> Option<Arc<Sidecar>> {

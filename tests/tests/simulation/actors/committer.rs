@@ -1,6 +1,7 @@
 //! Paimon writers, which retry as Paimon's clients do. Every second one knows of leases.
 
 use http::{Method, StatusCode};
+use leasegate_tests::rest::{TURNS, new_table};
 use serde_json::{Value, json};
 
 use super::Actor;
@@ -8,38 +9,46 @@ use crate::history::{Outcome, Tag};
 use crate::plan::SIDECARS;
 use crate::world::{one_in, sleep};
 
-const TABLE: &str = "databases/d/tables/t";
+pub const TABLE: &str = "databases/d/tables/t";
 
 impl Actor {
-    /// The body of a 200 or 404. After anything else, the next call goes to another sidecar.
-    async fn rest(&self, method: Method, path: &str, body: &Value) -> Option<Value> {
-        match self.links[self.route.get()].rest(method, path, body).await {
-            Some((StatusCode::OK | StatusCode::NOT_FOUND, body)) => return Some(body),
-            Some((status, body)) => assert!(status.is_server_error(), "{path}: {body}"),
-            None => {}
+    /// After a 5xx or no reply, the next call goes to another sidecar.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Option<(StatusCode, Value)> {
+        let reply = self.links[self.route.get()].rest(method, path, body).await;
+        if reply
+            .as_ref()
+            .is_none_or(|(status, _)| status.is_server_error())
+        {
+            self.route.set((self.route.get() + 1) % SIDECARS);
         }
-        self.route.set((self.route.get() + 1) % SIDECARS);
-        None
+        reply
     }
 
-    async fn read(&self, what: &str) -> Option<Value> {
+    /// The body of a 200 or 404, or of a 409 for a branch that exists.
+    async fn rest(&self, method: Method, path: &str, body: &Value) -> Option<Value> {
+        let (status, body) = self.send(method, path, body).await?;
+        let answered = matches!(status.as_u16(), 200 | 404) || body["resourceType"] == "BRANCH";
+        assert!(answered || status.is_server_error(), "{path}: {body}");
+        answered.then_some(body)
+    }
+
+    pub(super) async fn read(&self, what: &str) -> Option<Value> {
         self.rest(Method::GET, &format!("{TABLE}{what}"), &Value::Null)
             .await
     }
 
-    async fn post(&self, what: &str, body: &Value) -> Option<Value> {
+    pub(super) async fn post(&self, what: &str, body: &Value) -> Option<Value> {
         self.rest(Method::POST, &format!("{TABLE}{what}"), body)
             .await
     }
 
     pub(super) async fn create_table(&self) -> String {
-        let schema = json!({
-            "fields": [{"id": 0, "name": "k", "type": "INT"}],
-            "partitionKeys": [],
-            "primaryKeys": [],
-            "options": {"rest.commit.lock-enabled": "true"},
-        });
-        let table = json!({"identifier": {"database": "d", "object": "t"}, "schema": schema});
+        let table = new_table("d", "t", &[TURNS]);
         self.rest(Method::POST, "databases", &json!({"name": "d"}))
             .await
             .unwrap();
@@ -49,17 +58,14 @@ impl Actor {
         self.read("").await.unwrap()["id"].as_str().unwrap().into()
     }
 
-    pub(super) async fn snapshots(&self) -> Vec<(i64, Tag)> {
-        let page = self.read("/snapshots?maxResults=100").await.unwrap();
+    /// None, if there is no such branch.
+    pub(super) async fn snapshots(&self, branch: &str) -> Vec<Value> {
+        let page = self
+            .read(&format!("{branch}/snapshots?maxResults=100"))
+            .await
+            .unwrap();
         assert_eq!(page["nextPageToken"], Value::Null);
-        let snapshots = page["snapshots"].as_array().unwrap().iter();
-        let entry = |it: &Value| {
-            (
-                it["id"].as_i64().unwrap(),
-                it["work"].as_str().unwrap().into(),
-            )
-        };
-        snapshots.map(entry).collect()
+        page["snapshots"].as_array().cloned().unwrap_or_default()
     }
 
     /// Gets one piece of work committed, in as many snapshots' attempts as it takes.
@@ -69,7 +75,7 @@ impl Actor {
         let mut in_doubt = None;
         loop {
             if self.attempt(&work, &mut in_doubt).await.is_some() {
-                self.tell(&work, Outcome::Done);
+                self.world.tell(&work, Outcome::Done);
                 return Some(());
             }
             sleep(fastrand::u64(10..150)).await;

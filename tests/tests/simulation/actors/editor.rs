@@ -13,7 +13,7 @@ pub fn log_path() -> Path {
     Path::root().child("t", "log")
 }
 
-fn append(read: &Entity, tag: &Tag) -> Vec<u8> {
+pub fn append(read: &Entity, tag: &Tag) -> Vec<u8> {
     [&read.body, tag.as_bytes()].concat()
 }
 
@@ -31,7 +31,7 @@ impl Actor {
             let tag = self.tag();
             // A new attempt claims that the one before changed nothing.
             if let Some(earlier) = latest.replace(Some(tag.clone())) {
-                self.tell(&earlier, Outcome::Refused);
+                self.world.tell(&earlier, Outcome::Refused);
             }
             self.think(if one_in(3) { 8 } else { 0 }).await;
             Ok::<_, Infallible>(append(&read, &tag))
@@ -50,8 +50,7 @@ impl Actor {
     /// It never looks at its guard, so only the fence can stop it. And it may write nothing, so
     /// that the version does not stop its predecessor either.
     async fn edit_under_lease(&self) -> Option<()> {
-        let resource = &self.props.log.as_ref().unwrap().lease_resource;
-        let watched = self.take(self.acquire(resource)).await?;
+        let watched = self.take(self.acquire(self.log_resource())).await?;
         let tree = self.client.metadata().with_token(watched.guard.token());
         let mut written = None;
         if let Ok(read) = tree.get(&log_path()).await {

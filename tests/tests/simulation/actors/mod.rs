@@ -3,6 +3,8 @@
 mod committer;
 mod editor;
 mod holder;
+mod publishing;
+mod reviser;
 mod shaper;
 
 use std::cell::{Cell, RefCell};
@@ -14,8 +16,10 @@ use std::task::ready;
 use leasegate_client::metadata::{self, Entity};
 use leasegate_client::transport::Transport;
 use leasegate_client::{Acquire, Client};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub use self::reviser::BRANCHES;
 use crate::history::{Finale, Outcome, Tag, tags};
 use crate::network::Link;
 use crate::plan::{BEAT, Kind, Role, SIDECARS, STORM};
@@ -96,9 +100,8 @@ impl Actor {
             .wait(ms(wait))
     }
 
-    fn tell(&self, tag: &Tag, outcome: Outcome) {
-        let told = (self.world.stamp(), tag.clone(), outcome);
-        self.world.history().told.push(told);
+    fn log_resource(&self) -> &str {
+        &self.props.log.as_ref().unwrap().lease_resource
     }
 
     /// Records what the SDK said of a write.
@@ -108,7 +111,7 @@ impl Actor {
             Err(error) if error.is_unknown() => Outcome::Unknown,
             Err(_) => Outcome::Refused,
         };
-        self.tell(tag, outcome);
+        self.world.tell(tag, outcome);
         result.ok()
     }
 
@@ -132,6 +135,9 @@ impl Actor {
                 Role::Editor => self.edit().await,
                 Role::Shaper => self.shape().await,
                 Role::Committer => self.commit().await,
+                Role::Looper => self.commit_in_a_loop().await,
+                Role::Publisher => self.publish().await,
+                Role::Reviser => self.revise().await,
             };
             if calm && succeeded.is_some() {
                 let recovered = (self.world.stamp(), self.index);
@@ -182,11 +188,11 @@ pub async fn act(world: Arc<World>, props: Props, index: usize) {
 
 pub async fn set_up(world: &Arc<World>) -> Props {
     let (stagehand, mut props) = (Actor::stagehand(world), Props::default());
-    if world.plan.has(Role::Editor) {
+    if world.plan.has_log() {
         let tree = stagehand.client.metadata();
         props.log = Some(tree.create(&editor::log_path(), "").await.unwrap());
     }
-    if world.plan.has(Role::Committer) {
+    if world.plan.has_table() {
         props.table_id = stagehand.create_table().await;
     }
     props
@@ -194,12 +200,26 @@ pub async fn set_up(world: &Arc<World>) -> Props {
 
 pub async fn look_back(world: &Arc<World>) -> Finale {
     let (stagehand, mut finale) = (Actor::stagehand(world), Finale::default());
-    if world.plan.has(Role::Editor) {
+    if world.plan.has_log() {
         let log = stagehand.client.metadata().get(&editor::log_path()).await;
         finale.log = tags(&log.unwrap().body);
     }
     if world.plan.has(Role::Committer) {
-        finale.snapshots = stagehand.snapshots().await;
+        let entry = |it: Value| {
+            (
+                it["id"].as_i64().unwrap(),
+                it["work"].as_str().unwrap().into(),
+            )
+        };
+        finale.snapshots = stagehand
+            .snapshots("")
+            .await
+            .into_iter()
+            .map(entry)
+            .collect();
+    }
+    for branch in BRANCHES.iter().filter(|_| world.plan.has(Role::Reviser)) {
+        finale.branches.push(stagehand.snapshots(branch).await);
     }
     finale
 }

@@ -1,7 +1,9 @@
 //! G5: a write lands only while its writer's lease is the entity's, or with token 0 while none is.
+//! No lease can fence an upstream, so there a commit is only never sent once its lease has run out.
 
 use super::{Evidence, Report};
 use crate::history::Request;
+use crate::truth::Span;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     let (truth, exchanges) = (&evidence.truth, &evidence.history.exchanges);
@@ -22,6 +24,11 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
                     fenced += usize::from(*token > 0);
                     Some(lease.map_or(0, |it| it.revision) == *token)
                 }
+                Request::Commit(tag, _)
+                    if *tag == landed.tag && evidence.plan.upstream.is_some() =>
+                {
+                    Some(true)
+                }
                 Request::Commit(tag, user) if *tag == landed.tag => {
                     commits += 1;
                     Some(lease.is_some_and(|it| it.record.holder == *user && it.until == at))
@@ -33,6 +40,17 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
             format!("{} landed while the lease was {lease:?}", landed.tag)
         });
     }
+
+    for (at, user) in &evidence.history.forwarded {
+        let own = truth.leases().filter(|it| it.record.holder == *user);
+        // The writer's own later call may have ended it sooner.
+        let ran_out = |it: &Span| it.until < *at && it.has_expired();
+        let lease = own.take_while(|it| it.from < *at).last();
+        report.require(!lease.is_none_or(ran_out), *at, || {
+            format!("a commit of {user} was sent upstream after {lease:?}")
+        });
+    }
+    report.count("commits sent upstream", evidence.history.forwarded.len());
 
     let overtaken = exchanges.iter().filter(|exchange| {
         let (Request::Write(_, token), Some((answered, _))) = (&exchange.request, &exchange.answer)

@@ -9,6 +9,8 @@ mod g6_queue;
 mod g7_outcomes;
 mod g8_failover;
 mod progress;
+mod quarantine;
+mod revisions;
 mod tree;
 mod writes;
 
@@ -24,7 +26,7 @@ use crate::world::Run;
 
 type Checker = fn(&Evidence, &mut Report);
 
-const CHECKERS: [(&str, Checker); 11] = [
+const CHECKERS: [(&str, Checker); 13] = [
     ("G1", g1_one_lease::check),
     ("G2", g2_tokens_rise::check),
     ("G3", g3_loss_first::check),
@@ -34,6 +36,8 @@ const CHECKERS: [(&str, Checker); 11] = [
     ("G7", g7_outcomes::check),
     ("G8", g8_failover::check),
     ("writes", writes::check),
+    ("revisions", revisions::check),
+    ("quarantine", quarantine::check),
     ("tree", tree::check),
     ("progress", progress::check),
 ];
