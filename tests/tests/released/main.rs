@@ -1,5 +1,6 @@
 //! The release that knows only store format 1, as a real process beside today's build.
 
+mod interface;
 mod objects;
 mod paused;
 mod together;
