@@ -95,7 +95,7 @@ async fn a_fast_forward_killed_half_way_is_finished_before_its_head_is_shown() {
     let table = rig.table(4).await;
     create_tag(&table, "one", 1).await.ok();
     create_branch(&table, "b", Some("one")).await.ok();
-    append(&branch(&table, "b"), "b", 2).await;
+    branch(&table, "b").append("b", 2).await;
     let dir = dir(&table).await;
     let hint = dir.join("changelog/LATEST");
     trap(&hint);

@@ -54,7 +54,7 @@ async fn a_sidecar_that_starts_while_etcd_is_down_waits_for_it() {
     process.wait_for_line("waits for its store").await;
     etcd.restart_all().await;
     sidecar.serving().await;
-    append(&table.through(Api(sidecar.http())), "late", 1).await;
+    table.through(Api(sidecar.http())).append("late", 1).await;
 }
 
 #[tokio::test]
