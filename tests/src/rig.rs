@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use crate::deployment::Deployment;
 use crate::fake_catalog::FakeCatalog;
 use crate::paimon_clients::java;
-use crate::process::{Process, eventually};
+use crate::process::{Process, until};
 use crate::rest::{Api, TURNS, Table};
 use crate::sidecar::{Builder, Sidecar};
 
@@ -133,9 +133,6 @@ impl Rig {
     }
 
     pub async fn wait_for_queue(&self, wanted: &[&str]) {
-        eventually("the queue", async || {
-            (self.queue().await == wanted).then_some(())
-        })
-        .await;
+        until("the queue", async || self.queue().await == wanted).await;
     }
 }

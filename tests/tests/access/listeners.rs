@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use leasegate_tests::process::{PATIENCE, Port, Process, eventually};
+use leasegate_tests::process::{PATIENCE, Port, Process, eventually, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::{self, Sidecar};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -120,7 +120,7 @@ async fn a_sidecar_outlives_running_out_of_file_descriptors() {
 
         drop(crowd);
         let probe = || Answer::to(HTTP.get(format!("http://{http}/readyz")));
-        eventually("HTTP", async || (probe().await.status == 200).then_some(())).await;
+        until("HTTP", async || probe().await.status == 200).await;
         eventually("gRPC", async || {
             leasegate_client::Client::connect(&grpc).await.ok()
         })

@@ -1,9 +1,9 @@
 //! How rights follow names: listings, entities' leases, renames and the upstream.
 
 use futures::StreamExt;
-use leasegate_client::Change;
 use leasegate_client::metadata::Path;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_client::{Change, Client};
+use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
@@ -11,6 +11,11 @@ use serde_json::json;
 use leasegate_tests::fake_catalog::{FakeCatalog, ok};
 
 use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, run, secret};
+
+async fn until_denied(client: &Client, resource: &str) {
+    let look = async || is_denied(&client.check(resource, 0).await);
+    until("the rights to follow the rename", look).await;
+}
 
 fn path(text: &str) -> Path {
     text.parse().unwrap()
@@ -86,8 +91,7 @@ async fn rights_over_an_entity_cover_its_lease_and_follow_a_rename() {
         .unwrap();
     team.grant(lasting(&gained.lease_resource)).await.unwrap();
     all.rename(&mine, &away).await.unwrap();
-    let look = async || is_denied(&team.check(&mine.lease_resource, 0).await).then_some(());
-    eventually("the rights to follow the rename", look).await;
+    until_denied(&team, &mine.lease_resource).await;
 }
 
 #[tokio::test]
@@ -101,8 +105,7 @@ async fn a_waiter_is_not_granted_an_entity_that_has_left_its_scope() {
         guarded.someone_queues(resource).await;
         let fenced = admin.metadata().with_token(guard.token());
         fenced.rename(&entity, &path("t:theirs")).await.unwrap();
-        let look = async || is_denied(&team.check(resource, 0).await).then_some(());
-        eventually("the rights to follow the rename", look).await;
+        until_denied(&team, resource).await;
         guard.release().await.unwrap();
     });
     denied(waited, "lease");
@@ -120,8 +123,7 @@ async fn a_waiter_that_is_turned_away_does_not_end_the_lease_of_its_other_copy()
     let move_it_away = async {
         let fenced = admin.metadata().with_token(guard.token());
         fenced.rename(&entity, &path("t:theirs")).await.unwrap();
-        let look = async || is_denied(&team.check(resource, 0).await).then_some(());
-        eventually("the rights to follow the rename", look).await;
+        until_denied(&team, resource).await;
         guard.release().await.unwrap();
     };
     let (turned_away, grant) = tokio::join!(team.grant(copy()), async {
@@ -174,11 +176,8 @@ async fn a_team_sees_and_frees_its_own_stuck_table_and_the_log_says_who_asked() 
             .ok()
             .to_string()
     };
-    eventually("both leases", async || {
-        page("admin")
-            .await
-            .contains("writer of orders_eu")
-            .then_some(())
+    until("both leases", async || {
+        page("admin").await.contains("writer of orders_eu")
     })
     .await;
     let shown = page("team").await;

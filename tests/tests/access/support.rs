@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use leasegate_client::{Acquire, Client, Error};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::{eventually, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::{Builder, Sidecar};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -91,7 +91,7 @@ impl Guarded {
         let count = || self.sidecar.log().matches(reaction).count();
         let before = count();
         std::fs::write(&self.file, text).unwrap();
-        eventually(reaction, async || (count() > before).then_some(())).await;
+        until(reaction, async || count() > before).await;
     }
 
     pub async fn http(&self, name: &str, method: &str, path: &str, body: Value) -> Answer {

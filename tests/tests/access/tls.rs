@@ -2,7 +2,7 @@
 
 use leasegate_client::Client;
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Api};
 use leasegate_tests::sidecar::{self, Builder, Sidecar};
 
@@ -236,9 +236,9 @@ async fn etcd_is_reached_over_mutual_tls_with_a_user_and_password() {
             etcdctl
                 .args(["--cert", &client.0, "--key", &client.1])
                 .args(command.split(' '));
-            (run(etcdctl).await.0 == 0).then_some(())
+            run(etcdctl).await.0 == 0
         };
-        eventually(command, succeeds).await;
+        until(command, succeeds).await;
     }
     let ca_file = ca.file();
     let flags = [
@@ -289,8 +289,7 @@ async fn etcd_is_reached_over_mutual_tls_with_a_user_and_password() {
         text(readyz().bearer_auth(secret("admin")))
             .await
             .contains("etcd")
-            .then_some(())
     };
-    eventually("the cause", told).await;
+    until("the cause", told).await;
     assert_eq!(text(readyz()).await, "not ready\n");
 }

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use leasegate_client::metadata;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use serde_json::json;
 
 use crate::calls::{Rig, branch, create_branch, create_tag, dir, names, read_json, roll_back};
@@ -17,10 +17,7 @@ fn trap(path: &Path) {
 
 /// Kills the first sidecar once `reached` holds. On the embedded store it is then started again.
 async fn kill_when(rig: &Rig, trap: &Path, reached: impl AsyncFn() -> bool) {
-    eventually("the sidecar to get there", async || {
-        reached().await.then_some(())
-    })
-    .await;
+    until("the sidecar to get there", reached).await;
     rig.deployment.sidecar(0).kill();
     let removed = std::fs::remove_file(trap).or_else(|_| std::fs::remove_dir(trap));
     removed.unwrap();

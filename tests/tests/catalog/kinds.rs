@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use leasegate_client::metadata::{Error, Refusal};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Api, Table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
@@ -34,12 +34,11 @@ fn columns(schema: &Value) -> Vec<&str> {
 async fn drop_and_sweep(rig: &Rig, table: &Table) {
     table.api.delete(&table.path).await.ok();
     let metadata = rig.deployment.client().metadata();
-    eventually("the sweeper", async || {
+    until("the sweeper", async || {
         matches!(
             metadata.get_by_id(&table.id).await,
             Err(Error::Refused(Refusal::NotFound, _))
         )
-        .then_some(())
     })
     .await;
 }

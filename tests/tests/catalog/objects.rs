@@ -1,7 +1,7 @@
 //! Views, functions and audit fields.
 
 use leasegate_client::metadata::{Error, Path, Refusal};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Api};
 use leasegate_tests::sidecar::Sidecar;
 use reqwest::Method;
@@ -311,12 +311,11 @@ async fn a_dropped_database_takes_its_views_and_functions_even_those_made_meanwh
         }
         let id = database["id"].as_str().unwrap();
         let trashed = root.child("trash", "all").child("database", id);
-        eventually("the sweeper", async || {
+        until("the sweeper", async || {
             matches!(
                 metadata.get(&trashed).await,
                 Err(Error::Refused(Refusal::NotFound, _))
             )
-            .then_some(())
         })
         .await;
     }

@@ -1,7 +1,7 @@
 //! Databases, tables, schemas and snapshots.
 
 use futures::future::join_all;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, TURNS};
 use serde_json::{Value, json};
 
@@ -120,10 +120,7 @@ async fn a_renamed_table_keeps_its_id_and_files_and_a_dropped_one_loses_them() {
     assert_ne!(successors_files, files);
     api.post("/tables/rename", &moved).await.fails(409, "e.u");
     api.delete("/databases/d").await.ok();
-    eventually("the files to go", async || {
-        (!successors_files.exists()).then_some(())
-    })
-    .await;
+    until("the files to go", async || !successors_files.exists()).await;
     api.get(&format!("/tables/id/{}", successor.id))
         .await
         .fails(404, "not exist");
@@ -132,7 +129,7 @@ async fn a_renamed_table_keeps_its_id_and_files_and_a_dropped_one_loses_them() {
     assert_eq!(json!([by_id["database"], by_id["name"]]), json!(["e", "u"]));
     assert_eq!(names(files.join("snapshot")), ["LATEST", "snapshot-1"]);
     api.delete("/databases/e/tables/u").await.ok();
-    eventually("the files to go", async || (!files.exists()).then_some(())).await;
+    until("the files to go", async || !files.exists()).await;
     delete(&table, "").await.fails(404, "d.t");
 }
 

@@ -3,7 +3,7 @@ use std::process::Command;
 
 use leasegate_client::{Acquire, Client};
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::{Port, Process, eventually};
+use leasegate_tests::process::{Port, Process, eventually, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -151,8 +151,8 @@ async fn the_api_server_accepts_the_manifests_and_their_commands_work() {
         let port = &ports.find(|port| port["name"] == get["port"]).unwrap()["containerPort"];
         let address = net.address(host, &port.to_string());
         let url = format!("http://{address}{}", get["path"].as_str().unwrap());
-        let passes = async || (Answer::to(HTTP.get(&url)).await.status == 200).then_some(());
-        eventually(probe, passes).await;
+        let passes = async || Answer::to(HTTP.get(&url)).await.status == 200;
+        until(probe, passes).await;
     }
     let client = Client::builder(&net.address("catalog", "7420"));
     assert!(client.clone().connect().await.is_err());

@@ -5,7 +5,7 @@ use std::time::Instant;
 use leasegate_client::{Ended, Error};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::proxy::Proxy;
 use tokio::time::sleep;
 
@@ -43,8 +43,8 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
         .await
         .unwrap();
     proxy.stall();
-    eventually("the expiry", async || {
-        (!witness.check("r", old.token()).await.unwrap().held).then_some(())
+    until("the expiry", async || {
+        !witness.check("r", old.token()).await.unwrap().held
     })
     .await;
 

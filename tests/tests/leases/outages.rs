@@ -7,7 +7,7 @@ use futures::future::{Either, select};
 use leasegate_client::{Change, Error};
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::deployment::Deployment;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, eventually, until};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
@@ -31,8 +31,8 @@ async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
     sleep(ttl + SECOND).await;
     guard.check().unwrap();
     assert!(witness.check("r", guard.token()).await.unwrap().held);
-    eventually("the dead waiter to go", async || {
-        (waiters(&witness, "r").await == ["b"]).then_some(())
+    until("the dead waiter to go", async || {
+        waiters(&witness, "r").await == ["b"]
     })
     .await;
 
@@ -101,8 +101,8 @@ async fn after_all_of_etcd_was_down_there_is_one_holder_and_the_lost_stay_lost()
     let [one, two] = racers;
     let (Either::Left((winner, loser)) | Either::Right((winner, loser))) = select(one, two).await;
     let (winner, client) = (winner.unwrap().unwrap(), deployment.client());
-    eventually("the loser to queue", async || {
-        (waiters(&client, "r").await.len() == 1).then_some(())
+    until("the loser to queue", async || {
+        waiters(&client, "r").await.len() == 1
     })
     .await;
     assert!(!loser.is_finished() && winner.is_held() && !old.is_held());

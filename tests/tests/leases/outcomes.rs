@@ -4,7 +4,7 @@ use leasegate_client::Error;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::on_both_stores;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::sidecar::Sidecar;
 
@@ -49,10 +49,7 @@ async fn repeats_and_replays_change_nothing(deployment: Deployment) {
         repeat.await.unwrap().unwrap(),
     );
     assert_eq!(original.lease, repeat.lease);
-    eventually("one waiter", async || {
-        (waiters(&one, "r").await == ["late"]).then_some(())
-    })
-    .await;
+    until("one waiter", async || waiters(&one, "r").await == ["late"]).await;
 }
 
 async fn a_lost_reply_is_unknown_and_a_repeat_finds_the_grant(deployment: Deployment) {

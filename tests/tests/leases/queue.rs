@@ -6,7 +6,7 @@ use futures::future::join_all;
 use leasegate_client::Error;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
-use leasegate_tests::process::{PATIENCE, Process, eventually};
+use leasegate_tests::process::{PATIENCE, Process, until};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
@@ -140,22 +140,13 @@ async fn cancelled_acquires_leave_nothing_behind(deployment: Deployment) {
     }
 
     let (client, stopped) = (&clients[0], Instant::now());
-    eventually("an empty list", async || {
-        client
-            .list("", 1, None)
-            .await
-            .unwrap()
-            .resources
-            .is_empty()
-            .then_some(())
+    until("an empty list", async || {
+        client.list("", 1, None).await.unwrap().resources.is_empty()
     })
     .await;
     // A place whose withdrawal overtook it has to lapse first.
     assert!(stopped.elapsed() < ttl + 2 * SECOND + SLACK);
-    eventually("the tasks to end", async || {
-        (tasks() <= idle_tasks).then_some(())
-    })
-    .await;
+    until("the tasks to end", async || tasks() <= idle_tasks).await;
     // Tokens are revisions of the store, so neighbours show that nothing else wrote.
     let before = take(client, ask("before", "probe")).await;
     sleep(ttl).await;

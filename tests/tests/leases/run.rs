@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
-use leasegate_tests::process::{PATIENCE, Process, Signal, eventually};
+use leasegate_tests::process::{PATIENCE, Process, Signal, until};
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::sidecar::{Sidecar, binary};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -139,10 +139,7 @@ async fn a_lost_lease_gives_the_command_a_sigterm_first() {
     let holder = Process::spawn("run", run(&sidecar, "r --ttl 9s --grace 3s", script));
     let shell = printed_pid(&holder).await;
     sidecar.kill();
-    eventually("the command to end", async || {
-        (!is_running(&shell)).then_some(())
-    })
-    .await;
+    until("the command to end", async || !is_running(&shell)).await;
     assert_eq!(holder.exited().await.code(), Some(76));
     assert_says(&holder.log(), &["tidied", "lost the lease"]);
 }

@@ -2,7 +2,7 @@
 
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
-use leasegate_tests::process::{Port, eventually};
+use leasegate_tests::process::{Port, until};
 use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::{Sidecar, command};
 use tonic_health::pb::HealthCheckRequest;
@@ -98,20 +98,17 @@ async fn health_follows_the_store() {
     };
     let mut becomes = async |wanted: ServingStatus, ready: u16| {
         for service in ["", "leasegate.v1.LeaseService"] {
-            eventually(wanted.as_str_name(), async || {
+            until(wanted.as_str_name(), async || {
                 let answer = health
                     .check(HealthCheckRequest {
                         service: service.into(),
                     })
                     .await;
-                (answer.unwrap().get_ref().status() == wanted).then_some(())
+                answer.unwrap().get_ref().status() == wanted
             })
             .await;
         }
-        eventually("/readyz", async || {
-            (get("/readyz").await == ready).then_some(())
-        })
-        .await;
+        until("/readyz", async || get("/readyz").await == ready).await;
         // A restart would not bring etcd back, so the process stays alive.
         assert_eq!(get("/healthz").await, 200);
     };

@@ -9,7 +9,7 @@ use leasegate::store::SharedStore;
 use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, List, Metadata, Path, Refusal::*};
 use leasegate_tests::deployment::Deployment;
-use leasegate_tests::process::{PATIENCE, eventually, within};
+use leasegate_tests::process::{PATIENCE, eventually, until, within};
 use leasegate_tests::sidecar::Sidecar;
 use tokio::sync::oneshot;
 
@@ -153,9 +153,9 @@ async fn a_kill_while_collecting_100_000_entities_leaves_nothing(deployment: Dep
     // Tokens are revisions. Each probe makes one, and the collector makes the others.
     let first = eventually("the collector to start", &collector).await.token;
     let mut probes = 0;
-    eventually("the collector to make headway", async || {
+    until("the collector to make headway", async || {
         probes += 1;
-        (revision().await - probes > first + 200).then_some(())
+        revision().await - probes > first + 200
     })
     .await;
     let left = stored::keys(&stop_and_open(&deployment).await).await.len();

@@ -9,7 +9,7 @@ use leasegate::lease::keys::LeaseKeys;
 use leasegate::store::{KeyRange, Op, Txn};
 use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, until};
 
 use crate::gate::Fault;
 use crate::pair::{Pair, on_both_stores, path, refusal};
@@ -146,10 +146,10 @@ async fn a_slow_update_beside_eight_fast_ones_succeeds_on_its_second_attempt(pai
     // An attempt lasts until it is overtaken, or until all eight rivals are stuck behind it.
     let slowly = async |read: Entity| {
         attempts.set(attempts.get() + 1);
-        eventually("the rivals", || async {
+        until("the rivals", || async {
             let overtaken = pair.a.get(&counter).await.unwrap().version > read.version;
             let stuck = attempts.get() > 1 && pair.waiters().await == 8;
-            (overtaken || stuck).then_some(())
+            overtaken || stuck
         })
         .await;
         add_one(&read)

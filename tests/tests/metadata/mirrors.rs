@@ -2,7 +2,7 @@
 
 use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, Mirrored, Refusal::*};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 
 use crate::pair::{Pair, on_both_stores, path};
 
@@ -35,10 +35,7 @@ async fn a_best_effort_alter_yields_to_a_holder_only_if_it_writes_or_stays(pair:
         assert_eq!(skipped, Ok(Mirrored::Skipped(LeaseHeld)));
 
         let holder = async {
-            eventually("the alter to queue", || async {
-                (pair.waiters().await == 1).then_some(())
-            })
-            .await;
+            until("the alter to queue", async || pair.waiters().await == 1).await;
             if writes {
                 let holder = pair.b.with_token(guard.token());
                 holder.alter(&read, "holder").await.unwrap();
@@ -76,10 +73,7 @@ async fn a_mirrors_drop_waits_for_its_lease(pair: Pair) {
         .await
         .unwrap();
     let holder = async {
-        eventually("the drop to queue", || async {
-            (pair.waiters().await == 1).then_some(())
-        })
-        .await;
+        until("the drop to queue", async || pair.waiters().await == 1).await;
         pair.b
             .with_token(guard.token())
             .alter(&read, "b")

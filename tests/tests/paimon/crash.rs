@@ -3,7 +3,7 @@
 use etcd_client::GetOptions;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::paimon_clients::{output, pypaimon};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::tripwire::Tripwire;
 
 use leasegate_tests::rig::{Mode, Rig};
@@ -31,12 +31,9 @@ async fn a_kill_between_the_commit_and_its_snapshot_file_loses_nothing() {
                 .await
                 .unwrap();
             let is_snapshot = |value| String::from_utf8_lossy(value).contains(IN_A_SNAPSHOT);
-            all.kvs()
-                .iter()
-                .any(|entry| is_snapshot(entry.value()))
-                .then_some(())
+            all.kvs().iter().any(|entry| is_snapshot(entry.value()))
         };
-        eventually("the commit in etcd", stored).await;
+        until("the commit in etcd", stored).await;
         sidecar.kill();
         assert!(wire.has_tripped());
         assert_eq!(files_named(catalog.dir.path(), "snapshot-1"), 0);

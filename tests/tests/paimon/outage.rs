@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::paimon_clients::{java, pypaimon};
-use leasegate_tests::process::{Process, eventually};
+use leasegate_tests::process::{Process, eventually, until};
 use leasegate_tests::rest::Api;
 use leasegate_tests::tripwire::Tripwire;
 use tokio::time::sleep;
@@ -48,7 +48,7 @@ async fn no_commit_fails_or_is_doubled() {
 
     // etcd takes a commit, and nothing more is heard from it.
     wire.arm("deltaManifestList");
-    eventually("a commit", async || wire.has_tripped().then_some(())).await;
+    until("a commit", async || wire.has_tripped()).await;
     sleep(SHORT).await;
     wire.reset();
     all_go_on().await;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use leasegate_client::publisher::{Publisher, State};
 use leasegate_client::{Acquire, Client};
 use leasegate_tests::deployment::Deployment;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::{eventually, until};
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::sidecar::Sidecar;
 
@@ -67,14 +67,14 @@ async fn after_a_timed_out_claim_the_latch_counts_from_the_second_rivals_first_r
     // A is in the queue before the lease is taken away, so the publisher cannot get it back first.
     let (a, ()) = tokio::join!(rival("a"), async {
         let waiters = async || theirs.list("r", 1, None).await.unwrap().resources[0].waiter_count;
-        eventually("A to queue", async || (waiters().await == 1).then_some(())).await;
+        until("A to queue", async || waiters().await == 1).await;
         assert!(theirs.revoke_now("r", token).await.unwrap());
     });
     let after_a_refused = refused_by("a").await;
     proxy.stall();
     a.unwrap().release().await.unwrap();
-    eventually("the claim to time out", async || {
-        (publisher.state() == State::Quarantined).then_some(())
+    until("the claim to time out", async || {
+        publisher.state() == State::Quarantined
     })
     .await;
 

@@ -1,7 +1,7 @@
 //! Views, functions and page tokens, while both builds serve format 1.
 
 use leasegate_client::metadata::{Error, Refusal};
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::Api;
 use serde_json::json;
 
@@ -37,11 +37,11 @@ async fn the_release_passes_over_views_and_functions_and_can_drop_their_database
     new.get("/databases/d/views/v").await.fails(404, "View");
     // Only today's sweeper removes a database that has views, and a drop wakes it.
     let metadata = pair.new.client().metadata();
-    eventually("the sweeper", async || {
+    until("the sweeper", async || {
         new.create_database("e").await;
         new.delete("/databases/e").await.ok();
         let found = metadata.get_by_id(view["id"].as_str().unwrap()).await;
-        matches!(found, Err(Error::Refused(Refusal::NotFound, _))).then_some(())
+        matches!(found, Err(Error::Refused(Refusal::NotFound, _)))
     })
     .await;
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use leasegate_client::{Client, Error};
-use leasegate_tests::process::{PATIENCE, Process, eventually};
+use leasegate_tests::process::{PATIENCE, Process, until};
 use leasegate_tests::rest::{Api, HTTP, TURNS};
 use leasegate_tests::sidecar::{self, Sidecar};
 
@@ -65,8 +65,8 @@ async fn an_upgrade_under_traffic_loses_no_lease_and_stops_the_released_sidecar(
     };
     let more_turns = async || {
         let wanted = tokens.borrow().len() + 20;
-        let reached = async || (tokens.borrow().len() >= wanted).then_some(());
-        eventually("more turns", reached).await;
+        let reached = async || tokens.borrow().len() >= wanted;
+        until("more turns", reached).await;
     };
     let operate = async {
         more_turns().await;

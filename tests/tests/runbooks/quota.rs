@@ -6,7 +6,7 @@ use etcd_client::GetOptions;
 use leasegate_client::metadata::Path;
 use leasegate_client::{Client, Error};
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::page::{Shell, commands, cycle, lasting};
@@ -76,7 +76,7 @@ async fn a_sidecar_compacts_only_when_asked_and_leases_outlive_it() {
 
     let shell = Shell::default().with("ETCD", etcd.endpoints());
     let asked = shell.with("KEEP", "1s").serve(serve).await;
-    eventually("a compaction", async || is_compacted().await.then_some(())).await;
+    until("a compaction", is_compacted).await;
     asked.client.renew("held", held).await.unwrap();
     assert!(cycle(&unasked.client(), "a", 1).await[0] > last);
 }

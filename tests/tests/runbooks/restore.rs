@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasegate_client::metadata::Path;
 use leasegate_client::{Client, Guard};
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Api, Table};
 use leasegate_tests::sidecar::Sidecar;
 
@@ -112,10 +112,8 @@ async fn after_a_restore_of_etcd_new_tokens_outrank_all_earlier_ones() {
     etcd.client(0).await.get("any", None).await.unwrap();
     shell.run(backup).await;
     let (tokens, late) = after_backup(&sidecar.client(), &table).await;
-    let seen = async || {
-        (shell.run(ask_sidecar).await.parse::<i64>().unwrap() >= late.token()).then_some(())
-    };
-    eventually("the metric to pass the last token", seen).await;
+    let seen = async || shell.run(ask_sidecar).await.parse::<i64>().unwrap() >= late.token();
+    until("the metric to pass the last token", seen).await;
 
     sidecar.terminate().await;
     let shell = shell.clone().with("ABOVE", shell.run(ask_etcd).await);
@@ -153,8 +151,8 @@ async fn after_a_restore_of_the_embedded_store_new_tokens_outrank_all_earlier_on
     sidecar.restart().await;
     let (tokens, late) = after_backup(&sidecar.client(), &table).await;
     table.api.delete(&dropped.path).await.ok();
-    let deleted = async || (!dropped_dir.exists()).then_some(());
-    eventually("the dropped table's files to go", deleted).await;
+    let deleted = async || !dropped_dir.exists();
+    until("the dropped table's files to go", deleted).await;
 
     let ask = r#"leasegate admin status --data-dir "$DATA_DIR" | sed -n 's/^revision //p'"#;
     shell.refuses(ask, "stop it first").await;

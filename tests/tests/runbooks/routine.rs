@@ -2,7 +2,7 @@
 
 use leasegate_client::Client;
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::rest::{Api, LEASE, TURNS};
 use leasegate_tests::sidecar::Sidecar;
 
@@ -21,11 +21,11 @@ async fn a_stuck_table_is_found_by_its_name_and_freed() {
     let shell = shell.with("TABLE", "d.orders");
 
     let hung = async {
-        let refused = async || (!table.renew("hung").await.acquired()).then_some(());
-        eventually("the holder to be told", refused).await;
+        let refused = async || !table.renew("hung").await.acquired();
+        until("the holder to be told", refused).await;
     };
-    let writer = eventually("the commit", async || {
-        table.commit("patient").await.success().then_some(())
+    let writer = until("the commit", async || {
+        table.commit("patient").await.success()
     });
     let operator = async {
         let queued = async || Some(shell.run(look).await).filter(|it| it.contains("patient for"));
@@ -70,9 +70,8 @@ async fn a_rolling_restart_loses_no_lease_and_no_waiter() {
         assert!(process.exited().await.success());
         // The holder must renew while this one is away.
         let mut last = holder.remaining();
-        let renewed =
-            async || (std::mem::replace(&mut last, holder.remaining()) < last).then_some(());
-        eventually("a renewal", renewed).await;
+        let renewed = async || std::mem::replace(&mut last, holder.remaining()) < last;
+        until("a renewal", renewed).await;
         sidecar.respawn();
         shell.with("SIDECAR", sidecar.http()).run(await_ready).await;
     }

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use leasegate::store::{EtcdConfig, Op, OpenError, SharedStore, StoreError, Txn, open_etcd};
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::{eventually, until};
 
 use crate::{bytes, next_item, read, try_write, under, write, write_eventually};
 
@@ -108,7 +108,7 @@ async fn a_full_quota_refuses_batches_too_and_only_what_was_not_written() {
     let etcd = Etcd::start_with(1, &["--quota-backend-bytes=1000000"]).await;
     let (store, value) = (etcd.store().await, "x".repeat(20_000));
     let (mut round, mut refused) = (0, Vec::new());
-    eventually("the quota to fill", async || {
+    until("the quota to fill", async || {
         round += 1;
         let keys = Vec::from_iter((0..4).map(|index| format!("k/{round}/{index}")));
         let outcomes = join_all(keys.iter().map(|key| try_write(&store, key, &value))).await;
@@ -120,7 +120,7 @@ async fn a_full_quota_refuses_batches_too_and_only_what_was_not_written() {
             }
         }
         assert!(round < 200, "the quota was not kept");
-        (refused.len() > 8).then_some(())
+        refused.len() > 8
     })
     .await;
     let stored = store.range(under("k/"), 1000, None).await.unwrap().entries;

@@ -1,6 +1,6 @@
 //! The three `commit-lock` calls.
 
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use serde_json::json;
 
 use crate::rest::{LEASE, Table};
@@ -105,19 +105,16 @@ async fn a_hung_job_that_keeps_renewing_loses_its_lease_after_the_maximum_hold(m
     let table = rig.table_with_turns().await;
     assert!(table.lock("hung").await.acquired());
     let token = rig.lease().await.unwrap().token;
-    eventually("a refused renewal", async || {
-        (!table.renew("hung").await.acquired()).then_some(())
+    until("a refused renewal", async || {
+        !table.renew("hung").await.acquired()
     })
     .await;
 
     // Asking anew does not extend it either.
-    eventually("the end of the lease", async || {
+    until("the end of the lease", async || {
         table.renew("hung").await.ok();
         table.lock("hung").await.ok();
-        rig.lease()
-            .await
-            .is_none_or(|lease| lease.token != token)
-            .then_some(())
+        rig.lease().await.is_none_or(|lease| lease.token != token)
     })
     .await;
     assert!(rig.sidecar(0).log().contains("--commit-max-hold"));

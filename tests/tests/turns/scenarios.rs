@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use futures::future::join_all;
-use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::tripwire::Tripwire;
 use serde_json::{Value, json};
@@ -44,11 +44,9 @@ async fn a_slow_compaction_commits_beside_fast_writers(mode: Mode) {
             let commit = table.prepare("compaction").await;
             sleep(Duration::from_secs(3)).await;
             if attempt == 1 {
-                let overtaken = async || {
-                    (table.head().await["id"].as_i64() >= commit["snapshot"]["id"].as_i64())
-                        .then_some(())
-                };
-                eventually("a rival's commit", overtaken).await;
+                let overtaken =
+                    async || table.head().await["id"].as_i64() >= commit["snapshot"]["id"].as_i64();
+                until("a rival's commit", overtaken).await;
             }
             let success = table.send(&commit).await.success();
             assert_eq!(success, attempt == 2);
@@ -158,10 +156,7 @@ async fn a_commit_whose_reply_was_lost_is_applied_once_and_its_replay_succeeds(m
         answer = unheard.send(&commit) => panic!("a reply came: {answer:?}"),
         _ = eventually("the commit to land", async || table.head().await["id"].as_i64()) => {}
     }
-    eventually("another commit", async || {
-        table.commit("b").await.success().then_some(())
-    })
-    .await;
+    until("another commit", async || table.commit("b").await.success()).await;
 
     assert!(table.through(rig.api(1)).send(&commit).await.success());
     assert_eq!(table.committers().await, ["a", "b"]);
@@ -237,8 +232,8 @@ async fn a_dead_holders_lease_is_listed_and_can_be_revoked_or_left_to_expire(mod
     table.set_option(LEASE, "500ms").await;
     assert!(table.lock("dead too").await.acquired());
     table.set_option(LEASE, "10m").await;
-    eventually("the lease to expire", async || {
-        table.commit("next").await.success().then_some(())
+    until("the lease to expire", async || {
+        table.commit("next").await.success()
     })
     .await;
 }

@@ -14,7 +14,7 @@ use leasegate::paimon::{Backend, router};
 use leasegate::store::{self, OpResult, Txn, hooked};
 use leasegate::turns::Settings;
 use leasegate_tests::in_process;
-use leasegate_tests::process::eventually;
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Api, Table};
 use object_store::memory::InMemory;
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
@@ -134,6 +134,6 @@ async fn stored_partitions_go_with_their_table() {
     let dropped = in_process::call(&sidecar, Method::DELETE, "/d/tables/t", &Value::Null);
     dropped.await.ok();
     tokio::spawn(Collector::new(metadata, leases.client(), Duration::ZERO).run());
-    let are_gone = async || (stored_keys(&store).await == 0).then_some(());
-    eventually("the partitions to be deleted", are_gone).await;
+    let are_gone = async || stored_keys(&store).await == 0;
+    until("the partitions to be deleted", are_gone).await;
 }
