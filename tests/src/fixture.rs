@@ -60,7 +60,7 @@ impl Fixture {
     }
 
     pub fn api(&self) -> Api {
-        Api(self.sidecar.http())
+        self.sidecar.api()
     }
 
     pub fn warehouse(&self) -> PathBuf {

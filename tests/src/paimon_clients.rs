@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use crate::process::Process;
+
 /// The bearer token that the scripts send, and that Paimon's test server wants.
 pub const TOKEN: &str = "test-token";
 
@@ -52,6 +54,15 @@ pub fn java(jars: &str, source: &str) -> Command {
         .arg(installed(&format!("paimon-java/{jars}")).join("*"))
         .arg(root().join("tests/paimon/java").join(source));
     command
+}
+
+/// Starts Paimon's own REST test server, and gives its URL.
+pub async fn rest_server(warehouse: &Path) -> (Process, String) {
+    let mut command = java("server", "Upstream.java");
+    command.arg(warehouse);
+    let server = Process::spawn("Paimon's REST server", command);
+    let line = server.wait_for_line("serving http").await;
+    (server, line.trim().trim_start_matches("serving ").into())
 }
 
 /// Compiles these files into `classes`, where the jars' own code finds them too, and runs the first.

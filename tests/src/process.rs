@@ -126,6 +126,12 @@ impl Process {
         eventually(&format!("{} to exit", self.name), async || self.status()).await
     }
 
+    /// Waits for it to end, and checks that it failed and named the cause.
+    pub async fn fails_saying(&self, cause: &str) {
+        assert!(!self.exited().await.success());
+        assert!(self.log().contains(cause), "{}", self.log());
+    }
+
     /// Does nothing once the process has ended, when its id may be another's.
     pub fn signal(&self, signal: Signal) {
         let mut child = self.child.lock().unwrap();

@@ -1,5 +1,6 @@
 //! Paimon's REST calls, as a writer makes them.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -139,7 +140,10 @@ impl Api {
 
     /// One that the database `d` has.
     pub async fn table(&self, name: &str) -> Table {
-        let path = format!("/databases/d/tables/{name}");
+        self.table_at(format!("/databases/d/tables/{name}")).await
+    }
+
+    pub async fn table_at(&self, path: String) -> Table {
         let id = self.get(&path).await.ok()["id"]
             .as_str()
             .unwrap()
@@ -178,6 +182,13 @@ impl Table {
 
     pub async fn post(&self, tail: &str, body: &Value) -> Answer {
         self.api.post(&format!("{}{tail}", self.path), body).await
+    }
+
+    /// The table's directory, in a warehouse on files.
+    pub async fn dir(&self) -> PathBuf {
+        let loaded = self.api.get(&self.path).await.ok();
+        let path = loaded["path"].as_str().unwrap();
+        path.strip_prefix("file://").unwrap().into()
     }
 
     pub async fn set_option(&self, key: &str, value: &str) {

@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use crate::deployment::Deployment;
 use crate::fake_catalog::FakeCatalog;
-use crate::paimon_clients::java;
+use crate::paimon_clients::rest_server;
 use crate::process::{Process, until};
 use crate::rest::{Api, TURNS, Table};
 use crate::sidecar::{Builder, Sidecar};
@@ -45,14 +45,12 @@ impl Rig {
         let (warehouse, mut paimon) = (dir.path().join("warehouse"), None);
         let builder = Sidecar::builder().args(flags);
         let builder = match mode {
-            Mode::BuiltIn => builder.env("LEASEGATE_WAREHOUSE", warehouse),
+            Mode::BuiltIn => builder.warehouse(warehouse),
             Mode::Upstream => builder.args(["--upstream", &upstream.url]),
             Mode::Paimon => {
-                let mut command = java("server", "Upstream.java");
-                command.arg(warehouse);
-                let server = paimon.insert(Process::spawn("Paimon's REST server", command));
-                let line = server.wait_for_line("serving http").await;
-                builder.args(["--upstream", line.trim().trim_start_matches("serving ")])
+                let (server, url) = rest_server(&warehouse).await;
+                paimon = Some(server);
+                builder.args(["--upstream", &url])
             }
         };
         Self {

@@ -8,6 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::process::{Port, Process, eventually};
+use crate::sidecar::{Builder, Sidecar};
 
 pub const BUCKET: &str = "lake";
 const SERVERS: [&str; 4] = ["master", "volume", "filer", "s3"];
@@ -105,6 +106,13 @@ impl S3 {
 
     pub fn endpoint(&self) -> String {
         format!("http://{}", self.port.address())
+    }
+
+    /// A sidecar whose warehouse is under `prefix` in the bucket.
+    pub fn sidecar(&self, prefix: &str) -> Builder {
+        let builder = Sidecar::builder().args(["--warehouse", &format!("s3://{BUCKET}/{prefix}")]);
+        let env = self.env().into_iter();
+        env.fold(builder, |builder, (name, value)| builder.env(name, value))
     }
 
     /// What every client gets, so that none looks for credentials or an endpoint anywhere else.

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use crate::etcd::Etcd;
 use crate::format_1;
 use crate::process::{Port, Process, Signal};
+use crate::rest::{Api, Table};
 
 /// The program under test.
 pub fn binary() -> PathBuf {
@@ -95,6 +96,10 @@ impl Builder {
         self
     }
 
+    pub fn warehouse(self, path: impl AsRef<OsStr>) -> Self {
+        self.env("LEASEGATE_WAREHOUSE", path)
+    }
+
     /// Starts it, and waits until it serves.
     pub async fn start(self) -> Sidecar {
         let sidecar = self.unstarted();
@@ -112,6 +117,12 @@ impl Builder {
         let sidecar = self.unstarted();
         sidecar.respawn();
         sidecar
+    }
+
+    /// Checks that it does not start, and that it names the cause.
+    pub async fn refuses(self, cause: &str) {
+        let sidecar = self.spawn();
+        sidecar.process().fails_saying(cause).await;
     }
 
     /// For a test that fills its directory first. [`Sidecar::restart`] starts it.
@@ -191,6 +202,16 @@ impl Sidecar {
         Client::builder(&self.endpoint()).lazy().expect("a client")
     }
 
+    pub fn api(&self) -> Api {
+        Api(self.http())
+    }
+
+    /// Creates the database `d`, and this table in it.
+    pub async fn first_table(&self, name: &str, options: &[(&str, &str)]) -> Table {
+        self.api().create_database("d").await;
+        self.api().create_table(name, options).await
+    }
+
     /// A client command that talks to this sidecar.
     pub fn command(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = command();
@@ -218,6 +239,11 @@ impl Sidecar {
             .iter()
             .map(|run| run.log())
             .collect()
+    }
+
+    /// As [`Process::wait_for_line`], for its latest start.
+    pub async fn says(&self, text: &str) -> String {
+        self.process().wait_for_line(text).await
     }
 
     /// kill -9. Its data stays.

@@ -193,11 +193,7 @@ async fn a_team_sees_and_frees_its_own_stuck_table_and_the_log_says_who_asked() 
             .unwrap()
             .is_some()
     );
-    let logged = guarded
-        .sidecar
-        .process()
-        .wait_for_line("outcome=\"revoked\"")
-        .await;
+    let logged = guarded.sidecar.says("outcome=\"revoked\"").await;
     for part in [
         &own.resource,
         "by=\"team\"",
@@ -206,11 +202,7 @@ async fn a_team_sees_and_frees_its_own_stuck_table_and_the_log_says_who_asked() 
     ] {
         assert!(logged.contains(part), "no {part} in {logged}");
     }
-    let refused = guarded
-        .sidecar
-        .process()
-        .wait_for_line("resource=\"elsewhere\" token=7")
-        .await;
+    let refused = guarded.sidecar.says("resource=\"elsewhere\" token=7").await;
     assert!(refused.contains("lacks the right revoke"), "{refused}");
 }
 

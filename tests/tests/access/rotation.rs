@@ -103,7 +103,7 @@ async fn a_broken_or_missing_file_keeps_the_old_tokens_and_says_so() {
     assert!(works().await);
 
     std::fs::remove_file(&guarded.file).unwrap();
-    guarded.sidecar.process().wait_for_line("cannot read").await;
+    guarded.sidecar.says("cannot read").await;
     assert!(works().await);
 
     guarded.rewrite("# nobody\n", RELOADED).await;

@@ -3,7 +3,7 @@
 use leasegate_client::Client;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
-use leasegate_tests::rest::{Answer, Api};
+use leasegate_tests::rest::Answer;
 use leasegate_tests::sidecar::{self, Builder, Sidecar};
 
 use crate::support::{Authority, Guarded, Identity, denied, lasting, run, secret};
@@ -56,7 +56,7 @@ async fn with_tls_neither_listener_speaks_plain_text() {
     grpc(&sidecar, &ca, None).connect().await.unwrap();
     assert_eq!(https(&sidecar, &ca, None, "/v1/config").await, 200);
     assert!(Client::connect(&sidecar.endpoint()).await.is_err());
-    assert_eq!(Api(sidecar.http()).get("/databases").await.status, 0);
+    assert_eq!(sidecar.api().get("/databases").await.status, 0);
 }
 
 #[tokio::test]
@@ -88,7 +88,7 @@ async fn mutual_tls_admits_only_certificates_of_its_authority_and_probes() {
         &good.1,
     ]);
     assert_eq!(run(revoke).await.0, 0);
-    let logged = sidecar.process().wait_for_line("outcome=\"revoked\"").await;
+    let logged = sidecar.says("outcome=\"revoked\"").await;
     assert!(
         logged.contains("certificate=\"on-call, serial "),
         "{logged}"
@@ -121,14 +121,11 @@ async fn a_renewed_certificate_is_served_without_a_restart() {
     let connected = grpc(&sidecar, &old, None).connect().await.unwrap();
 
     std::fs::copy(&next.0, &served.0).unwrap();
-    let said = sidecar.process().wait_for_line("the old ones stay").await;
+    let said = sidecar.says("the old ones stay").await;
     assert!(said.contains("is not the key of"), "{said}");
     assert_eq!(https(&sidecar, &old, None, "/healthz").await, 200);
     std::fs::copy(&next.1, &served.1).unwrap();
-    sidecar
-        .process()
-        .wait_for_line("reloaded the certificates")
-        .await;
+    sidecar.says("reloaded the certificates").await;
     assert_eq!(https(&sidecar, &new, None, "/healthz").await, 200);
     connected.check("a", 0).await.unwrap();
 }
@@ -180,17 +177,15 @@ async fn the_upstream_is_reached_over_mutual_tls() {
     let identity = ["--upstream-cert", &client.0, "--upstream-key", &client.1];
 
     let anonymous = front(&ca).start().await;
-    Api(anonymous.http())
+    anonymous
+        .api()
         .get("/databases")
         .await
         .fails(401, "client certificate");
     let wary = front(&stranger).args(identity).start().await;
-    Api(wary.http())
-        .get("/databases")
-        .await
-        .fails(503, "certificate");
+    wary.api().get("/databases").await.fails(503, "certificate");
     let good = front(&ca).args(identity).start().await;
-    let api = Api(good.http());
+    let api = good.api();
     api.create_database("d").await;
     assert!(api.create_table("t", &[]).await.commit("w").await.success());
 

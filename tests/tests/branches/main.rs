@@ -4,9 +4,8 @@ use std::process::Command;
 
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::paimon_clients::{java, output, pypaimon};
-use leasegate_tests::rest::Api;
-use leasegate_tests::s3::{BUCKET, S3};
-use leasegate_tests::sidecar::{self, Builder, Sidecar};
+use leasegate_tests::s3::S3;
+use leasegate_tests::sidecar::{self, Sidecar};
 
 const SCRIPT: &str = "tests/paimon/python/branches.py";
 
@@ -21,12 +20,6 @@ fn script(sidecar: &Sidecar, parts: &[&str]) -> Command {
 
 async fn passes(command: Command) {
     assert_eq!(output(command).await.lines().last(), Some("ok"));
-}
-
-fn on_s3(s3: &S3, prefix: &str) -> Builder {
-    let builder = Sidecar::builder().args(["--warehouse", &format!("s3://{BUCKET}/{prefix}")]);
-    let env = s3.env().into_iter();
-    env.fold(builder, |builder, (name, value)| builder.env(name, value))
 }
 
 #[tokio::test]
@@ -48,7 +41,7 @@ async fn pins_see_exactly_what_was_published() {
 #[tokio::test]
 async fn all_of_it_holds_on_s3_and_a_sidecar_with_another_prefix_does_not_start() {
     let s3 = S3::start().await;
-    let deployment = Deployment::on_etcd_with(1, 2, on_s3(&s3, "a/b")).await;
+    let deployment = Deployment::on_etcd_with(1, 2, s3.sidecar("a/b")).await;
     for (index, parts) in [&["history", "leases", "drop"][..], &["chain", "fallback"]]
         .into_iter()
         .enumerate()
@@ -58,23 +51,13 @@ async fn all_of_it_holds_on_s3_and_a_sidecar_with_another_prefix_does_not_start(
         passes(command).await;
     }
 
-    let other = on_s3(&s3, "c").etcd(deployment.etcd().endpoints()).spawn();
-    assert!(!other.process().exited().await.success());
-    assert!(
-        other.log().contains("s3://lake/a/b, not in s3://lake/c"),
-        "{}",
-        other.log()
-    );
-    let wrong = on_s3(&s3, "c")
-        .env("AWS_SECRET_ACCESS_KEY", "wrong")
-        .spawn();
-    assert!(!wrong.process().exited().await.success());
-    assert!(wrong.log().contains("403"), "{}", wrong.log());
+    let other = s3.sidecar("c").etcd(deployment.etcd().endpoints());
+    other.refuses("s3://lake/a/b, not in s3://lake/c").await;
+    let wrong = s3.sidecar("c").env("AWS_SECRET_ACCESS_KEY", "wrong");
+    wrong.refuses("403").await;
 
     // With S3 away, a commit cannot be checked against the files: it is not made, and says so.
-    let api = Api(deployment.sidecar(0).http());
-    api.create_database("d").await;
-    let table = api.create_table("t", &[]).await;
+    let table = deployment.sidecar(0).first_table("t", &[]).await;
     assert!(table.commit("first").await.success());
     let commit = table.prepare("second").await;
     s3.process.kill();

@@ -4,7 +4,7 @@ use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
 use crate::calls::{
-    Rig, branch, create_branch, create_tag, delete, dir, get, names, pages, read_json, set,
+    Rig, branch, create_branch, create_tag, delete, get, names, pages, read_json, set,
 };
 
 const FALLBACK: &str = "scan.fallback-branch";
@@ -38,7 +38,7 @@ async fn a_branch_has_its_own_schemas_head_and_lease() {
 
     assert!(b.lock("other").await.acquired());
     delete(&table, "/branches/b").await.ok();
-    assert!(names(dir(&table).await.join("branch")).is_empty());
+    assert!(names(table.dir().await.join("branch")).is_empty());
     assert_eq!(
         get(&b, "").await.fails(404, "t$branch_b")["resourceType"],
         "TABLE"
@@ -80,7 +80,7 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     table.append("after", 1).await;
     assert_eq!(table.committers().await, ["main", "main", "b", "after"]);
     assert_eq!(get(&table, "/tags").await.ok()["tags"], json!(["two"]));
-    assert_eq!(names(dir(&table).await.join("schema")), ["schema-0"]);
+    assert_eq!(names(table.dir().await.join("schema")), ["schema-0"]);
 }
 
 #[tokio::test]
@@ -99,7 +99,7 @@ async fn tags_are_files_that_clients_may_write_too() {
     let odd = json!({"tagName": "odd", "timeRetained": "soon"});
     table.post("/tags", &odd).await.fails(400, "timeRetained");
 
-    let tags = dir(&table).await.join("tag");
+    let tags = table.dir().await.join("tag");
     assert_eq!(read_json(tags.join("tag-kept"))["tagTimeRetained"], 86400.0);
     let loaded = get(&table, "/tags/kept").await.ok();
     assert_eq!(

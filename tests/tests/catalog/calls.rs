@@ -1,6 +1,6 @@
 //! Short forms of the calls that these tests make.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use leasegate_tests::rest::{Answer, Api, Table};
 pub use leasegate_tests::rig::Rig;
@@ -39,13 +39,6 @@ pub async fn set(table: &Table, key: &str, value: &str) -> Answer {
 pub async fn roll_back(table: &Table, id: i64, from: Option<i64>) -> Answer {
     let body = json!({"instant": {"type": "snapshot", "snapshotId": id}, "fromSnapshot": from});
     table.post("/rollback", &body).await
-}
-
-/// The table's directory.
-pub async fn dir(table: &Table) -> PathBuf {
-    let loaded = get(table, "").await.ok();
-    let path = loaded["path"].as_str().unwrap();
-    path.strip_prefix("file://").unwrap().into()
 }
 
 /// The names in a directory, in order.

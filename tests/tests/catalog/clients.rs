@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use leasegate_tests::rest::{Api, Table};
+use leasegate_tests::rest::Table;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, dir, get, read_json};
+use crate::calls::{Rig, get, read_json};
 
 /// A tag file's time, on a clock that is `hours` ahead of UTC.
 fn local(time: SystemTime, hours: i64) -> Vec<u64> {
@@ -32,16 +32,14 @@ async fn a_tags_file_has_the_writers_time_and_its_reported_time_is_true() {
     ] {
         let builder = Sidecar::builder().env("TZ", "XXX-3").args(flags);
         let sidecar = builder.start().await;
-        let api = Api(sidecar.http());
-        api.create_database("d").await;
-        let table = api.create_table("t", &[]).await;
+        let table = sidecar.first_table("t", &[]).await;
         table.append("w", 1).await;
         let before = SystemTime::now() - Duration::from_secs(1);
         let tag = json!({"tagName": "ours", "timeRetained": "6 h"});
         table.post("/tags", &tag).await.ok();
         let created = reported(&table, "ours").await;
         assert!((before..SystemTime::now()).contains(&created));
-        let tags = dir(&table).await.join("tag");
+        let tags = table.dir().await.join("tag");
         let file = read_json(tags.join("tag-ours"));
         let time: Vec<u64> = serde_json::from_value(file["tagCreateTime"].clone()).unwrap();
         assert_eq!(time[..6], local(created, hours));
@@ -56,9 +54,8 @@ async fn a_tags_file_has_the_writers_time_and_its_reported_time_is_true() {
 
 #[tokio::test]
 async fn a_zone_that_is_none_and_a_retention_past_all_dates_are_refused() {
-    let sidecar = Sidecar::builder().args(["--writer-time-zone=Mars"]).spawn();
-    assert!(!sidecar.process().exited().await.success());
-    assert!(sidecar.log().contains("Asia/Shanghai"), "{}", sidecar.log());
+    let builder = Sidecar::builder().args(["--writer-time-zone=Mars"]);
+    builder.refuses("Asia/Shanghai").await;
 
     let rig = Rig::embedded().await;
     let tag = json!({"tagName": "g", "timeRetained": "999999999999 d"});

@@ -7,7 +7,7 @@ use leasegate_client::metadata;
 use leasegate_tests::process::until;
 use serde_json::json;
 
-use crate::calls::{Rig, branch, create_branch, create_tag, dir, names, read_json, roll_back};
+use crate::calls::{Rig, branch, create_branch, create_tag, names, read_json, roll_back};
 
 fn trap(path: &Path) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -28,7 +28,7 @@ async fn kill_when(rig: &Rig, trap: &Path, reached: impl AsyncFn() -> bool) {
 
 async fn between_the_stores_commit_and_the_file(rig: Rig) {
     let table = rig.table(1).await;
-    let file = dir(&table).await.join("snapshot/snapshot-2");
+    let file = table.dir().await.join("snapshot/snapshot-2");
     let head = metadata::Path::root()
         .child("leasegate.paimon", "default")
         .child("database", "d")
@@ -68,7 +68,7 @@ async fn a_rollback_killed_half_way_is_finished_before_the_next_commit() {
     let table = rig.table(5).await;
     create_tag(&table, "four", 4).await.ok();
     let next = table.prepare_on(&table.history().await[1], "next");
-    let dir = dir(&table).await;
+    let dir = table.dir().await;
     // It is read after the tags are deleted, and before the snapshots are.
     let hint = dir.join("changelog/LATEST");
     trap(&hint);
@@ -93,7 +93,7 @@ async fn a_fast_forward_killed_half_way_is_finished_before_its_head_is_shown() {
     create_tag(&table, "one", 1).await.ok();
     create_branch(&table, "b", Some("one")).await.ok();
     branch(&table, "b").append("b", 2).await;
-    let dir = dir(&table).await;
+    let dir = table.dir().await;
     let hint = dir.join("changelog/LATEST");
     trap(&hint);
     let [own, theirs] = ["", "branch/branch-b"].map(|it| dir.join(it).join("snapshot/snapshot-2"));

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use leasegate_client::metadata::{Error, Refusal};
 use leasegate_tests::process::until;
-use leasegate_tests::rest::{Answer, Api, Table};
+use leasegate_tests::rest::{Answer, Table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, create_branch, create_tag, dir, get, names, read_json, roll_back, set};
+use crate::calls::{Rig, create_branch, create_tag, get, names, read_json, roll_back, set};
 
 const FORMAT: (&str, &str) = ("type", "format-table");
 
@@ -55,7 +55,7 @@ async fn a_managed_table_of_another_kind_is_a_bare_directory_that_goes_with_it()
         "ICEBERG-TABLE",
     ] {
         let table = api.create_table("u", &[("type", kind)]).await;
-        let files = dir(&table).await;
+        let files = table.dir().await;
         set(&table, "a", "1").await.ok();
         set(&table, "type", "table").await.fails(400, "'type'");
         let loaded = get(&table, "").await.ok();
@@ -106,7 +106,7 @@ async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
     get(&external[0], "/snapshot").await.fails(404, "Snapshot");
     get(&external[1], "/snapshot").await.fails(501, "external");
     assert_eq!(names(&inside), ["schema"]);
-    assert!(names(dir(&format).await).is_empty() && !outside.exists());
+    assert!(names(format.dir().await).is_empty() && !outside.exists());
 }
 
 #[tokio::test]
@@ -151,9 +151,9 @@ async fn where_callers_have_rights_a_place_in_the_warehouse_has_one_table() {
     let hash = "4c5dc9b7708905f77f5e5d16316b5dfb425e68cb326dcd55a860e90a7707031e";
     std::fs::write(&tokens, format!("token ann sha256:{hash}\nwrite *\n")).unwrap();
     let builder = Sidecar::builder().env("LEASEGATE_AUTH_FILE", &tokens);
-    let builder = builder.env("LEASEGATE_WAREHOUSE", dir.path().join("w"));
+    let builder = builder.warehouse(dir.path().join("w"));
     let sidecar = builder.start().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     for _ in 0..2 {
         api.create_database("d").await;
         api.create_table("t", &[at(&files)]).await;
@@ -232,7 +232,7 @@ async fn a_table_outside_whose_columns_show_a_change_must_say_which_schema_it_ha
 async fn no_table_may_lie_in_or_around_one_that_the_catalog_manages() {
     let rig = Rig::embedded().await;
     let (api, table, root) = (rig.api(0), rig.table(1).await, warehouse(&rig));
-    let files = dir(&table).await;
+    let files = table.dir().await;
     for (path, cause) in [
         (files.clone(), "makes for its tables"),
         (files.join("bucket-0"), "makes for its tables"),

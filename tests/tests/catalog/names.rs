@@ -1,9 +1,8 @@
 //! Names and options that would be dangerous as paths.
 
-use leasegate_tests::rest::Table;
 use serde_json::json;
 
-use crate::calls::{Rig, create_branch, create_tag, delete, dir, get, names};
+use crate::calls::{Rig, create_branch, create_tag, delete, get, names};
 
 fn encoded(name: &str) -> String {
     name.bytes().map(|byte| format!("%{byte:02X}")).collect()
@@ -24,14 +23,9 @@ async fn any_text_names_a_database_or_table_and_its_files_stay_in_the_warehouse(
         assert_eq!(api.get(&tables).await.ok()["tables"], json!([name]));
 
         let path = format!("{tables}/{}", encoded(name));
-        let id = api.get(&path).await.ok()["id"].as_str().unwrap().to_owned();
-        let table = Table {
-            api: api.clone(),
-            path,
-            id,
-        };
+        let table = api.table_at(path).await;
         table.append("w", 1).await;
-        let dir = dir(&table).await.canonicalize().unwrap();
+        let dir = table.dir().await.canonicalize().unwrap();
         let warehouse = rig.dir.path().join("warehouse").canonicalize().unwrap();
         assert_eq!(dir.ancestors().nth(2), Some(warehouse.as_path()));
         assert!(dir.join("snapshot/snapshot-1").is_file() && !dirs.contains(&dir));
@@ -96,6 +90,6 @@ async fn a_name_that_cannot_be_kept_safely_is_refused() {
         .fails(400, "'path'");
     api.get("/tables/id/a%2Fb").await.fails(404, "not exist");
 
-    assert_eq!(names(dir(&table).await), ["schema", "snapshot", "tag"]);
+    assert_eq!(names(table.dir().await), ["schema", "snapshot", "tag"]);
     assert_eq!(table.history().await.len(), 1);
 }

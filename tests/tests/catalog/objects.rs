@@ -334,7 +334,7 @@ async fn every_object_names_who_made_it_and_who_changed_it() {
     std::fs::write(&file, entry("ann") + &entry("bob")).unwrap();
     let builder = Sidecar::builder().env("LEASEGATE_AUTH_FILE", &file);
     let sidecar = builder.start().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     let call = async |user, method, path: &str, body: Value| {
         let request = api.request(method, path).body(body.to_string());
         let request = request.header("Leasegate-Auth", secret(user));
@@ -365,7 +365,7 @@ async fn every_object_names_who_made_it_and_who_changed_it() {
 #[tokio::test]
 async fn format_1_has_views_functions_and_owners_but_only_paimon_tables() {
     let sidecar = Sidecar::builder().format_1().start().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     api.create_database("d").await;
     create_view(&api, "d", "v").await.ok();
     create_function(&api, "d", "f").await.ok();

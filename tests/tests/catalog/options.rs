@@ -2,11 +2,11 @@
 
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::Port;
-use leasegate_tests::rest::{Api, Table};
+use leasegate_tests::rest::Table;
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, branch, create_branch, dir, get, read_json, set};
+use crate::calls::{Rig, branch, create_branch, get, read_json, set};
 
 /// The exit status and what was printed.
 async fn catalog(url: &str, args: &str) -> (i32, String) {
@@ -42,7 +42,7 @@ async fn a_refused_option_is_not_stored() {
 async fn allowed_plug_ins_are_stored_and_a_table_without_them_is_mended() {
     let (etcd, warehouse) = (Etcd::start(1).await, tempfile::tempdir().unwrap());
     let builder = Sidecar::builder().etcd(etcd.endpoints());
-    let builder = builder.env("LEASEGATE_WAREHOUSE", warehouse.path());
+    let builder = builder.warehouse(warehouse.path());
     let strict = builder.clone().start().await;
     let lenient = builder
         .args([
@@ -54,7 +54,7 @@ async fn allowed_plug_ins_are_stored_and_a_table_without_them_is_mended() {
         .env("LEASEGATE_ALLOW_INDEX", "trigram")
         .start()
         .await;
-    let api = Api(lenient.http());
+    let api = lenient.api();
     api.create_database("d").await;
     let schema = json!({
         "fields": [{"id": 0, "name": "k", "type": "INT"}, {"id": 1, "name": "v", "type": "INT"}],
@@ -62,7 +62,7 @@ async fn allowed_plug_ins_are_stored_and_a_table_without_them_is_mended() {
         "options": {"merge-engine": "aggregation", "fields.v.aggregate-function": "median"},
     });
     let body = json!({"identifier": {"database": "d", "object": "sums"}, "schema": schema});
-    let refused = Api(strict.http()).post("/databases/d/tables", &body).await;
+    let refused = strict.api().post("/databases/d/tables", &body).await;
     refused.fails(400, "--allow-function");
     api.post("/databases/d/tables", &body).await.ok();
 
@@ -91,7 +91,7 @@ async fn allowed_plug_ins_are_stored_and_a_table_without_them_is_mended() {
         (0, expected)
     );
     assert_eq!(options(&table).await, json!({"file.format": "orc"}));
-    let file = read_json(dir(&table).await.join("schema/schema-2"));
+    let file = read_json(table.dir().await.join("schema/schema-2"));
     assert_eq!(file["options"], json!({"file.format": "orc"}));
 
     assert_eq!(options(&branch(&table, "b")).await["file.format"], "lance");

@@ -24,11 +24,9 @@ impl Writer {
     async fn of_new(api: Api, name: &str, ty: &str, options: Value) -> Self {
         let creation = creation(name, ty, options);
         api.post("/databases/d/tables", &creation).await.ok();
-        let path = format!("/databases/d/tables/{name}");
-        let id = api.get(&path).await.ok()["id"].as_str().unwrap().into();
-        let table = Table { api, path, id };
+        let table = api.table(name).await;
         Self {
-            manifests: dir(&table).await.join("manifest"),
+            manifests: table.dir().await.join("manifest"),
             table,
             base: Vec::new(),
         }
@@ -129,7 +127,7 @@ async fn a_listing_takes_in_a_snapshot_that_was_written_by_path() {
     writer.commit(&[(1, 1)]).await;
     assert_eq!(listed(&writer.table).await, "1:1");
     let snapshot = writer.prepare(&[(2, 2)]).await["snapshot"].to_string();
-    let file = dir(&writer.table).await.join("snapshot/snapshot-2");
+    let file = writer.table.dir().await.join("snapshot/snapshot-2");
     std::fs::write(file, snapshot).unwrap();
     assert_eq!(listed(&writer.table).await, "2:2 1:1");
 }
@@ -333,7 +331,7 @@ async fn a_table_stores_a_bounded_number_of_partitions() {
 #[tokio::test]
 async fn format_1_lists_and_marks_and_names_the_remedy_for_a_creation() {
     let sidecar = Sidecar::builder().format_1().start().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     api.create_database("d").await;
     let mut writer = Writer::of_new(api, "t", "INT", json!({})).await;
     writer.commit(&[(1, 1)]).await;
@@ -366,7 +364,7 @@ async fn of_racing_creations_through_two_sidecars_one_wins() {
 async fn consumers_are_the_files_that_readers_keep() {
     let rig = Rig::embedded().await;
     let table = rig.table(3).await;
-    let folder = dir(&table).await.join("consumer");
+    let folder = table.dir().await.join("consumer");
     let reset = async |table: &Table, id: &str, next: Option<i64>| {
         let body = json!({"consumerId": id, "nextSnapshotId": next});
         table.post("/consumers/reset", &body).await

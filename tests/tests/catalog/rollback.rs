@@ -6,7 +6,7 @@ use futures::future::join_all;
 use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
-use crate::calls::{Rig, create_tag, dir, get, names, read_json, roll_back};
+use crate::calls::{Rig, create_tag, get, names, read_json, roll_back};
 
 #[tokio::test]
 async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
@@ -15,7 +15,7 @@ async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
     table.append("main", 4).await;
     create_tag(&table, "two", 2).await.ok();
     create_tag(&table, "three", 3).await.ok();
-    let dir = dir(&table).await;
+    let dir = table.dir().await;
     std::fs::create_dir(dir.join("changelog")).unwrap();
     for (name, text) in [
         ("changelog-1", "{}"),
@@ -60,7 +60,7 @@ async fn a_tag_brings_back_an_expired_snapshot_and_nothing_else_does() {
     let table = rig.table(4).await;
     let first = table.history().await.remove(0);
     create_tag(&table, "one", 1).await.ok();
-    let files = dir(&table).await.join("snapshot");
+    let files = table.dir().await.join("snapshot");
     for name in ["snapshot-1", "snapshot-2"] {
         std::fs::remove_file(files.join(name)).unwrap();
     }
@@ -130,7 +130,7 @@ async fn rollbacks_that_race_commits_leave_one_history_in_the_store_and_the_file
     tokio::join!(join_all((0..4).map(write)), roll);
 
     assert!(rollbacks.get() > 0);
-    let files = names(dir(&table).await.join("snapshot"));
+    let files = names(table.dir().await.join("snapshot"));
     let history = table.history().await;
     assert_eq!(files.len(), history.len() + 2, "{files:?}");
     for pair in history.windows(2) {

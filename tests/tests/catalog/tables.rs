@@ -5,7 +5,7 @@ use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, TURNS};
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, delete, dir, get, names, pages, read_json, set};
+use crate::calls::{Rig, delete, get, names, pages, read_json, set};
 
 fn add_column(name: &str) -> Value {
     json!({"changes": [{"action": "addColumn", "fieldNames": [name], "dataType": "INT"}]})
@@ -106,7 +106,7 @@ async fn lists_come_in_pages_and_follow_patterns() {
 async fn a_renamed_table_keeps_its_id_and_files_and_a_dropped_one_loses_them() {
     let rig = Rig::embedded().await;
     let (api, table) = (rig.api(0), rig.table(1).await);
-    let files = dir(&table).await;
+    let files = table.dir().await;
     api.create_database("e").await;
     let moved = json!({
         "source": {"database": "d", "object": "t"},
@@ -116,7 +116,7 @@ async fn a_renamed_table_keeps_its_id_and_files_and_a_dropped_one_loses_them() {
     api.post("/tables/rename", &moved).await.fails(404, "d.t");
 
     let successor = rig.table(0).await;
-    let successors_files = dir(&successor).await;
+    let successors_files = successor.dir().await;
     assert_ne!(successors_files, files);
     api.post("/tables/rename", &moved).await.fails(409, "e.u");
     api.delete("/databases/d").await.ok();
@@ -155,7 +155,7 @@ async fn an_alter_is_all_or_nothing_and_ignores_the_commit_lease() {
         .await
         .fails(400, "body");
 
-    let files = dir(&table).await.join("schema");
+    let files = table.dir().await.join("schema");
     assert_eq!(names(&files), ["schema-0", "schema-1"]);
     let on_disk = |id| read_json(files.join(format!("schema-{id}")));
     let listed = pages(
@@ -188,7 +188,7 @@ async fn alters_and_commits_that_race_through_two_sidecars_all_take_effect() {
     };
     tokio::join!(join_all((0..16).map(alter)), table.append("w", 16));
 
-    let schema = read_json(dir(&table).await.join("schema/schema-16"));
+    let schema = read_json(table.dir().await.join("schema/schema-16"));
     let fields = schema["fields"].as_array().unwrap();
     let ids: Vec<_> = fields
         .iter()
@@ -219,7 +219,7 @@ async fn a_snapshot_is_kept_byte_for_byte_and_its_statistics_add_up() {
             .request(http::Method::POST, &format!("{}/commit", table.path));
         assert!(Answer::to(request.body(body)).await.success());
     }
-    let file = dir(&table).await.join("snapshot/snapshot-2");
+    let file = table.dir().await.join("snapshot/snapshot-2");
     assert_eq!(std::fs::read_to_string(file).unwrap(), snapshot(2));
     let request = table
         .api
@@ -244,7 +244,7 @@ async fn snapshots_that_clients_expire_stay_expired() {
     let first = table.prepare("w").await;
     assert!(table.send(&first).await.success());
     table.append("w", 3).await;
-    let files = dir(&table).await.join("snapshot");
+    let files = table.dir().await.join("snapshot");
     std::fs::remove_file(files.join("snapshot-1")).unwrap();
     // A wrong head file makes the catalog check all that it knows of.
     std::fs::write(files.join("snapshot-4"), "torn").unwrap();
@@ -272,7 +272,7 @@ async fn snapshots_that_clients_expire_stay_expired() {
 async fn a_file_that_was_never_published_is_not_shown_and_does_not_block_a_commit() {
     let rig = Rig::embedded().await;
     let table = rig.table(1).await;
-    let file = dir(&table).await.join("snapshot/snapshot-2");
+    let file = table.dir().await.join("snapshot/snapshot-2");
     let stray = table.prepare("stray").await;
     std::fs::write(&file, stray["snapshot"].to_string()).unwrap();
 

@@ -2,20 +2,13 @@
 
 use std::path::Path;
 
-use leasegate_tests::rest::Api;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 
-use crate::calls::{Rig, dir};
+use crate::calls::Rig;
 
 fn beside(rig: &Rig, warehouse: &Path) -> Builder {
     let builder = Sidecar::builder().etcd(rig.deployment.etcd().endpoints());
-    builder.env("LEASEGATE_WAREHOUSE", warehouse)
-}
-
-async fn refuses(builder: Builder, cause: &str) {
-    let sidecar = builder.spawn();
-    assert!(!sidecar.process().exited().await.success());
-    assert!(sidecar.log().contains(cause), "{}", sidecar.log());
+    builder.warehouse(warehouse)
 }
 
 #[tokio::test]
@@ -27,19 +20,19 @@ async fn a_sidecar_with_another_warehouse_does_not_start() {
         rig.dir.path().join("second"),
     );
     let both = format!("{}, not in file://{}", first.display(), second.display());
-    refuses(beside(&rig, &second), &both).await;
+    beside(&rig, &second).refuses(&both).await;
     let moved = || beside(&rig, &second).args(["--warehouse-moved"]);
-    refuses(moved(), "is not the warehouse").await;
+    moved().refuses("is not the warehouse").await;
 
     // As on another host, where the same path is another disk.
     rig.deployment.sidecars.iter().for_each(Sidecar::kill);
     std::fs::rename(&first, &second).unwrap();
-    refuses(beside(&rig, &first), "is not the warehouse").await;
+    beside(&rig, &first).refuses("is not the warehouse").await;
 
-    refuses(beside(&rig, &second), "--warehouse-moved").await;
+    beside(&rig, &second).refuses("--warehouse-moved").await;
     let sidecar = moved().start().await;
-    let table = table.through(Api(sidecar.http()));
-    assert!(dir(&table).await.starts_with(&second));
+    let table = table.through(sidecar.api());
+    assert!(table.dir().await.starts_with(&second));
     table.append("moved", 1).await;
     assert_eq!(table.committers().await, ["main", "moved"]);
 }
@@ -54,18 +47,17 @@ async fn a_sidecar_that_starts_while_etcd_is_down_waits_for_it() {
     process.wait_for_line("waits for its store").await;
     etcd.restart_all().await;
     sidecar.serving().await;
-    table.through(Api(sidecar.http())).append("late", 1).await;
+    table.through(sidecar.api()).append("late", 1).await;
 }
 
 #[tokio::test]
 async fn the_default_warehouse_is_in_the_data_directory() {
     let sidecar = Sidecar::embedded().await;
-    let api = Api(sidecar.http());
-    api.create_database("d").await;
-    let table = api.create_table("t", &[]).await;
+    let table = sidecar.first_table("t", &[]).await;
     sidecar.restart().await;
     assert!(
-        dir(&table)
+        table
+            .dir()
             .await
             .starts_with(sidecar.data_dir().join("warehouse"))
     );
@@ -74,6 +66,7 @@ async fn the_default_warehouse_is_in_the_data_directory() {
 #[tokio::test]
 async fn a_warehouse_that_cannot_be_opened_is_named() {
     for uri in ["hdfs://host/w", "/dev/null/w"] {
-        refuses(Sidecar::builder().args(["--warehouse", uri]), uri).await;
+        let builder = Sidecar::builder().args(["--warehouse", uri]);
+        builder.refuses(uri).await;
     }
 }

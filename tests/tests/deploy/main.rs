@@ -5,12 +5,9 @@ mod compose;
 mod kubernetes;
 mod loopback;
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
-}
+use leasegate_tests::paimon_clients::root;
 
 /// Its stdout, or its stderr if it fails.
 fn output(command: &mut Command) -> Result<String, String> {

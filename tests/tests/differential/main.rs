@@ -58,7 +58,7 @@ async fn no_accepted_change_breaks_a_table_and_no_working_one_is_refused() {
 async fn java_reads_a_table_again_once_the_commands_have_mended_it() {
     let (etcd, dir) = (Etcd::start(1).await, tempfile::tempdir().unwrap());
     let builder = Sidecar::builder().etcd(etcd.endpoints());
-    let builder = builder.env("LEASEGATE_WAREHOUSE", dir.path().join("warehouse"));
+    let builder = builder.warehouse(dir.path().join("warehouse"));
     let strict = builder.clone().start().await;
     // It stores what the first release did.
     let flags = ["--allow-format", "parquett", "--allow-index", "blom"];

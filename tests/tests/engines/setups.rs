@@ -3,10 +3,9 @@
 use std::ffi::OsStr;
 use std::process::Command;
 
-use leasegate_tests::paimon_clients::{TOKEN, java, output};
-use leasegate_tests::process::Process;
-use leasegate_tests::rest::{Answer, HTTP};
-use leasegate_tests::s3::{BUCKET, S3};
+use leasegate_tests::paimon_clients::{TOKEN, output, rest_server};
+use leasegate_tests::rest::{Answer, HTTP, TURNS, new_table};
+use leasegate_tests::s3::S3;
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::json;
 use tempfile::TempDir;
@@ -38,12 +37,8 @@ async fn short_set(engine: Engine, settings: &[(&str, String)]) {
 /// In front of Paimon's own REST test server, which so vouches for the rows that the short set states.
 pub async fn upstream(engine: Engine) {
     let warehouse = tempfile::tempdir().unwrap();
-    let mut command = java("server", "Upstream.java");
-    command.arg(warehouse.path());
-    let server = Process::spawn("Paimon's REST server", command);
-    let line = server.wait_for_line("serving http").await;
-    let flags = ["--upstream", line.trim_start_matches("serving ")];
-    let sidecar = Sidecar::builder().args(flags).start().await;
+    let (_server, url) = rest_server(warehouse.path()).await;
+    let sidecar = Sidecar::builder().args(["--upstream", &url]).start().await;
     let mut settings = rest(&sidecar.http(), TOKEN);
     settings.push(("warehouse", "tests".into()));
     short_set(engine, &settings).await;
@@ -52,9 +47,7 @@ pub async fn upstream(engine: Engine) {
 pub async fn s3(engine: Engine) {
     let s3 = S3::start().await;
     let env = std::collections::BTreeMap::from_iter(s3.env());
-    let builder = Sidecar::builder().args(["--warehouse", &format!("s3://{BUCKET}/paimon")]);
-    let builder = (env.iter()).fold(builder, |builder, (name, value)| builder.env(name, value));
-    let sidecar = builder.start().await;
+    let sidecar = s3.sidecar("paimon").start().await;
     let mut settings = rest(&sidecar.http(), "none");
     settings.extend([
         ("s3.endpoint", s3.endpoint()),
@@ -99,16 +92,7 @@ pub async fn table_token(engine: Engine) {
     };
     create("", json!({"name": "shop"})).await;
     for table in ["mine", "theirs"] {
-        let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
-        let options = json!({"rest.commit.lock-enabled": "true"});
-        let schema =
-            json!({"fields": fields, "partitionKeys": [], "primaryKeys": [], "options": options});
-        let identifier = json!({"database": "shop", "object": table});
-        create(
-            "/shop/tables",
-            json!({"identifier": identifier, "schema": schema}),
-        )
-        .await;
+        create("/shop/tables", new_table("shop", table, &[TURNS])).await;
     }
     let session = engine.connect(&rest(&sidecar.http(), SCOPED)).await;
     check(&load(engine, "one_table"), &session, None).await;
@@ -118,7 +102,7 @@ pub async fn table_token(engine: Engine) {
 async fn a_store_restored_three_commits_old_loses_no_row() {
     let dir = tempfile::tempdir().unwrap();
     let (warehouse, backup) = (dir.path().join("warehouse"), dir.path().join("backup"));
-    let builder = Sidecar::builder().env("LEASEGATE_WAREHOUSE", warehouse);
+    let builder = Sidecar::builder().warehouse(warehouse);
     let sidecar = builder.start().await;
     let spark = Engine::Spark.connect(&rest(&sidecar.http(), "none")).await;
     spark.run("CREATE TABLE t AS SELECT 1 id").await;

@@ -71,7 +71,7 @@ async fn a_stream_a_compactor_and_spark_lose_no_row_when_a_sidecar_is_killed() {
     let [connect, create, flink_jobs, spark_job, ask_for_leases] = blocks(PAGE, "sql");
     let [list] = blocks(PAGE, "sh");
     let warehouse = tempfile::tempdir().unwrap();
-    let builder = Sidecar::builder().env("LEASEGATE_WAREHOUSE", warehouse.path());
+    let builder = Sidecar::builder().warehouse(warehouse.path());
     let deployment = Deployment::on_etcd_with(1, 2, builder).await;
     let (victim, survivor) = (deployment.sidecar(0), deployment.sidecar(1));
     let port = Port::reserve();
@@ -98,12 +98,8 @@ async fn a_stream_a_compactor_and_spark_lose_no_row_when_a_sidecar_is_killed() {
     run_all(&spark, &spark_job).await;
     run_all(&flink, &flink_jobs).await;
 
-    let (api, path) = (
-        Api(survivor.http()),
-        "/databases/default/tables/orders".to_owned(),
-    );
-    let id = api.get(&path).await.ok()["id"].as_str().unwrap().into();
-    let table = Table { api, path, id };
+    let path = "/databases/default/tables/orders";
+    let table = survivor.api().table_at(path.into()).await;
     commits(&table, 0, &JOBS).await;
     for sidecar in [victim, survivor] {
         until("each sidecar to publish a commit", async || {

@@ -7,6 +7,7 @@ use leasegate_client::Error;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::sidecar::Sidecar;
 
 use crate::support::{ask, take};
 
@@ -77,10 +78,7 @@ async fn leases_and_the_order_of_tokens_survive_kill_9(deployment: Deployment) {
     let ended = take(&client, ask("ended", "a")).await;
     assert!(client.release("ended", ended).await.unwrap());
 
-    deployment
-        .sidecars
-        .iter()
-        .for_each(|sidecar| sidecar.kill());
+    deployment.sidecars.iter().for_each(Sidecar::kill);
     if let Some(etcd) = &deployment.etcd {
         etcd.client(0).await.compact(ended + 1, None).await.unwrap();
         etcd.kill_all();

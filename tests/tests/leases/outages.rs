@@ -119,7 +119,7 @@ async fn with_etcd_unreachable_nothing_is_granted_and_the_error_says_why() {
     let deployment = Deployment::on_etcd(1, 1).await;
     let (etcd, sidecar) = (deployment.etcd(), deployment.sidecar(0));
     etcd.kill_all();
-    sidecar.process().wait_for_line("not ready").await;
+    sidecar.says("not ready").await;
 
     let request = v1::AcquireRequest {
         resource: "r".into(),

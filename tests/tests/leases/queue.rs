@@ -7,6 +7,7 @@ use leasegate_client::Error;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, Process, until};
+use leasegate_tests::sidecar::Sidecar;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
@@ -104,11 +105,7 @@ async fn a_frozen_or_dead_waiter_neither_blocks_the_queue_nor_holds_beside_its_s
 
 async fn cancelled_acquires_leave_nothing_behind(deployment: Deployment) {
     let ttl = SECOND / 2;
-    let clients: Vec<_> = deployment
-        .sidecars
-        .iter()
-        .map(|sidecar| sidecar.client())
-        .collect();
+    let clients: Vec<_> = deployment.sidecars.iter().map(Sidecar::client).collect();
     for client in &clients {
         client.check("r", 0).await.unwrap();
     }

@@ -42,9 +42,8 @@ async fn it_serves_on_a_unix_socket_and_takes_over_one_that_a_crash_left() {
     let sidecar = Sidecar::builder().listen(&socket).start().await;
     let token = take(&sidecar.client(), ask("r", "a")).await;
 
-    let second = Sidecar::builder().listen(&socket).spawn();
-    assert!(!second.process().exited().await.success());
-    assert_says(&second.log(), &["leasegate.sock"]);
+    let second = Sidecar::builder().listen(&socket);
+    second.refuses("leasegate.sock").await;
     sidecar.restart().await;
     cli(&sidecar, &format!("renew r --token {token}"))
         .await

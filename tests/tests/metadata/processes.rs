@@ -9,6 +9,7 @@ use leasegate_client::{Acquire, Client};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sidecar::Sidecar;
 
 use crate::pair::{path, refusal};
 use crate::stored;
@@ -41,10 +42,7 @@ on_both_stores!(
 
 /// Kills the sidecars, and opens their store.
 pub async fn stop_and_open(deployment: &Deployment) -> SharedStore {
-    deployment
-        .sidecars
-        .iter()
-        .for_each(|sidecar| sidecar.kill());
+    deployment.sidecars.iter().for_each(Sidecar::kill);
     match &deployment.etcd {
         Some(etcd) => etcd.store().await,
         None => store::open_embedded(deployment.sidecar(0).data_dir()).unwrap(),

@@ -63,7 +63,7 @@ async fn the_standard_variables_name_a_collector_and_its_failure_is_told_once() 
         .await;
     }
     let warning = "the collector takes no traces";
-    sidecar.process().wait_for_line(warning).await;
+    sidecar.says(warning).await;
     assert_eq!(sidecar.log().matches(warning).count(), 1);
     assert!(!sidecar.log().contains("collector-secret"));
 }
@@ -82,7 +82,7 @@ async fn variables_can_turn_tracing_off_but_cannot_stop_the_sidecar() {
         assert_eq!(grant.lease.traceparent, "", "{name}");
         let warning = "only grpc is spoken";
         if warns {
-            sidecar.process().wait_for_line(warning).await;
+            sidecar.says(warning).await;
         }
         assert_eq!(sidecar.log().contains(warning), warns, "{name}");
     }
@@ -95,8 +95,6 @@ async fn bad_flags_are_refused() {
         ("--jaeger-ui=javascript:alert(1)", "http:// or https://"),
         ("--log=a=b=c", "--log"),
     ] {
-        let sidecar = Sidecar::builder().args([flag]).spawn();
-        assert!(!sidecar.process().exited().await.success());
-        assert!(sidecar.log().contains(cause), "{}", sidecar.log());
+        Sidecar::builder().args([flag]).refuses(cause).await;
     }
 }

@@ -29,7 +29,7 @@ async fn log_of_a_loss(format: &str) -> (String, String, String) {
         .unwrap()
         .lease;
     client.revoke("r", lease.token).await.unwrap();
-    let line = sidecar.process().wait_for_line("lease lost").await;
+    let line = sidecar.says("lease lost").await;
     let log = sidecar.log();
     assert!(!log.contains("hunter2") && !log.contains("h2::"), "{log}");
     (log, line, lease.traceparent[3..35].into())

@@ -1,7 +1,7 @@
 use leasegate_client::metadata::Path;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::rest::{Api, LEASE, TURNS};
+use leasegate_tests::rest::{LEASE, TURNS};
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::{LONG, SHORT, get, metric, metric_becomes, metric_until, request};
@@ -96,7 +96,7 @@ async fn losses_are_counted_by_reason() {
 #[tokio::test]
 async fn commits_lapsed_turns_and_metadata_calls_are_counted() {
     let sidecar = Sidecar::embedded().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     api.create_database("d").await;
     let table = api.create_table("secret", &[TURNS, (LEASE, "2s")]).await;
     let stale = table.prepare("slow").await;
@@ -131,7 +131,7 @@ async fn it_warns_near_the_quota_and_still_answers_without_etcd() {
         .args(["--etcd-quota=1048576"])
         .start()
         .await;
-    sidecar.process().wait_for_line("% of its quota").await;
+    sidecar.says("% of its quota").await;
     assert_eq!(
         metric(&sidecar, "store_quota_bytes").await,
         Some(1_048_576.0)

@@ -6,7 +6,7 @@ use leasegate::store::{Op, Txn};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{eventually, until};
-use leasegate_tests::rest::{Api, LEASE, TURNS};
+use leasegate_tests::rest::{LEASE, TURNS};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::Value;
 
@@ -102,9 +102,7 @@ async fn among_100_000_leases_the_page_is_small_and_shows_the_awaited_one() {
 #[tokio::test]
 async fn a_writer_that_polls_has_waited_since_its_first_call() {
     let sidecar = Sidecar::embedded().await;
-    let api = Api(sidecar.http());
-    api.create_database("d").await;
-    let table = api.create_table("t", &[TURNS, (LEASE, "5m")]).await;
+    let table = sidecar.first_table("t", &[TURNS, (LEASE, "5m")]).await;
     assert!(table.lock("holder").await.acquired());
     let waited = async || {
         assert!(!table.lock("poller").await.acquired());

@@ -7,7 +7,7 @@ use leasegate_client::{Acquire, Lease, Renewal};
 use leasegate_proto::v1::{self, lease_service_client::LeaseServiceClient};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
-use leasegate_tests::rest::{Answer, Api, LEASE, TURNS};
+use leasegate_tests::rest::{Answer, LEASE, TURNS};
 use leasegate_tests::sidecar::Sidecar;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::WithExportConfig;
@@ -194,7 +194,7 @@ async fn a_rest_callers_trace_reaches_the_upstream_and_its_store() {
         &upstream.http(),
     ];
     let sidecar = jaeger.sidecar("gate").args(flags).start().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     api.create_database("d").await;
     let table = api.create_table("t", &[]).await;
     let commit = api.request(Method::POST, &format!("{}/commit", table.path));
@@ -218,9 +218,7 @@ async fn a_rest_callers_trace_reaches_the_upstream_and_its_store() {
 async fn a_turn_that_takes_several_requests_is_one_trace() {
     let jaeger = Jaeger::start().await;
     let sidecar = jaeger.sidecar("a").start().await;
-    let api = Api(sidecar.http());
-    api.create_database("d").await;
-    let table = api.create_table("t", &[TURNS, (LEASE, "5m")]).await;
+    let table = sidecar.first_table("t", &[TURNS, (LEASE, "5m")]).await;
     assert!(table.lock("w").await.acquired());
     let id = shown(&sidecar, "entity/", "/lease/trace").await;
     assert!(table.renew("w").await.acquired());

@@ -5,7 +5,6 @@ use std::time::Duration;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::paimon_clients::{java, pypaimon};
 use leasegate_tests::process::{Process, eventually, until};
-use leasegate_tests::rest::Api;
 use leasegate_tests::tripwire::Tripwire;
 use tokio::time::sleep;
 
@@ -24,7 +23,7 @@ async fn no_commit_fails_or_is_doubled() {
     );
     let wire = Tripwire::to(etcd.address(0)).await;
     let sidecar = catalog.builder.clone().etcd(wire.url()).start().await;
-    let (api, stop) = (Api(sidecar.http()), sidecar.dir().join("stop"));
+    let (api, stop) = (sidecar.api(), sidecar.dir().join("stop"));
     api.create_database("d").await;
     let mut in_java = java("client", "Edges.java");
     in_java.args([api.0.as_str(), "write"]).arg(&stop);

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use leasegate_client::commit;
 use leasegate_client::paimon::{Catalog, Config, Error, Layout, TableName};
-use leasegate_tests::paimon_clients::{TOKEN, java};
-use leasegate_tests::process::Process;
+use leasegate_tests::paimon_clients::{TOKEN, rest_server};
 use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
@@ -31,14 +30,8 @@ async fn append(
 #[tokio::test]
 async fn the_sdk_commits_and_pins_on_paimons_own_server() {
     let warehouse = tempfile::tempdir().unwrap();
-    let mut command = java("server", "Upstream.java");
-    command.arg(warehouse.path());
-    let server = Process::spawn("Paimon's REST server", command);
-    let line = server.wait_for_line("serving http").await;
-    let url = line
-        .trim()
-        .trim_start_matches("serving ")
-        .trim_end_matches('/');
+    let (_server, url) = rest_server(warehouse.path()).await;
+    let url = url.trim_end_matches('/');
     let sidecar = Sidecar::builder().args(["--upstream", url]).start().await;
     let connect = async |url: &str| {
         Catalog::connect(Config::new(url).warehouse("tests").bearer_token(TOKEN))

@@ -12,7 +12,6 @@ use leasegate_client::Acquire;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::fixture::Fixture;
 use leasegate_tests::paimon_clients::{output, pypaimon, tools};
-use leasegate_tests::rest::Api;
 use leasegate_tests::sidecar::Sidecar;
 use tempfile::TempDir;
 
@@ -38,10 +37,10 @@ impl Pair {
     async fn start() -> Self {
         let (etcd, warehouse) = (Etcd::start(1).await, tempfile::tempdir().unwrap());
         let builder = Sidecar::builder().etcd(etcd.endpoints());
-        let builder = builder.env("LEASEGATE_WAREHOUSE", warehouse.path());
+        let builder = builder.warehouse(warehouse.path());
         let old = builder.clone().binary(released()).start().await;
         let new = builder.start().await;
-        Api(old.http()).create_database("d").await;
+        old.api().create_database("d").await;
         Self {
             old,
             new,

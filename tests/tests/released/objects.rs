@@ -2,7 +2,6 @@
 
 use leasegate_client::metadata::{Error, Refusal};
 use leasegate_tests::process::until;
-use leasegate_tests::rest::Api;
 use serde_json::json;
 
 use crate::Pair;
@@ -10,7 +9,7 @@ use crate::Pair;
 #[tokio::test]
 async fn the_release_passes_over_views_and_functions_and_can_drop_their_database() {
     let pair = Pair::start().await;
-    let (old, new) = (Api(pair.old.http()), Api(pair.new.http()));
+    let (old, new) = (pair.old.api(), pair.new.api());
     let identifier = json!({"database": "d", "object": "v"});
     let view = json!({"identifier": identifier, "schema": {"fields": [], "query": "SELECT 1"}});
     new.post("/databases/d/views", &view).await.ok();

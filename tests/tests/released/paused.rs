@@ -14,9 +14,7 @@ const FOREIGN: &str = "a snapshot that is being written by path";
 async fn table_with_foreign_file(api: &Api, name: &str) -> (Table, PathBuf) {
     let table = api.create_table(name, &[]).await;
     assert!(table.commit("first").await.success());
-    let loaded = api.get(&table.path).await.ok();
-    let dir = loaded["path"].as_str().unwrap().strip_prefix("file://");
-    let file = Path::new(dir.unwrap()).join("snapshot/snapshot-2");
+    let file = table.dir().await.join("snapshot/snapshot-2");
     std::fs::write(&file, FOREIGN).unwrap();
     (table, file)
 }
@@ -27,7 +25,7 @@ fn is_intact(file: &Path) -> bool {
 
 async fn wake_after_the_upgrade(notices: bool) {
     let pair = Pair::start().await;
-    let (api, old, new) = (Api(pair.old.http()), pair.old.client(), pair.new.client());
+    let (api, old, new) = (pair.old.api(), pair.old.client(), pair.new.client());
     let (control, overwritten) = table_with_foreign_file(&api, "control").await;
     assert!(control.commit("second").await.success());
     assert!(!is_intact(&overwritten), "on format 1 it destroys the file");
@@ -40,7 +38,7 @@ async fn wake_after_the_upgrade(notices: bool) {
     assert!(new.release("moved", stale).await.unwrap());
     let moved = new.grant(lasting("moved", 600)).await.unwrap().lease;
     let fresh = new.grant(lasting("fresh", 600)).await.unwrap().lease;
-    let unseen = Api(pair.new.http()).create_table("unseen", &[]).await;
+    let unseen = pair.new.api().create_table("unseen", &[]).await;
     if !notices {
         // The worst case: its read of the format was answered before the pause, and is never repeated.
         pair.new.terminate().await;
@@ -68,7 +66,7 @@ async fn wake_after_the_upgrade(notices: bool) {
     assert!(took_moved.is_err() && took_fresh.is_err() && renewed.is_err());
 
     if notices {
-        pair.old.process().wait_for_line("stopped serving").await;
+        pair.old.says("stopped serving").await;
     } else {
         assert!(matches!(took_fresh, Err(Error::Busy { .. })));
         // It has never seen this table, and "not found" by id would let it purge the directory.
@@ -80,7 +78,7 @@ async fn wake_after_the_upgrade(notices: bool) {
     assert!(is_intact(&file));
     std::fs::remove_file(file).unwrap();
     pair.new.restart().await;
-    let table = table.through(Api(pair.new.http()));
+    let table = table.through(pair.new.api());
     assert_eq!(table.committers().await, ["first"]);
     for lease in [moved, fresh] {
         assert!(new.check(&lease.resource, lease.token).await.unwrap().held);

@@ -6,15 +6,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use leasegate_client::{Client, Error};
 use leasegate_tests::process::{PATIENCE, Process, until};
-use leasegate_tests::rest::{Api, HTTP, TURNS};
+use leasegate_tests::rest::{HTTP, TURNS};
 use leasegate_tests::sidecar::{self, Sidecar};
 
 use crate::{Pair, lasting, released};
-
-async fn refusal(process: &Process) -> String {
-    assert!(!process.exited().await.success());
-    process.log()
-}
 
 #[tokio::test]
 async fn each_build_goes_on_from_what_the_other_wrote() {
@@ -25,8 +20,8 @@ async fn each_build_goes_on_from_what_the_other_wrote() {
         assert!(matches!(rival, Err(Error::Busy { .. })));
         second.client().renew(name, holder.token()).await.unwrap();
 
-        let table = Api(first.http()).create_table(name, &[TURNS]).await;
-        let other = table.through(Api(second.http()));
+        let table = first.api().create_table(name, &[TURNS]).await;
+        let other = table.through(second.api());
         assert!(table.lock("one").await.acquired() && !other.lock("two").await.acquired());
         assert!(other.commit("one").await.success());
         other.set_option("by", "second").await;
@@ -71,7 +66,7 @@ async fn an_upgrade_under_traffic_loses_no_lease_and_stops_the_released_sidecar(
     let operate = async {
         more_turns().await;
         pair.new.upgrade().await;
-        let stopped = pair.old.process().wait_for_line("stopped serving").await;
+        let stopped = pair.old.says("stopped serving").await;
         assert!(stopped.contains("format 2, which needs a newer Leasegate"));
         // Only renewals through the new sidecar keep them past their deadlines.
         let longest = holders.iter().map(|it| it.remaining()).max().unwrap();
@@ -89,7 +84,7 @@ async fn an_upgrade_under_traffic_loses_no_lease_and_stops_the_released_sidecar(
     let ready = HTTP.get(pair.old.http() + "/readyz").send().await.unwrap();
     assert_eq!(ready.status(), 503);
     pair.old.respawn();
-    assert!(refusal(&pair.old.process()).await.contains("format 2"));
+    pair.old.process().fails_saying("format 2").await;
 }
 
 #[tokio::test]
@@ -103,10 +98,10 @@ async fn the_released_restore_cannot_turn_format_2_into_1() {
         Process::spawn("admin restore", command)
     };
     let (old, new) = (released(), sidecar::binary());
-    assert!(refusal(&restore(&old, "1s")).await.contains("newer"));
+    restore(&old, "1s").fails_saying("newer").await;
     let unfinished = restore(&new, "1h");
     unfinished.wait_for_line("stopping any sidecar").await;
-    assert!(refusal(&restore(&old, "1s")).await.contains("newer"));
+    restore(&old, "1s").fails_saying("newer").await;
 }
 
 #[tokio::test]
@@ -121,7 +116,7 @@ async fn the_release_opens_a_directory_again_until_it_is_upgraded() {
         command.arg("--data-dir").arg(new.data_dir());
         Process::spawn("the released sidecar", command)
     };
-    let api = Api(new.http());
+    let api = new.api();
 
     let old = start_old();
     old.wait_for_line("is serving").await;
@@ -138,7 +133,7 @@ async fn the_release_opens_a_directory_again_until_it_is_upgraded() {
 
     new.upgrade().await;
     new.terminate().await;
-    assert!(refusal(&start_old()).await.contains("format 2"));
+    start_old().fails_saying("format 2").await;
     new.restart().await;
     assert_eq!(table.committers().await, ["new", "old"]);
 }

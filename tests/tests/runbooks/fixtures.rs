@@ -7,7 +7,6 @@ use std::time::Duration;
 use leasegate_client::{Acquire, Error};
 use leasegate_tests::fixture::Fixture;
 use leasegate_tests::paimon_clients::output;
-use leasegate_tests::rest::Table;
 use serde_json::{Value, json};
 
 /// Today's answer may have more fields than the release's, and differs in nothing else.
@@ -87,12 +86,6 @@ async fn read_what_the_release_did_not_serve(fixture: &Fixture) {
     }
 }
 
-async fn table(fixture: &Fixture, name: &str) -> Table {
-    let (api, path) = (fixture.api(), format!("/databases/d/tables/{name}"));
-    let id = api.get(&path).await.ok()["id"].as_str().unwrap().into();
-    Table { api, path, id }
-}
-
 async fn write_leases_and_metadata(fixture: &Fixture) {
     let client = fixture.sidecar.client();
     let acquire = |resource| client.grant(Acquire::new(resource).ttl(Duration::from_secs(600)));
@@ -128,13 +121,13 @@ async fn write_tables(fixture: &Fixture) {
         ("parted%24branch_blank", 0),
         ("empty", 0),
     ] {
-        let table = table(fixture, name).await;
+        let table = fixture.api().table(name).await;
         assert!(table.commit("today").await.success());
         let committers = table.committers().await;
         assert_eq!(committers[head..], ["today"], "{name}");
         table.set_option("written", "today").await;
     }
-    let parted = table(fixture, "parted").await;
+    let parted = fixture.api().table("parted").await;
     let instant = json!({"instant": {"type": "tag", "tagName": "by-catalog"}});
     parted.post("/rollback", &instant).await.ok();
     assert_eq!(parted.head().await["id"], 2);
@@ -163,7 +156,7 @@ async fn is_read_whole_and_written_to(fixture: Fixture, upgrade: bool) {
     write_leases_and_metadata(&fixture).await;
 
     let spec = json!({"partitionSpecs": [{"dt": "declared"}]});
-    let parted = table(&fixture, "parted").await;
+    let parted = fixture.api().table("parted").await;
     let created = parted.post("/partitions", &spec).await;
     if upgrade {
         created.ok();

@@ -21,7 +21,7 @@ fn shell(sidecar: &Sidecar, etcd: &Etcd) -> Shell {
 async fn a_move_keeps_all_metadata_and_tokens_go_on_rising() {
     let [move_store, serve] = commands("Moving to etcd");
     let (etcd, old) = tokio::join!(Etcd::start(1), Sidecar::embedded());
-    let (shell, client, api) = (shell(&old, &etcd), old.client(), Api(old.http()));
+    let (shell, client) = (shell(&old, &etcd), old.client());
     let metadata = client.metadata().with_parents();
     let mut entities = Vec::new();
     for index in 0..60 {
@@ -32,8 +32,7 @@ async fn a_move_keeps_all_metadata_and_tokens_go_on_rising() {
     }
     let (once, read) = (metadata.with_request_id("once"), entities.pop().unwrap());
     let altered = once.alter(&read, "second").await.unwrap();
-    api.create_database("d").await;
-    let table = api.create_table("t", &[]).await;
+    let table = old.first_table("t", &[]).await;
     assert!(table.commit("before").await.success());
     cycle(&client, "orders", 300).await;
     let holder = client.acquire(lasting("orders", 5)).await.unwrap();

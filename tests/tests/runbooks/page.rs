@@ -133,7 +133,5 @@ pub async fn cycle(client: &Client, resource: &str, times: usize) -> Vec<i64> {
 
 pub async fn refuses_to_start(sidecar: &Sidecar, cause: &str) {
     sidecar.respawn();
-    let process = sidecar.process();
-    assert!(!process.exited().await.success());
-    assert!(process.log().contains(cause), "{}", process.log());
+    sidecar.process().fails_saying(cause).await;
 }

@@ -1,13 +1,12 @@
 //! Backup and restore.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use leasegate_client::metadata::Path;
 use leasegate_client::{Client, Guard};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
-use leasegate_tests::rest::{Api, Table};
+use leasegate_tests::rest::Table;
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::page::{Shell, commands, cycle, lasting, refuses_to_start};
@@ -19,15 +18,9 @@ fn entity() -> Path {
     "table:orders".parse().unwrap()
 }
 
-async fn dir_of(table: &Table) -> PathBuf {
-    let loaded = table.api.get(&table.path).await.ok();
-    let dir = loaded["path"].as_str().unwrap().strip_prefix("file://");
-    dir.unwrap().into()
-}
-
 /// A commit of one row that can be taken in: its manifest lists exist, and its counts add up.
 async fn add_row(table: &Table, user: &str) {
-    let manifests = dir_of(table).await.join("manifest");
+    let manifests = table.dir().await.join("manifest");
     std::fs::create_dir_all(&manifests).unwrap();
     let mut commit = table.prepare(user).await;
     let snapshot = &mut commit["snapshot"];
@@ -40,14 +33,13 @@ async fn add_row(table: &Table, user: &str) {
 
 /// What the backup holds: an entity, a table with one commit, and a lease.
 async fn before_backup(sidecar: &Sidecar) -> (Table, Guard) {
-    let (client, api) = (sidecar.client(), Api(sidecar.http()));
+    let client = sidecar.client();
     client
         .metadata()
         .create(&entity(), "backed up")
         .await
         .unwrap();
-    api.create_database("d").await;
-    let table = api.create_table("t", &[]).await;
+    let table = sidecar.first_table("t", &[]).await;
     add_row(&table, "backed up").await;
     (table, client.acquire(lasting("early", 3)).await.unwrap())
 }
@@ -98,7 +90,7 @@ async fn after_a_restore_of_etcd_new_tokens_outrank_all_earlier_ones() {
     let (etcd, dir) = (Etcd::start(3).await, tempfile::tempdir().unwrap());
     let builder = Sidecar::builder().etcd(etcd.endpoints());
     let sidecar = builder
-        .env("LEASEGATE_WAREHOUSE", dir.path().join("warehouse"))
+        .warehouse(dir.path().join("warehouse"))
         .start()
         .await;
     let shell = (Shell::default().with("ETCD", etcd.endpoints()))
@@ -145,7 +137,7 @@ async fn after_a_restore_of_the_embedded_store_new_tokens_outrank_all_earlier_on
 
     let (table, early) = before_backup(&sidecar).await;
     let dropped = table.api.create_table("dropped", &[]).await;
-    let dropped_dir = dir_of(&dropped).await;
+    let dropped_dir = dropped.dir().await;
     sidecar.terminate().await;
     shell.run(backup).await;
     sidecar.restart().await;
@@ -183,7 +175,7 @@ async fn no_sidecar_serves_a_store_whose_restore_is_unfinished() {
         let interrupted = shell.spawn(&restore("1h"));
         interrupted.wait_for_line("waiting 1h").await;
         if std::ptr::eq(sidecar, &forgotten) {
-            sidecar.process().wait_for_line("stopped serving").await;
+            sidecar.says("stopped serving").await;
             let client = Client::builder(&sidecar.endpoint()).timeout(Duration::ZERO);
             let refused = client
                 .lazy()

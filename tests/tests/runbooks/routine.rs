@@ -3,7 +3,7 @@
 use leasegate_client::Client;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{PATIENCE, eventually, until};
-use leasegate_tests::rest::{Api, LEASE, TURNS};
+use leasegate_tests::rest::{LEASE, TURNS};
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::page::{Shell, commands, lasting};
@@ -12,7 +12,7 @@ use crate::page::{Shell, commands, lasting};
 async fn a_stuck_table_is_found_by_its_name_and_freed() {
     let [look, revoke] = commands("A stuck table");
     let sidecar = Sidecar::embedded().await;
-    let api = Api(sidecar.http());
+    let api = sidecar.api();
     api.create_database("d").await;
     let table = api.create_table("orders", &[TURNS, (LEASE, "5s")]).await;
     let other = api.create_table("other", &[TURNS]).await;

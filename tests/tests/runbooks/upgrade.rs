@@ -3,7 +3,6 @@
 use leasegate::store::{EtcdConfig, open_etcd};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::format_1;
-use leasegate_tests::rest::Api;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
@@ -29,10 +28,9 @@ async fn etcd_is_upgraded_under_running_sidecars_that_lose_nothing() {
     let builder = Sidecar::builder().format_1().etcd(etcd.endpoints());
     let sidecar = builder.args(["--warehouse=warehouse"]).start().await;
     let shell = Shell::default().with("ETCD", etcd.endpoints());
-    let (client, api, store) = (sidecar.client(), Api(sidecar.http()), etcd.store().await);
+    let (client, store) = (sidecar.client(), etcd.store().await);
     let holder = client.acquire(lasting("orders", 600)).await.unwrap();
-    api.create_database("d").await;
-    let table = api.create_table("t", &[]).await;
+    let table = sidecar.first_table("t", &[]).await;
     assert!(sidecar.log().contains("run `leasegate admin upgrade`"));
     assert_eq!(shell.run(look).await, "1");
     assert_eq!(store.format().await, Ok(1));
@@ -49,10 +47,7 @@ async fn etcd_is_upgraded_under_running_sidecars_that_lose_nothing() {
     assert!(table.commit("writer").await.success());
     assert_eq!(table.committers().await.len(), commits + 1);
     client.renew("orders", holder.token()).await.unwrap();
-    sidecar
-        .process()
-        .wait_for_line("upgraded to format 2")
-        .await;
+    sidecar.says("upgraded to format 2").await;
 
     sidecar.terminate().await;
     let status = format!("status {ON_ETCD}");
@@ -71,7 +66,7 @@ async fn the_embedded_store_keeps_its_leases_across_the_upgrade() {
     let shell = Shell::default().with("DATA_DIR", sidecar.data_dir());
     let client = sidecar.client();
     let holder = client.acquire(lasting("orders", 600)).await.unwrap();
-    sidecar.process().wait_for_line("admin upgrade").await;
+    sidecar.says("admin upgrade").await;
 
     shell.refuses(upgrade, "stop it first").await;
     sidecar.terminate().await;

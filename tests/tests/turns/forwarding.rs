@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::rest::{Answer, Api, HTTP, LEASE, Table};
+use crate::rest::{Answer, HTTP, LEASE, Table};
 use crate::rig::{Mode, NO_WAIT, Rig};
 use leasegate_tests::fake_catalog::Reply;
 
@@ -250,7 +250,7 @@ async fn an_upstream_that_is_down_is_503() {
         .start()
         .await;
     let table = Table {
-        api: Api(sidecar.http()),
+        api: sidecar.api(),
         path: "/databases/d/tables/t".into(),
         id: "1".into(),
     };
@@ -273,7 +273,8 @@ async fn an_upstream_that_leads_back_to_the_sidecar_is_named() {
         tokio::io::copy_bidirectional(&mut near, &mut tokio::net::TcpStream::connect(back).await?)
             .await
     });
-    Api(sidecar.http())
+    sidecar
+        .api()
         .get("/databases")
         .await
         .fails(508, "--upstream");

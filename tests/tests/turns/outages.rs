@@ -4,7 +4,6 @@ use http::Method;
 use leasegate_tests::process::eventually;
 use leasegate_tests::tripwire::Tripwire;
 
-use crate::rest::Api;
 use crate::rig::{Mode, Rig};
 
 in_both_modes!(calls_outlast_a_restart_of_etcd);
@@ -51,7 +50,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_succeeds_once_etcd_is_back() {
             eventually("the commit to land", landed).await;
             wire.reset();
         };
-        let through_deaf = table.through(Api(deaf.http()));
+        let through_deaf = table.through(deaf.api());
         let (answer, ()) = tokio::join!(through_deaf.send(&commit), break_off);
         assert!(answer.success());
         assert_eq!(table.committers().await, ["a"]);

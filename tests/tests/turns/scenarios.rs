@@ -169,7 +169,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_is_unknown_and_never_refused() 
     let table = rig.table_with_turns().await;
     let wire = Tripwire::to(rig.deployment.etcd().address(0)).await;
     let deaf = rig.builder.clone().etcd(wire.url()).start().await;
-    let (commit, through_deaf) = (table.prepare("a").await, table.through(Api(deaf.http())));
+    let (commit, through_deaf) = (table.prepare("a").await, table.through(deaf.api()));
     wire.arm(commit["snapshot"]["uuid"].as_str().unwrap());
     let break_off = async {
         eventually("the commit to land", async || {
