@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use leasegate_tests::cli::said_by;
 use leasegate_tests::process::{PATIENCE, Port, Process, eventually, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::{self, Sidecar};
@@ -9,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::support::{Authority, Guarded, denied, lasting, run, token_file};
+use crate::support::{Authority, Guarded, denied, lasting, token_file};
 
 /// The data directory is a file, and the store is opened before any socket: whatever the verdict,
 /// nothing here ever listens.
@@ -33,7 +34,7 @@ async fn beyond_loopback_a_sidecar_needs_credentials_or_to_be_told() {
                 .args(["serve", "--data-dir", &tokens])
                 .args(address)
                 .args(flags);
-            let (status, said) = run(serve).await;
+            let (status, said) = said_by(serve).await;
             let expected = match admitted {
                 true => (3, "cannot open the data directory"),
                 false => (2, "is beyond loopback"),

@@ -3,6 +3,7 @@
 use futures::StreamExt;
 use leasegate_client::metadata::Path;
 use leasegate_client::{Change, Client};
+use leasegate_tests::cli::{assert_says, said_by};
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::Sidecar;
@@ -10,7 +11,7 @@ use serde_json::json;
 
 use leasegate_tests::fake_catalog::{FakeCatalog, ok};
 
-use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, run, secret};
+use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, secret};
 
 async fn until_denied(client: &Client, resource: &str) {
     let look = async || is_denied(&client.check(resource, 0).await);
@@ -194,14 +195,14 @@ async fn a_team_sees_and_frees_its_own_stuck_table_and_the_log_says_who_asked() 
             .is_some()
     );
     let logged = guarded.sidecar.says("outcome=\"revoked\"").await;
-    for part in [
-        &own.resource,
+    let token = format!("token={}", own.token);
+    let parts = [
+        own.resource.as_str(),
         "by=\"team\"",
         "from=\"127.0.0.1:",
-        &format!("token={}", own.token),
-    ] {
-        assert!(logged.contains(part), "no {part} in {logged}");
-    }
+        &token,
+    ];
+    assert_says(&logged, &parts);
     let refused = guarded.sidecar.says("resource=\"elsewhere\" token=7").await;
     assert!(refused.contains("lacks the right revoke"), "{refused}");
 }
@@ -271,7 +272,7 @@ async fn the_upstream_gets_its_own_credential_and_never_the_sidecars() {
         .sidecar
         .command(["pin", "mine.t", "--catalog", &catalog]);
     pin.env("LEASEGATE_SIDECAR_TOKEN", secret("team"));
-    run(pin).await;
+    said_by(pin).await;
     assert!(!upstream.take_calls().is_empty());
 }
 
@@ -282,17 +283,17 @@ async fn commands_take_the_token_from_a_variable_or_a_file_and_never_show_it() {
     std::fs::write(&file, secret("team") + "\r\n").unwrap();
     let acquire = |resource| guarded.sidecar.command(["acquire", resource]);
 
-    let (status, said) = run(acquire("mine")).await;
+    let (status, said) = said_by(acquire("mine")).await;
     assert!(
         status == 2 && said.contains("needs a bearer token"),
         "{said}"
     );
     let mut by_file = acquire("mine");
     by_file.arg("--auth-token-file").arg(&file);
-    assert_eq!(run(by_file).await.0, 0);
+    assert_eq!(said_by(by_file).await.0, 0);
     let mut by_variable = acquire("theirs");
     by_variable.env("LEASEGATE_AUTH_TOKEN", secret("team"));
-    let (status, said) = run(by_variable).await;
+    let (status, said) = said_by(by_variable).await;
     assert!(
         status == 2 && said.contains("team lacks the right lease over lease:theirs"),
         "{said}"
@@ -309,12 +310,12 @@ async fn commands_take_the_token_from_a_variable_or_a_file_and_never_show_it() {
             help.env(format!("LEASEGATE_{name}"), secret("team"));
         }
         help.arg("--help");
-        let (status, said) = run(help).await;
+        let (status, said) = said_by(help).await;
         assert!(status == 0 && !said.contains(SECRET_MARK), "{said}");
     }
     let mut check = guarded.sidecar.command(["admin", "check-tokens"]);
     check.arg(&guarded.file);
-    let (status, said) = run(check).await;
+    let (status, said) = said_by(check).await;
     assert!(
         status == 0 && said.contains("lease:mine") && !said.contains(SECRET_MARK),
         "{said}"

@@ -1,7 +1,6 @@
 //! Token files, certificates and a catalog that records what reaches it.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -37,14 +36,6 @@ pub fn lasting(resource: &str) -> Acquire {
 pub fn denied<T>(outcome: Result<T, impl std::fmt::Display>, cause: &str) {
     let error = outcome.err().expect("a refusal").to_string();
     assert!(error.contains("denied") && error.contains(cause), "{error}");
-}
-
-/// The exit status, and all that the command wrote.
-pub async fn run(command: Command) -> (i32, String) {
-    let output = tokio::process::Command::from(command).output().await;
-    let output = output.unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    (output.status.code().unwrap(), text)
 }
 
 /// A sidecar with a token file.

@@ -1,12 +1,13 @@
 //! TLS on the listeners, to the upstream and to etcd.
 
 use leasegate_client::Client;
+use leasegate_tests::cli::{assert_says, said_by};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
 use leasegate_tests::rest::Answer;
 use leasegate_tests::sidecar::{self, Builder, Sidecar};
 
-use crate::support::{Authority, Guarded, Identity, denied, lasting, run, secret};
+use crate::support::{Authority, Guarded, Identity, denied, lasting, secret};
 
 fn serving(identity: &Identity) -> Builder {
     Sidecar::builder().args(["--tls-cert", &identity.0, "--tls-key", &identity.1])
@@ -87,12 +88,9 @@ async fn mutual_tls_admits_only_certificates_of_its_authority_and_probes() {
         "--client-key",
         &good.1,
     ]);
-    assert_eq!(run(revoke).await.0, 0);
+    assert_eq!(said_by(revoke).await.0, 0);
     let logged = sidecar.says("outcome=\"revoked\"").await;
-    assert!(
-        logged.contains("certificate=\"on-call, serial "),
-        "{logged}"
-    );
+    assert_says(&logged, &["certificate=\"on-call, serial "]);
 }
 
 #[tokio::test]
@@ -192,7 +190,7 @@ async fn the_upstream_is_reached_over_mutual_tls() {
     let mut pin = sidecar::command();
     pin.args(["pin", "d.t", "--catalog", &url, "--catalog-ca", &ca.file()]);
     pin.args(["--catalog-cert", &client.0, "--catalog-key", &client.1]);
-    let (status, said) = run(pin).await;
+    let (status, said) = said_by(pin).await;
     assert!(status == 0 && said.contains("scan.snapshot-id=1"), "{said}");
 }
 
@@ -231,7 +229,7 @@ async fn etcd_is_reached_over_mutual_tls_with_a_user_and_password() {
             etcdctl
                 .args(["--cert", &client.0, "--key", &client.1])
                 .args(command.split(' '));
-            run(etcdctl).await.0 == 0
+            said_by(etcdctl).await.0 == 0
         };
         until(command, succeeds).await;
     }
@@ -271,7 +269,7 @@ async fn etcd_is_reached_over_mutual_tls_with_a_user_and_password() {
             &file,
         ])
         .args(flags);
-    let (_, said) = run(status).await;
+    let (_, said) = said_by(status).await;
     assert!(said.starts_with("revision "), "{said}");
 
     // Only a caller with a token learns where etcd is.

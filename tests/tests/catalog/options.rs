@@ -1,5 +1,6 @@
 //! Options that would break a table, plug-in names, and `leasegate catalog`.
 
+use leasegate_tests::cli::said_by;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::Port;
 use leasegate_tests::rest::Table;
@@ -10,11 +11,10 @@ use crate::calls::{Rig, branch, create_branch, get, read_json, set};
 
 /// The exit status and what was printed.
 async fn catalog(url: &str, args: &str) -> (i32, String) {
-    let mut command = tokio::process::Command::from(sidecar::command());
+    let mut command = sidecar::command();
     command.arg("catalog").args(args.split(' '));
-    let output = command.args(["--catalog", url]).output().await.unwrap();
-    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    (output.status.code().unwrap(), printed)
+    command.args(["--catalog", url]);
+    said_by(command).await
 }
 
 async fn options(table: &Table) -> Value {

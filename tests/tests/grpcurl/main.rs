@@ -2,6 +2,7 @@
 
 use std::process::Output;
 
+use leasegate_tests::cli::assert_says;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
@@ -59,10 +60,7 @@ async fn grpcurl_alone_acquires_renews_checks_and_releases() {
     )
     .await;
     let refused = String::from_utf8_lossy(&refused.stderr);
-    assert!(
-        refused.contains("InvalidArgument") && refused.contains("token"),
-        "{refused}"
-    );
+    assert_says(&refused, &["InvalidArgument", "token"]);
     let health = grpcurl(&sidecar, "grpc.health.v1.Health/Check", &json!({})).await;
     assert!(health.status.success(), "{health:?}");
 }

@@ -1,49 +1,52 @@
 //! The commands as a user or a script meets them.
 
+use leasegate_tests::cli::{assert_says, cli, exits, ran};
 use leasegate_tests::process::{Port, Process, Signal};
 use leasegate_tests::sidecar::{Sidecar, command};
 use serde_json::Value;
 
-use crate::support::{ask, assert_says, cli, queue, ran, take, until_queued, waiters};
+use crate::support::{ask, queue, take, until_queued, waiters};
+
+async fn prints(sidecar: &Sidecar, status: i32, line: &str, parts: &[&str]) {
+    assert_says(&exits(sidecar, status, line).await.stdout, parts);
+}
+
+async fn json_of(sidecar: &Sidecar, status: i32, line: &str) -> Value {
+    exits(sidecar, status, line).await.json()
+}
 
 #[tokio::test]
 async fn a_lease_is_taken_renewed_checked_and_released() {
     let sidecar = &Sidecar::embedded().await;
-    assert_says(
-        &cli(sidecar, "check r").await.exits(1).stdout,
-        &["not held"],
-    );
-    let granted = cli(sidecar, "acquire r --holder alice --ttl 5m --json")
-        .await
-        .exits(0)
-        .json();
+    prints(sidecar, 1, "check r", &["not held"]).await;
+    let granted = json_of(sidecar, 0, "acquire r --holder alice --ttl 5m --json").await;
     assert_eq!(
         (&granted["granted"], &granted["ttl_ms"]),
         (&true.into(), &300_000.into())
     );
     let token = &granted["token"];
 
-    assert_says(
-        &cli(sidecar, "acquire r").await.exits(1).stdout,
+    prints(
+        sidecar,
+        1,
+        "acquire r",
         &["busy", "alice", &token.to_string()],
-    );
-    let busy = cli(sidecar, "--json acquire r").await.exits(1).json();
+    )
+    .await;
+    let busy = json_of(sidecar, 1, "--json acquire r").await;
     assert_eq!(
         (&busy["granted"], &busy["current"]["token"]),
         (&false.into(), token)
     );
-    assert_says(&cli(sidecar, "check r").await.exits(0).stdout, &["alice"]);
-    assert_says(
-        &cli(sidecar, "check r --token 999").await.exits(1).stdout,
-        &["999", "alice"],
-    );
-    assert_says(
-        &cli(sidecar, &format!("renew r --token {token}"))
-            .await
-            .exits(0)
-            .stdout,
+    prints(sidecar, 0, "check r", &["alice"]).await;
+    prints(sidecar, 1, "check r --token 999", &["999", "alice"]).await;
+    prints(
+        sidecar,
+        0,
+        &format!("renew r --token {token}"),
         &["renewed", "5m"],
-    );
+    )
+    .await;
 
     let verbs = [
         ("check", "held"),
@@ -52,38 +55,25 @@ async fn a_lease_is_taken_renewed_checked_and_released() {
     ];
     for (status, answer) in [(0, true), (1, false)] {
         for (verb, field) in verbs {
-            let json = cli(sidecar, &format!("{verb} r --token {token} --json"))
-                .await
-                .exits(status)
-                .json();
+            let json = json_of(sidecar, status, &format!("{verb} r --token {token} --json")).await;
             assert_eq!(json[field], answer, "{json}");
         }
     }
 
     let repeatable = "acquire r --holder bob --request-id once --ttl 5m --json";
-    let token = &cli(sidecar, repeatable).await.exits(0).json()["token"];
-    assert_eq!(
-        &cli(sidecar, repeatable).await.exits(0).json()["token"],
-        token
-    );
-    cli(sidecar, &format!("revoke r --token {token} --now"))
-        .await
-        .exits(0);
-    cli(sidecar, &format!("revoke r --token {token}"))
-        .await
-        .exits(1);
-    let token = &cli(sidecar, "acquire r --ttl 5m --json")
-        .await
-        .exits(0)
-        .json()["token"];
-    assert_says(
-        &cli(sidecar, &format!("revoke r --token {token}"))
-            .await
-            .exits(0)
-            .stdout,
+    let token = &json_of(sidecar, 0, repeatable).await["token"];
+    assert_eq!(&json_of(sidecar, 0, repeatable).await["token"], token);
+    exits(sidecar, 0, &format!("revoke r --token {token} --now")).await;
+    exits(sidecar, 1, &format!("revoke r --token {token}")).await;
+    let token = &json_of(sidecar, 0, "acquire r --ttl 5m --json").await["token"];
+    prints(
+        sidecar,
+        0,
+        &format!("revoke r --token {token}"),
         &["closed for 5m"],
-    );
-    assert_says(&cli(sidecar, "list").await.exits(0).stdout, &["(closed)"]);
+    )
+    .await;
+    prints(sidecar, 0, "list", &["(closed)"]).await;
 }
 
 #[tokio::test]
@@ -101,27 +91,27 @@ async fn bad_usage_exits_2_and_no_answer_exits_3() {
         ("run r --grace 1m -- true", "--grace"),
         ("bench --clients 0", "--clients"),
     ] {
-        assert_says(&cli(sidecar, line).await.exits(2).stderr, &[cause]);
+        assert_says(&exits(sidecar, 2, line).await.stderr, &[cause]);
     }
 
     let closed = Port::reserve();
     let closed = closed.address().to_string();
     for verb in ["acquire r", "check r", "list", "watch", "bench"] {
-        let failed = cli(
+        let failed = exits(
             sidecar,
+            3,
             &format!("{verb} --endpoint {closed} --timeout 0s --json"),
         )
-        .await
-        .exits(3);
+        .await;
         assert_eq!(failed.json()["error"], "unavailable");
         assert_says(&failed.stderr, &[&closed, "refused"]);
     }
-    cli(
+    exits(
         sidecar,
+        0,
         &format!("acquire r --endpoint {closed},{}", sidecar.url()),
     )
-    .await
-    .exits(0);
+    .await;
 }
 
 #[tokio::test]
@@ -177,9 +167,7 @@ async fn a_waiter_says_for_whom_and_ctrl_c_leaves_the_queue_at_once() {
         assert_eq!(waiter.exited().await.code(), Some(130));
         assert_eq!(waiters(&client, "r").await, [""; 0]);
     }
-    let gave_up = cli(&sidecar, "acquire r --wait 500ms --json")
-        .await
-        .exits(1);
+    let gave_up = exits(&sidecar, 1, "acquire r --wait 500ms --json").await;
     assert_eq!(gave_up.json()["current"]["holder"], "alice");
 }
 
@@ -188,18 +176,18 @@ async fn list_shows_labels_and_waiters_and_keeps_hostile_names_as_text() {
     const HOSTILE: &str = "x\x1b[2J\nforged\u{202e}";
     let sidecar = Sidecar::embedded().await;
     let client = sidecar.client();
-    assert_eq!(cli(&sidecar, "list --json").await.exits(0).stdout, "");
+    assert_eq!(exits(&sidecar, 0, "list --json").await.stdout, "");
     take(&client, ask("id-17", "alice").label("sales.orders")).await;
     let _bob = queue(&client, "id-17", "bob").await;
     take(&client, ask(HOSTILE, HOSTILE).label(HOSTILE)).await;
 
-    let table = cli(&sidecar, "list").await.exits(0).stdout;
+    let table = exits(&sidecar, 0, "list").await.stdout;
     assert_eq!(table.lines().count(), 3, "{table}");
     assert_says(
         table.lines().nth(1).unwrap(),
         &["id-17", "sales.orders", "alice", "bob for "],
     );
-    let json = cli(&sidecar, "list x --json").await.exits(0);
+    let json = exits(&sidecar, 0, "list x --json").await;
     assert_eq!(json.json()["lease"]["holder"], HOSTILE);
     assert!(cli(&sidecar, "list id --json").await.json()["waiters"][0]["queued_at"].is_string());
 
@@ -221,9 +209,8 @@ async fn list_goes_past_the_first_page() {
     futures::future::join_all((0..1001).map(|index| take(&client, ask(&index.to_string(), "a"))))
         .await;
     assert_eq!(
-        cli(&sidecar, "list --json")
+        exits(&sidecar, 0, "list --json")
             .await
-            .exits(0)
             .stdout
             .lines()
             .count(),
@@ -265,7 +252,7 @@ async fn bench_counts_no_more_than_the_store_did_and_leaves_nothing_behind() {
     ] {
         let before = take(&client, ask(&format!("before/{work}"), "probe")).await;
         let line = format!("bench --work {work} --clients 2 --duration 2s --warm-up 0s --json");
-        let json = cli(&sidecar, &line).await.exits(0).json();
+        let json = json_of(&sidecar, 0, &line).await;
         let confirmed = json["confirmed"].as_i64().unwrap();
         assert!(
             confirmed > 0 && json["latency_ms"]["p50"].as_f64() > Some(0.0),

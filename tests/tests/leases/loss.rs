@@ -3,13 +3,14 @@
 use std::time::Instant;
 
 use leasegate_client::{Ended, Error};
+use leasegate_tests::cli::{cli, exits};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::proxy::Proxy;
 use tokio::time::sleep;
 
-use crate::support::{SECOND, SLACK, ask, cli, connect, holding_process, listed, take};
+use crate::support::{SECOND, SLACK, ask, connect, holding_process, listed, take};
 
 on_both_stores!(
     a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_granted,
@@ -106,12 +107,12 @@ async fn a_killed_holder_is_listed_and_can_be_revoked_and_otherwise_expires(
     holder.kill();
     let lease = listed(&client, "long").await.unwrap().lease.unwrap();
     assert_eq!((lease.holder.as_str(), lease.token), ("doomed", token));
-    cli(
+    exits(
         deployment.sidecar(2),
+        0,
         &format!("revoke long --token {token}"),
     )
-    .await
-    .exits(0);
+    .await;
     let closed = listed(&client, "long").await.unwrap();
     assert!(closed.closed && closed.lease.is_none(), "{closed:?}");
 

@@ -6,12 +6,13 @@ use futures::StreamExt;
 use futures::future::{Either, select};
 use leasegate_client::{Change, Error};
 use leasegate_proto::{to_wire, v1};
+use leasegate_tests::cli::{assert_says, cli};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually, until};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
-use crate::support::{SECOND, SLACK, ask, assert_says, cli, queue, take, unary, waiters};
+use crate::support::{SECOND, SLACK, ask, queue, take, unary, waiters};
 
 #[tokio::test]
 async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {

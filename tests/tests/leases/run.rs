@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use leasegate_tests::cli::{assert_says, exits, ran};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, Process, Signal, until};
@@ -10,7 +11,7 @@ use leasegate_tests::sidecar::{Sidecar, binary};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use crate::support::{ask, assert_says, cli, ran, take};
+use crate::support::{ask, take};
 
 on_both_stores!(the_whole_group_is_gone_before_the_lease_passes_on);
 
@@ -89,19 +90,14 @@ async fn the_command_gets_the_token_and_gives_the_status() {
     // Each of these would find the resource busy if the one before had not released it.
     ran(run(&sidecar, "r", "kill -9 $$")).await.exits(137);
     assert_says(
-        &cli(&sidecar, "run r -- no-such-program")
+        &exits(&sidecar, 127, "run r -- no-such-program")
             .await
-            .exits(127)
             .stderr,
         &["no-such-program"],
     );
-    cli(&sidecar, "run r -- /").await.exits(126);
-    cli(&sidecar, "acquire r --holder alice --ttl 5m")
-        .await
-        .exits(0);
-    let busy = cli(&sidecar, "run r --json -- echo started")
-        .await
-        .exits(75);
+    exits(&sidecar, 126, "run r -- /").await;
+    exits(&sidecar, 0, "acquire r --holder alice --ttl 5m").await;
+    let busy = exits(&sidecar, 75, "run r --json -- echo started").await;
     assert_eq!(busy.stdout, "");
     assert_says(&busy.stderr, &["alice"]);
 }

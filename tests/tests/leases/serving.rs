@@ -1,5 +1,6 @@
 //! The process: its sockets, health, reflection, data directory and drain.
 
+use leasegate_tests::cli::{assert_says, exits, ran};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{Port, until};
@@ -9,7 +10,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::support::{ask, assert_says, channel, cli, queue, ran, take};
+use crate::support::{ask, channel, queue, take};
 
 on_both_stores!(sigterm_ends_it_cleanly_and_leaves_leases_held);
 
@@ -45,9 +46,7 @@ async fn it_serves_on_a_unix_socket_and_takes_over_one_that_a_crash_left() {
     let second = Sidecar::builder().listen(&socket);
     second.refuses("leasegate.sock").await;
     sidecar.restart().await;
-    cli(&sidecar, &format!("renew r --token {token}"))
-        .await
-        .exits(0);
+    exits(&sidecar, 0, &format!("renew r --token {token}")).await;
 }
 
 #[tokio::test]

@@ -1,13 +1,11 @@
 //! What the tests of this program share.
 
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use leasegate_client::{Acquire, Client, Error, Guard, Resource};
 use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::sidecar::Sidecar;
-use serde_json::Value;
 use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
 
@@ -107,52 +105,4 @@ pub async fn holding_process(sidecar: &Sidecar, resource: &str, ttl: &str) -> (P
     let process = Process::spawn("the holder", command);
     let line = process.wait_for_line("token ").await;
     (process, line["token ".len()..].parse().unwrap())
-}
-
-/// What a command left behind.
-#[derive(Debug)]
-pub struct Ran {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    /// Its output, once its status has proved to be this one.
-    #[track_caller]
-    pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, status, "{self:#?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
-    }
-}
-
-pub async fn ran(command: Command) -> Ran {
-    let mut command = tokio::process::Command::from(command);
-    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(PATIENCE, output)
-        .await
-        .expect("the command to end")
-        .unwrap();
-    Ran {
-        status: output.status.code().expect("an exit, not a signal"),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-/// Runs a command whose arguments have no spaces.
-pub async fn cli(sidecar: &Sidecar, line: &str) -> Ran {
-    ran(sidecar.command(line.split(' '))).await
-}
-
-#[track_caller]
-pub fn assert_says(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in {text:?}");
-    }
 }

@@ -9,6 +9,7 @@ use leasegate::lease::keys::LeaseKeys;
 use leasegate::store::{KeyRange, Op, Txn};
 use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
+use leasegate_tests::cli::assert_says;
 use leasegate_tests::process::{PATIENCE, until};
 
 use crate::gate::Fault;
@@ -82,10 +83,7 @@ async fn an_import_cannot_use_the_same_token_on_another_entity(pair: Pair) {
     let named = holder.with_request_id("r");
     assert_eq!(refusal(named.import_over(&ours, "stale").await), NotFound);
     let unnamed = holder.import(&ours.path, "stale").await.unwrap_err();
-    assert!(
-        unnamed.to_string().contains("must give the id"),
-        "{unnamed}"
-    );
+    assert_says(&unnamed.to_string(), &["must give the id"]);
 
     // The path leads to our entity again, yet a late copy of the refused import stays refused.
     pair.b.rename(&usurper, &b.path).await.unwrap();

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use leasegate::store::{self, SharedStore};
 use leasegate_client::metadata::{Metadata, Refusal::*};
 use leasegate_client::{Acquire, Client};
+use leasegate_tests::cli::assert_says;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::proxy::Proxy;
@@ -133,11 +134,7 @@ async fn a_holder_frozen_past_its_ttl_cannot_write(deployment: Deployment) {
     tokio::fs::write(&body, "stale").await.unwrap();
 
     assert_eq!(holder.exited().await.code(), Some(1));
-    assert!(
-        holder.log().contains("does not hold the lease"),
-        "{}",
-        holder.log()
-    );
+    assert_says(&holder.log(), &["does not hold the lease"]);
     assert_eq!(tree.get(&entity.path).await, written);
 }
 

@@ -1,6 +1,7 @@
 //! `leasegate pin`, as a user runs it.
 
 use leasegate_client::paimon::View;
+use leasegate_tests::cli::said_by;
 use leasegate_tests::process::Port;
 use leasegate_tests::sidecar;
 use serde_json::{Value, json};
@@ -10,17 +11,9 @@ use leasegate_tests::fake_catalog::{FakeCatalog, error, head, table};
 
 /// The exit status and what was printed.
 pub async fn pin(url: &str, args: &[&str]) -> (i32, String) {
-    let mut command = tokio::process::Command::from(sidecar::command());
-    let output = command
-        .args(["pin", "--catalog", url])
-        .args(args)
-        .output()
-        .await
-        .unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-    )
+    let mut command = sidecar::command();
+    command.args(["pin", "--catalog", url]).args(args);
+    said_by(command).await
 }
 
 async fn chain() -> FakeCatalog {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use leasegate_client::metadata::Path;
 use leasegate_client::{Client, Guard};
+use leasegate_tests::cli::assert_says;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
 use leasegate_tests::rest::Table;
@@ -218,10 +219,6 @@ async fn a_restore_that_a_later_one_has_overtaken_deletes_no_lease() {
     let guard = client.acquire(lasting("a", 5)).await.unwrap();
     first.thaw();
     assert_eq!(first.exited().await.code(), Some(1));
-    assert!(
-        first.log().contains("taken this etcd over"),
-        "{}",
-        first.log()
-    );
+    assert_says(&first.log(), &["taken this etcd over"]);
     assert!(client.check("a", guard.token()).await.unwrap().held);
 }

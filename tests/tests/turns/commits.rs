@@ -1,5 +1,6 @@
 //! The rules of turns, as writers that know nothing of leases meet them.
 
+use leasegate_tests::cli::assert_says;
 use leasegate_tests::process::eventually;
 use serde_json::{Value, json};
 
@@ -149,9 +150,7 @@ async fn an_unused_turn_lapses_and_is_logged_with_the_option_that_lengthens_it(m
             .map(str::to_owned)
     };
     let line = eventually("the lapse in the log", logged).await;
-    for part in ["sluggard", "d.t", LEASE, "300ms"] {
-        assert!(line.contains(part), "no {part} in {line}");
-    }
+    assert_says(&line, &["sluggard", "d.t", LEASE, "300ms"]);
 }
 
 async fn a_writer_that_hangs_up_in_the_queue_loses_its_place(mode: Mode) {

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use futures::future::join_all;
+use leasegate_tests::cli::exits;
 use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::tripwire::Tripwire;
@@ -205,12 +206,7 @@ async fn a_dead_holders_lease_is_listed_and_can_be_revoked_or_left_to_expire(mod
     let rig = Rig::start(mode, NO_WAIT).await;
     let table = rig.table_with_turns().await;
     assert!(table.lock("dead").await.acquired());
-    let run = |args: &[&str]| {
-        let output = rig.sidecar(0).command(args).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    };
-    let listed = run(&["list"]);
+    let listed = exits(rig.sidecar(0), 0, "list").await.stdout;
     assert!(
         listed
             .lines()
@@ -219,13 +215,8 @@ async fn a_dead_holders_lease_is_listed_and_can_be_revoked_or_left_to_expire(mod
     );
 
     let lease = rig.lease().await.unwrap();
-    run(&[
-        "revoke",
-        &lease.resource,
-        "--token",
-        &lease.token.to_string(),
-        "--now",
-    ]);
+    let revoke = format!("revoke {} --token {} --now", lease.resource, lease.token);
+    exits(rig.sidecar(0), 0, &revoke).await;
     assert!(!table.renew("dead").await.acquired());
     assert!(table.commit("next").await.success());
 
