@@ -13,5 +13,6 @@ pub mod proxy;
 pub mod rest;
 pub mod rig;
 pub mod s3;
+pub mod sdk;
 pub mod sidecar;
 pub mod tripwire;

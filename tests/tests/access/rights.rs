@@ -1,11 +1,11 @@
 //! How rights follow names: listings, entities' leases, renames and the upstream.
 
 use futures::StreamExt;
-use leasegate_client::metadata::Path;
 use leasegate_client::{Change, Client};
 use leasegate_tests::cli::{assert_says, said_by};
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::rest::{Answer, HTTP};
+use leasegate_tests::sdk::path;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 
@@ -16,10 +16,6 @@ use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, secret};
 async fn until_denied(client: &Client, resource: &str) {
     let look = async || is_denied(&client.check(resource, 0).await);
     until("the rights to follow the rename", look).await;
-}
-
-fn path(text: &str) -> Path {
-    text.parse().unwrap()
 }
 
 #[tokio::test]

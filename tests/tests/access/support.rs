@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use leasegate_client::{Acquire, Client, Error};
-use leasegate_tests::process::{eventually, until};
+use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, HTTP};
+use leasegate_tests::sdk::someone_queues;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -69,12 +70,7 @@ impl Guarded {
 
     /// Waits until the first resource under `prefix` has a waiter.
     pub async fn someone_queues(&self, prefix: &str) {
-        let admin = self.client("admin");
-        eventually("a waiter", async || {
-            let mut page = admin.list(prefix, 1, None).await.unwrap();
-            page.resources[0].waiters.pop()
-        })
-        .await;
+        someone_queues(&self.client("admin"), prefix).await;
     }
 
     /// Replaces the file, and waits until the log has said `reaction` once more.

@@ -2,10 +2,11 @@
 
 use leasegate_tests::cli::{assert_says, cli, exits, ran};
 use leasegate_tests::process::{Port, Process, Signal};
+use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::{Sidecar, command};
 use serde_json::Value;
 
-use crate::support::{ask, queue, take, until_queued, waiters};
+use crate::support::{queue, until_queued, waiters};
 
 async fn prints(sidecar: &Sidecar, status: i32, line: &str, parts: &[&str]) {
     assert_says(&exits(sidecar, status, line).await.stdout, parts);

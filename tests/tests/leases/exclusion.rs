@@ -7,9 +7,8 @@ use leasegate_client::Error;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::sdk::{ask, assert_lost, guard_of, take};
 use leasegate_tests::sidecar::Sidecar;
-
-use crate::support::{ask, take};
 
 on_both_stores!(
     contenders_hold_one_at_a_time_and_every_sidecar_agrees,
@@ -47,10 +46,7 @@ async fn contenders_hold_one_at_a_time_and_every_sidecar_agrees(deployment: Depl
     let contend = async |index: usize| {
         let (client, witness) = (&clients[index], &clients[(index + 1) % clients.len()]);
         for _ in 0..10 {
-            let guard = client
-                .acquire(ask("shared", "contender").wait(PATIENCE))
-                .await
-                .unwrap();
+            let guard = guard_of(&client, ask("shared", "contender").wait(PATIENCE)).await;
             let token = guard.token();
             assert_eq!(
                 inside.lock().unwrap().replace(token),
@@ -97,10 +93,7 @@ async fn leases_and_the_order_of_tokens_survive_kill_9(deployment: Deployment) {
         client.grant(ask("kept", "b")).await,
         Err(Error::Busy { .. })
     ));
-    assert!(matches!(
-        client.renew("ended", ended).await,
-        Err(Error::Lost { .. })
-    ));
+    assert_lost(&client, "ended", ended).await;
     assert!(take(&client, ask("ended", "b")).await > ended);
     assert!(client.release("kept", kept).await.unwrap());
     assert!(take(&client, ask("kept", "b")).await > ended);

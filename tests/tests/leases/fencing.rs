@@ -6,10 +6,11 @@ use etcd_client::{Client, Compare, CompareOp, Txn, TxnOp};
 use futures::future::join_all;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::sdk::{ask, connect, take};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use crate::support::{SECOND, ask, connect, take};
+use crate::support::SECOND;
 
 /// The key is spelt out, since programs outside depend on it.
 async fn write(

@@ -8,11 +8,12 @@ use leasegate_proto::{to_wire, v1};
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::PATIENCE;
+use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::Sidecar;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::support::{SECOND, ask, take, unary};
+use crate::support::{SECOND, unary};
 
 #[track_caller]
 fn assert_invalid<T: std::fmt::Debug>(answer: Result<T, Status>, parts: &[&str]) {

@@ -6,9 +6,10 @@ use leasegate_client::{Change, Watch};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::PATIENCE;
+use leasegate_tests::sdk::{ask, take};
 use tokio::time::timeout;
 
-use crate::support::{SECOND, ask, listed, queue, take};
+use crate::support::{SECOND, listed, queue};
 
 on_both_stores!(
     pages_hold_every_resource_once,

@@ -2,15 +2,16 @@
 
 use std::time::Instant;
 
-use leasegate_client::{Ended, Error};
+use leasegate_client::Ended;
 use leasegate_tests::cli::{cli, exits};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sdk::{ask, assert_lost, connect, guard_of, take};
 use tokio::time::sleep;
 
-use crate::support::{SECOND, SLACK, ask, connect, holding_process, listed, take};
+use crate::support::{SECOND, SLACK, holding_process, listed};
 
 on_both_stores!(
     a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_granted,
@@ -23,10 +24,11 @@ async fn a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_grante
     deployment: Deployment,
 ) {
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
-    let guard = connect(&proxy.url())
-        .acquire(ask("r", "a").ttl(SECOND).wait(PATIENCE))
-        .await
-        .unwrap();
+    let guard = guard_of(
+        &connect(&proxy.url()),
+        ask("r", "a").ttl(SECOND).wait(PATIENCE),
+    )
+    .await;
     proxy.drop_silently();
 
     let token = take(&deployment.sidecar(1).client(), ask("r", "b")).await;
@@ -39,10 +41,7 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     let ttl = SECOND * 3 / 2;
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
     let (client, witness) = (connect(&proxy.url()), deployment.sidecar(1).client());
-    let old = client
-        .acquire(ask("r", "a").ttl(ttl).wait(PATIENCE))
-        .await
-        .unwrap();
+    let old = guard_of(&client, ask("r", "a").ttl(ttl).wait(PATIENCE)).await;
     proxy.stall();
     until("the expiry", async || {
         !witness.check("r", old.token()).await.unwrap().held
@@ -51,19 +50,13 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
 
     // The renewals that were held back arrive now.
     proxy.heal();
-    assert!(matches!(
-        client.renew("r", old.token()).await,
-        Err(Error::Lost { .. })
-    ));
+    assert_lost(&client, "r", old.token()).await;
     for sidecar in &deployment.sidecars {
         assert!(!sidecar.client().check("r", old.token()).await.unwrap().held);
     }
     assert!(!old.is_held());
 
-    let new = client
-        .acquire(ask("r", "a").ttl(4 * ttl).wait(PATIENCE))
-        .await
-        .unwrap();
+    let new = guard_of(&client, ask("r", "a").ttl(4 * ttl).wait(PATIENCE)).await;
     drop(old);
     sleep(5 * ttl).await;
     new.check().unwrap();
@@ -77,10 +70,7 @@ async fn a_revoked_holder_stops_before_its_successor_starts(deployment: Deployme
     );
     // The holder is cut off, so only its own deadline can stop it.
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
-    let guard = connect(&proxy.url())
-        .acquire(ask("r", "a").ttl(4 * SECOND))
-        .await
-        .unwrap();
+    let guard = guard_of(&connect(&proxy.url()), ask("r", "a").ttl(4 * SECOND)).await;
     proxy.drop_silently();
     assert_eq!(operator.revoke("r", guard.token() + 1).await, Ok(None));
     assert_eq!(

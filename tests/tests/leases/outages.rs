@@ -4,25 +4,22 @@ use std::time::Instant;
 
 use futures::StreamExt;
 use futures::future::{Either, select};
-use leasegate_client::{Change, Error};
+use leasegate_client::Change;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::cli::{assert_says, cli};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually, until};
+use leasegate_tests::sdk::{ask, assert_lost, guard_of, take};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
-use crate::support::{SECOND, SLACK, ask, queue, take, unary, waiters};
+use crate::support::{SECOND, SLACK, queue, unary, waiters};
 
 #[tokio::test]
 async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
     let deployment = Deployment::on_etcd(3, 3).await;
     let (ttl, witness) = (8 * SECOND, deployment.sidecar(2).client());
-    let guard = deployment
-        .client()
-        .acquire(ask("r", "a").ttl(ttl))
-        .await
-        .unwrap();
+    let guard = guard_of(&deployment.client(), ask("r", "a").ttl(ttl)).await;
     let waiter = queue(&deployment.client(), "r", "b").await;
     // Its only sidecar dies, so nobody is left to take its place back.
     let _stranded = queue(&deployment.sidecar(0).client(), "r", "stranded").await;
@@ -84,11 +81,11 @@ async fn elections_do_not_keep_a_dead_holder_alive() {
 #[tokio::test]
 async fn after_all_of_etcd_was_down_there_is_one_holder_and_the_lost_stay_lost() {
     let deployment = Deployment::on_etcd(3, 3).await;
-    let old = deployment
-        .client()
-        .acquire(ask("r", "old").ttl(SECOND).wait(PATIENCE))
-        .await
-        .unwrap();
+    let old = guard_of(
+        &deployment.client(),
+        ask("r", "old").ttl(SECOND).wait(PATIENCE),
+    )
+    .await;
     deployment.etcd().kill_all();
     let racers = [1, 2].map(|index| {
         let client = deployment.sidecar(index).client();
@@ -107,10 +104,7 @@ async fn after_all_of_etcd_was_down_there_is_one_holder_and_the_lost_stay_lost()
     })
     .await;
     assert!(!loser.is_finished() && winner.is_held() && !old.is_held());
-    assert!(matches!(
-        client.renew("r", old.token()).await,
-        Err(Error::Lost { .. })
-    ));
+    assert_lost(&client, "r", old.token()).await;
     winner.release().await.unwrap();
     loser.await.unwrap().unwrap().check().unwrap();
 }

@@ -6,9 +6,10 @@ use leasegate_tests::etcd::Etcd;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sdk::{ask, assert_lost, connect, impatient, take};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::support::{SECOND, ask, connect, impatient, queue, take, until_queued, waiters};
+use crate::support::{SECOND, queue, until_queued, waiters};
 
 on_both_stores!(
     repeats_and_replays_change_nothing,
@@ -30,10 +31,7 @@ async fn repeats_and_replays_change_nothing(deployment: Deployment) {
     assert_eq!(one.release("r", first.token).await, Ok(true));
     let second = take(&one, ask("r", "a").request_id("second")).await;
     assert_eq!(two.release("r", first.token).await, Ok(false));
-    assert!(matches!(
-        three.renew("r", first.token).await,
-        Err(Error::Lost { .. })
-    ));
+    assert_lost(&three, "r", first.token).await;
     assert!(one.check("r", second).await.unwrap().held);
 
     // A waiter that asks again, elsewhere, is still ahead of one that came in between.

@@ -7,11 +7,12 @@ use leasegate_client::Error;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, Process, until};
+use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::Sidecar;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
-use crate::support::{SECOND, SLACK, ask, queue, take, until_queued, waiters};
+use crate::support::{SECOND, SLACK, queue, until_queued, waiters};
 
 on_both_stores!(
     waiters_are_served_in_arrival_order,

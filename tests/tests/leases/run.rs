@@ -7,11 +7,10 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, Process, Signal, until};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sdk::{ask, current, take};
 use leasegate_tests::sidecar::{Sidecar, binary};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
-
-use crate::support::{ask, take};
 
 on_both_stores!(the_whole_group_is_gone_before_the_lease_passes_on);
 
@@ -48,13 +47,8 @@ async fn the_whole_group_is_gone_before_the_lease_passes_on(deployment: Deployme
             "frozen" => holder.freeze(),
             "killed" => holder.kill(),
             _ => {
-                _ = rival
-                    .revoke(
-                        fate,
-                        rival.check(fate, 0).await.unwrap().current.unwrap().token,
-                    )
-                    .await
-                    .unwrap()
+                let token = current(&rival, fate).await.token;
+                rival.revoke(fate, token).await.unwrap();
             }
         }
 

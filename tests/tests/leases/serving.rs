@@ -5,12 +5,13 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{Port, until};
 use leasegate_tests::rest::HTTP;
+use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::{Sidecar, command};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::support::{ask, channel, queue, take};
+use crate::support::{channel, queue};
 
 on_both_stores!(sigterm_ends_it_cleanly_and_leaves_leases_held);
 

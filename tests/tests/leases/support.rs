@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use leasegate_client::{Acquire, Client, Error, Guard, Resource};
+use leasegate_client::{Client, Error, Guard, Resource};
 use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
+use leasegate_tests::sdk::ask;
 use leasegate_tests::sidecar::Sidecar;
 use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
@@ -13,33 +14,6 @@ pub const SECOND: Duration = Duration::from_secs(1);
 
 /// What "about one TTL" may overrun by on a loaded machine.
 pub const SLACK: Duration = Duration::from_secs(5);
-
-/// A request whose lease outlasts the test, renewed or not.
-pub fn ask(resource: &str, holder: &str) -> Acquire {
-    Acquire::new(resource).holder(holder).ttl(600 * SECOND)
-}
-
-/// Takes a lease that nothing renews, and gives its token.
-pub async fn take(client: &Client, acquire: Acquire) -> i64 {
-    client
-        .grant(acquire.wait(PATIENCE))
-        .await
-        .unwrap()
-        .lease
-        .token
-}
-
-pub fn connect(endpoints: &str) -> Client {
-    Client::builder(endpoints).lazy().unwrap()
-}
-
-/// A client that tries each endpoint once.
-pub fn impatient(endpoints: &str) -> Client {
-    Client::builder(endpoints)
-        .timeout(Duration::ZERO)
-        .lazy()
-        .unwrap()
-}
 
 pub async fn channel(sidecar: &Sidecar) -> Channel {
     Endpoint::from_shared(sidecar.url())

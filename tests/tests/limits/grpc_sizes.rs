@@ -12,6 +12,7 @@ use leasegate_proto::v1::session_request::Call;
 use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::sdk::{guard_of, lease_of};
 use tonic::{Code, Request, Status};
 
 use crate::capped::{Capped, MIB};
@@ -110,10 +111,7 @@ async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases()
     assert!(status.message().contains("limit"), "{status}");
 
     let client = sidecar.client();
-    let held = client
-        .acquire(Acquire::new("held").ttl(PATIENCE))
-        .await
-        .unwrap();
+    let held = guard_of(&client, Acquire::new("held").ttl(PATIENCE)).await;
     let error = client
         .acquire(Acquire::new("x".repeat(64 * MIB)))
         .await
@@ -130,10 +128,11 @@ async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases()
 async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
     let sidecar = Capped::start().await;
     let (client, resource) = (sidecar.client(), "r".repeat(1024));
-    client
-        .grant(Acquire::new(&resource).ttl(Duration::from_secs(86_400)))
-        .await
-        .unwrap();
+    lease_of(
+        &client,
+        Acquire::new(&resource).ttl(Duration::from_secs(86_400)),
+    )
+    .await;
     let request = v1::AcquireRequest {
         resource: resource.clone(),
         holder: longest("holder"),

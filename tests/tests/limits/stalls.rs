@@ -12,6 +12,7 @@ use leasegate_proto::v1::session_request::Call;
 use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::process::{PATIENCE, eventually};
+use leasegate_tests::sdk::guard_of;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -74,10 +75,8 @@ async fn a_session_that_never_reads_is_held_back_and_blocks_nobody() {
 
     // The deaf caller is first in the queue. Its grant lapses, and the next waiter is served.
     turn.release().await.unwrap();
-    client
-        .acquire(Acquire::new("turn").wait(PATIENCE))
+    guard_of(&client, Acquire::new("turn").wait(PATIENCE))
         .await
-        .unwrap()
         .release()
         .await
         .unwrap();

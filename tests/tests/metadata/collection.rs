@@ -10,11 +10,12 @@ use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, List, Metadata, Path, Refusal::*};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually, until, within};
+use leasegate_tests::sdk::{guard_of, path};
 use leasegate_tests::sidecar::Sidecar;
 use tokio::sync::oneshot;
 
 use crate::gate::{Fault, Gate};
-use crate::pair::{Pair, connect, on_both_stores, path, refusal, serve};
+use crate::pair::{Pair, connect, on_both_stores, refusal, serve};
 use crate::processes::{self, stop_and_open};
 use crate::stored;
 
@@ -33,11 +34,7 @@ async fn nothing_is_collected_before_its_retention_or_without_the_lease(pair: Pa
     collector.collect().await.unwrap();
     assert_eq!(pair.keys().await, before);
 
-    let rival = pair
-        .leases
-        .acquire(Acquire::new(COLLECTOR_RESOURCE))
-        .await
-        .unwrap();
+    let rival = guard_of(&pair.leases, Acquire::new(COLLECTOR_RESOURCE)).await;
     pair.collect().await;
     assert_eq!(pair.keys().await, before);
     rival.release().await.unwrap();

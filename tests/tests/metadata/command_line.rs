@@ -3,6 +3,7 @@
 use std::process::Output;
 
 use leasegate_tests::deployment::Deployment;
+use leasegate_tests::sdk::current;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::Value;
 
@@ -54,13 +55,7 @@ async fn an_entity_lives_and_dies_by_the_command_line(deployment: Deployment) {
         created["lease_resource"].as_str().unwrap()
     );
     assert!(run(a, &acquire).status.success());
-    let lease = a
-        .client()
-        .check(&format!("entity/{id}"), 0)
-        .await
-        .unwrap()
-        .current
-        .unwrap();
+    let lease = current(&a.client(), &format!("entity/{id}")).await;
     refused("import s:a/t:x --body three", "lease_held");
     refused(&format!("drop s:a/t:x --id {id} --token 1"), "lease_lost");
     let token = lease.token;

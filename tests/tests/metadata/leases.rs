@@ -11,9 +11,10 @@ use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::process::{PATIENCE, until};
+use leasegate_tests::sdk::{current, path};
 
 use crate::gate::Fault;
-use crate::pair::{Pair, on_both_stores, path, refusal};
+use crate::pair::{Pair, on_both_stores, refusal};
 
 on_both_stores!(
     a_lease_binds_every_kind_of_write,
@@ -211,13 +212,7 @@ async fn an_update_that_loses_its_lease_takes_another(pair: Pair) {
         if revoked.replace(true) {
             return Ok("under the second lease");
         }
-        let lease = pair
-            .leases
-            .check(&resource, 0)
-            .await
-            .unwrap()
-            .current
-            .unwrap();
+        let lease = current(&pair.leases, &resource).await;
         pair.leases
             .revoke_now(&resource, lease.token)
             .await

@@ -2,10 +2,11 @@
 
 use leasegate_client::metadata::Path;
 use leasegate_proto::v1::{self, metadata_service_client::MetadataServiceClient};
+use leasegate_tests::sdk::path;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::pair::{Pair, on_both_stores, path};
+use crate::pair::{Pair, on_both_stores};
 
 on_both_stores!(
     the_largest_write_fits,

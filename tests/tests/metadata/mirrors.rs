@@ -3,8 +3,9 @@
 use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, Mirrored, Refusal::*};
 use leasegate_tests::process::until;
+use leasegate_tests::sdk::{guard_of, path};
 
-use crate::pair::{Pair, on_both_stores, path};
+use crate::pair::{Pair, on_both_stores};
 
 on_both_stores!(
     two_repairs_of_one_mirror_both_succeed,
@@ -67,11 +68,7 @@ async fn an_alter_cannot_orphan_a_dropped_mirror(pair: Pair) {
 
 async fn a_mirrors_drop_waits_for_its_lease(pair: Pair) {
     let read = pair.add("t:x").await;
-    let guard = pair
-        .leases
-        .acquire(Acquire::new(&read.lease_resource))
-        .await
-        .unwrap();
+    let guard = guard_of(&pair.leases, Acquire::new(&read.lease_resource)).await;
     let holder = async {
         until("the drop to queue", async || pair.waiters().await == 1).await;
         pair.b

@@ -10,9 +10,10 @@ use leasegate::lease::{LeaseServer, Leases};
 use leasegate::metadata::{self as inner, Collector, Service};
 use leasegate::store::{self, SharedStore, Txn};
 use leasegate_client::Client;
-use leasegate_client::metadata::{Entity, Error, Metadata, Path, Refusal};
+use leasegate_client::metadata::{Entity, Error, Metadata, Refusal};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::PATIENCE;
+use leasegate_tests::sdk::path;
 use tokio::sync::oneshot;
 use tonic::transport::{Server, server::TcpIncoming};
 
@@ -184,10 +185,6 @@ pub async fn collect(store: &SharedStore) {
     let metadata = inner::Metadata::new(store.clone()).with_wall_clock(later);
     let collector = Collector::new(metadata, Leases::start(store.clone()).client(), hour);
     collector.collect().await.unwrap();
-}
-
-pub fn path(text: &str) -> Path {
-    text.parse().unwrap()
 }
 
 #[track_caller]

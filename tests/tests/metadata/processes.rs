@@ -10,9 +10,10 @@ use leasegate_tests::cli::assert_says;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sdk::{guard_of, path, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::pair::{path, refusal};
+use crate::pair::refusal;
 use crate::stored;
 
 /// Makes two tests of each body: one sidecar on the embedded store, and two on etcd.
@@ -102,12 +103,8 @@ async fn a_holder_frozen_past_its_ttl_cannot_write(deployment: Deployment) {
     let entity = tree.create(&path("t:x"), "first").await.unwrap();
     let (resource, client) = (&entity.lease_resource, deployment.sidecar(1).client());
     let acquire = |ttl| Acquire::new(resource).ttl(Duration::from_secs(ttl));
-    let stale = client
-        .grant(acquire(1).wait(PATIENCE))
+    let stale = token_of(&client, acquire(1).wait(PATIENCE))
         .await
-        .unwrap()
-        .lease
-        .token
         .to_string();
 
     // It has its token, and is stopped before it can write. Opening a pipe waits for a writer.
@@ -121,10 +118,7 @@ async fn a_holder_frozen_past_its_ttl_cannot_write(deployment: Deployment) {
     let holder = Process::spawn("the holder", command);
     holder.freeze();
 
-    let successor = client
-        .acquire(acquire(60).wait(Duration::from_secs(60)))
-        .await
-        .unwrap();
+    let successor = guard_of(&client, acquire(60).wait(Duration::from_secs(60))).await;
     let written = tree
         .with_token(successor.token())
         .alter(&entity, "successor")

@@ -2,8 +2,9 @@
 
 use leasegate_client::Acquire;
 use leasegate_client::metadata::Refusal::*;
+use leasegate_tests::sdk::path;
 
-use crate::pair::{Pair, on_both_stores, path, refusal};
+use crate::pair::{Pair, on_both_stores, refusal};
 
 on_both_stores!(
     of_two_creates_of_one_name_one_wins,

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use leasegate_client::Acquire;
 use leasegate_client::metadata::Refusal::*;
+use leasegate_tests::sdk::{guard_of, path};
 use tokio::sync::oneshot;
 
 use crate::gate::Fault;
-use crate::pair::{Pair, on_both_stores, path, refusal};
+use crate::pair::{Pair, on_both_stores, refusal};
 
 on_both_stores!(
     the_sdk_repeats_each_write_elsewhere_and_it_is_applied_once,
@@ -71,11 +72,7 @@ async fn a_refused_write_cannot_be_applied_by_a_late_copy(pair: Pair) {
         .with_request_id("r");
     assert!(hasty.alter(&read, "late").await.unwrap_err().is_unknown());
 
-    let guard = pair
-        .leases
-        .acquire(Acquire::new(&read.lease_resource))
-        .await
-        .unwrap();
+    let guard = guard_of(&pair.leases, Acquire::new(&read.lease_resource)).await;
     let repeat = pair.b.with_request_id("r");
     assert_eq!(refusal(repeat.alter(&read, "late").await), LeaseHeld);
     guard.release().await.unwrap();

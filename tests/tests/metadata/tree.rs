@@ -4,8 +4,9 @@ use leasegate::metadata::{self as inner, Location, Segment};
 use leasegate::store::Op;
 use leasegate_client::metadata::{List, Metadata, Path, Refusal::*};
 use leasegate_client::{Error, metadata};
+use leasegate_tests::sdk::path;
 
-use crate::pair::{Pair, on_both_stores, path, refusal};
+use crate::pair::{Pair, on_both_stores, refusal};
 
 on_both_stores!(
     parents_are_made_only_when_asked_for,

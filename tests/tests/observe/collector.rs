@@ -3,9 +3,10 @@
 use std::net::TcpListener;
 
 use futures::future::join_all;
+use leasegate_tests::sdk::{ask, guard_of, lease_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::{metric, metric_until, request};
+use crate::{metric, metric_until};
 
 /// It accepts connections, and never answers.
 pub fn hanging() -> (TcpListener, String) {
@@ -26,10 +27,11 @@ async fn no_call_and_no_exit_waits_for_a_collector_that_hangs() {
         .await;
     let client = sidecar.client();
     let cycle = async |index: u32| {
-        let guard = client
-            .acquire(request(&format!("r{}", index % 50), "h").wait(crate::LONG))
-            .await
-            .unwrap();
+        let guard = guard_of(
+            &client,
+            ask(&format!("r{}", index % 50), "h").wait(crate::LONG),
+        )
+        .await;
         assert!(!guard.lease().traceparent.is_empty());
         guard.release().await.unwrap();
     };
@@ -52,11 +54,7 @@ async fn the_standard_variables_name_a_collector_and_its_failure_is_told_once() 
         .start()
         .await;
     for (resource, spans) in [("a", 2.0), ("b", 4.0)] {
-        sidecar
-            .client()
-            .grant(request(resource, "h"))
-            .await
-            .unwrap();
+        lease_of(&sidecar.client(), ask(resource, "h")).await;
         metric_until(&sidecar, r#"spans_total{outcome="failed"}"#, |failed| {
             failed >= spans
         })
@@ -78,7 +76,7 @@ async fn variables_can_turn_tracing_off_but_cannot_stop_the_sidecar() {
     ] {
         let builder = Sidecar::builder().env("OTEL_EXPORTER_OTLP_ENDPOINT", &url);
         let sidecar = builder.env(name, value).start().await;
-        let grant = sidecar.client().grant(request("r", "h")).await.unwrap();
+        let grant = sidecar.client().grant(ask("r", "h")).await.unwrap();
         assert_eq!(grant.lease.traceparent, "", "{name}");
         let warning = "only grpc is spoken";
         if warns {

@@ -4,11 +4,11 @@ use futures::future::try_join_all;
 use leasegate_client::Client;
 use leasegate_tests::process::{PATIENCE, Port};
 use leasegate_tests::rest::HTTP;
+use leasegate_tests::sdk::{ask, lease_of};
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::Value;
 
 use crate::collector::hanging;
-use crate::request;
 
 const FORGER: &str = "h\"}\n2030-01-01T00:00:00Z ERROR forged \x1b[2J";
 
@@ -23,11 +23,7 @@ async fn log_of_a_loss(format: &str) -> (String, String, String) {
         .auth_token("hunter2")
         .lazy()
         .unwrap();
-    let lease = client
-        .grant(request("r", FORGER).request_id("hunter2"))
-        .await
-        .unwrap()
-        .lease;
+    let lease = lease_of(&client, ask("r", FORGER).request_id("hunter2")).await;
     client.revoke("r", lease.token).await.unwrap();
     let line = sidecar.says("lease lost").await;
     let log = sidecar.log();
@@ -83,7 +79,7 @@ async fn a_log_that_nobody_reads_holds_up_no_call() {
             .await
             .unwrap();
     }
-    client.grant(request("r", "h")).await.unwrap();
+    client.grant(ask("r", "h")).await.unwrap();
     let metrics = HTTP.get(format!("http://{http}/metrics")).send().await;
     let metrics = metrics.unwrap().text().await.unwrap();
     let dropped = |line: &str| {

@@ -7,16 +7,11 @@ mod status;
 
 use std::time::Duration;
 
-use leasegate_client::Acquire;
 use leasegate_tests::process::eventually;
 use leasegate_tests::sidecar::Sidecar;
 
 const LONG: Duration = Duration::from_secs(600);
 const SHORT: Duration = Duration::from_millis(100);
-
-fn request(resource: &str, holder: &str) -> Acquire {
-    Acquire::new(resource).holder(holder).ttl(LONG)
-}
 
 async fn get(sidecar: &Sidecar, path: &str) -> String {
     let response = leasegate_tests::rest::HTTP

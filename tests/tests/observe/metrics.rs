@@ -2,26 +2,23 @@ use leasegate_client::metadata::Path;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::rest::{LEASE, TURNS};
+use leasegate_tests::sdk::{ask, guard_of, lease_of, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::{LONG, SHORT, get, metric, metric_becomes, metric_until, request};
+use crate::{LONG, SHORT, get, metric, metric_becomes, metric_until};
 
 #[tokio::test]
 async fn a_queue_shows_on_every_sidecar_and_a_wait_on_its_own() {
     let deployment = Deployment::on_etcd(1, 2).await;
     let (here, there) = (deployment.sidecar(0), deployment.sidecar(1));
-    let guard = here
-        .client()
-        .acquire(request("secret-table", "a"))
-        .await
-        .unwrap();
+    let guard = guard_of(&here.client(), ask("secret-table", "a")).await;
     let client = there.client();
     client
-        .grant(request("secret-table", "hasty").wait(SHORT * 10))
+        .grant(ask("secret-table", "hasty").wait(SHORT * 10))
         .await
         .unwrap_err();
     let waiter =
-        tokio::spawn(async move { client.grant(request("secret-table", "b").wait(LONG)).await });
+        tokio::spawn(async move { client.grant(ask("secret-table", "b").wait(LONG)).await });
     for sidecar in [here, there] {
         metric_until(sidecar, "longest_wait_seconds", |seconds| seconds > 0.2).await;
         for series in ["leases", "waiters", "deepest_queue", "ready"] {
@@ -68,21 +65,11 @@ async fn a_queue_shows_on_every_sidecar_and_a_wait_on_its_own() {
 async fn losses_are_counted_by_reason() {
     let sidecar = Sidecar::embedded().await;
     let client = sidecar.client();
-    let token = async |resource| {
-        client
-            .grant(request(resource, "h"))
-            .await
-            .unwrap()
-            .lease
-            .token
-    };
+    let token = async |resource| token_of(&client, ask(resource, "h")).await;
     client.revoke("a", token("a").await).await.unwrap();
     client.revoke_now("b", token("b").await).await.unwrap();
     client.release("c", token("c").await).await.unwrap();
-    client
-        .grant(request("d", "h").ttl(SHORT * 30))
-        .await
-        .unwrap();
+    lease_of(&client, ask("d", "h").ttl(SHORT * 30)).await;
     for reason in ["expired", "revoked", "revoked_now"] {
         metric_becomes(
             &sidecar,

@@ -7,10 +7,11 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{eventually, until};
 use leasegate_tests::rest::{LEASE, TURNS};
+use leasegate_tests::sdk::{ask, lease_of, token_of};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::Value;
 
-use crate::{LONG, SHORT, get, request};
+use crate::{LONG, SHORT, get};
 
 async fn status_when(sidecar: &Sidecar, filter: &str, wanted: impl Fn(&Value) -> bool) -> Value {
     let path = format!("/ui/status?filter={filter}");
@@ -26,14 +27,7 @@ async fn status_when(sidecar: &Sidecar, filter: &str, wanted: impl Fn(&Value) ->
 async fn every_sidecar_shows_how_each_hold_ended() {
     let deployment = Deployment::on_etcd(1, 2).await;
     let client = deployment.sidecar(0).client();
-    let take = async |holder, ttl| {
-        client
-            .grant(request("r", holder).ttl(ttl).wait(LONG))
-            .await
-            .unwrap()
-            .lease
-            .token
-    };
+    let take = async |holder, ttl| token_of(&client, ask("r", holder).ttl(ttl).wait(LONG)).await;
     client.release("r", take("tidy", LONG).await).await.unwrap();
     take("dead", SHORT * 60).await;
     // Each sidecar times the lease itself, and all must see it run out before any ends it.
@@ -85,11 +79,8 @@ async fn among_100_000_leases_the_page_is_small_and_shows_the_awaited_one() {
     }
     let sidecar = Sidecar::on(&etcd).await;
     let client = sidecar.client();
-    client
-        .grant(request("zz", "last").request_id("adoptable"))
-        .await
-        .unwrap();
-    let _waiter = tokio::spawn(async move { client.grant(request("zz", "w").wait(LONG)).await });
+    lease_of(&client, ask("zz", "last").request_id("adoptable")).await;
+    let _waiter = tokio::spawn(async move { client.grant(ask("zz", "w").wait(LONG)).await });
 
     let status = status_when(&sidecar, "", |status| status["waiting"] == 1).await;
     assert_eq!(status["held"], 100_001);

@@ -8,6 +8,7 @@ use leasegate_proto::v1::{self, lease_service_client::LeaseServiceClient};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Answer, LEASE, TURNS};
+use leasegate_tests::sdk::{guard_of, lease_of};
 use leasegate_tests::sidecar::Sidecar;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::WithExportConfig;
@@ -133,11 +134,7 @@ async fn a_caller_without_context_gets_one_bounded_trace_that_ends_with_the_loss
     let jaeger = Jaeger::start().await;
     let sidecar = jaeger.sidecar("a").start().await;
     let client = sidecar.client();
-    let lease = client
-        .grant(Acquire::new("r").ttl(Duration::from_secs(5)))
-        .await
-        .unwrap()
-        .lease;
+    let lease = lease_of(&client, Acquire::new("r").ttl(Duration::from_secs(5))).await;
     shown(&sidecar, "", "/lease/token").await;
     for _ in 0..60 {
         client.renew("r", lease.token).await.unwrap();
@@ -168,10 +165,8 @@ async fn a_unary_call_continues_its_header_and_ignores_a_broken_one() {
         request
             .metadata_mut()
             .insert("traceparent", header.parse().unwrap());
-        let stored = client
-            .acquire(request)
+        let stored = guard_of(&client, request)
             .await
-            .unwrap()
             .into_inner()
             .lease
             .unwrap()
@@ -267,12 +262,7 @@ async fn spans_reach_a_collector_that_demands_mutual_tls() {
         .env("OTEL_BSP_SCHEDULE_DELAY", "50")
         .start()
         .await;
-    let lease = sidecar
-        .client()
-        .grant(Acquire::new("r"))
-        .await
-        .unwrap()
-        .lease;
+    let lease = lease_of(&sidecar.client(), Acquire::new("r")).await;
     jaeger
         .trace_with(&trace_id(&lease), &["LeaseService/Acquire"])
         .await;

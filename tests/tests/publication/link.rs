@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use leasegate::lease::Leases;
 use leasegate_client::transport::{Call, Reply, Transport};
 use leasegate_client::{Acquire, Client, Clock, Error, Guard};
+use leasegate_tests::sdk::guard_of;
 use tokio::time::Instant;
 
 pub const RESOURCE: &str = "table";
@@ -106,10 +107,7 @@ impl Service {
 
     /// Waits for the lease as someone else.
     pub async fn rival(&self, name: &str) -> Guard {
-        self.direct
-            .acquire(request(name).wait(TTL * 10))
-            .await
-            .unwrap()
+        guard_of(&self.direct, request(name).wait(TTL * 10)).await
     }
 
     pub async fn revoke(&self, token: i64) {

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use leasegate_client::Acquire;
 use leasegate_client::publisher::{Publisher, State};
-use leasegate_client::{Acquire, Client};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{eventually, until};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::sdk::impatient;
 use leasegate_tests::sidecar::Sidecar;
 
 #[allow(dead_code)]
@@ -47,10 +48,7 @@ async fn after_a_timed_out_claim_the_latch_counts_from_the_second_rivals_first_r
     const TTL: Duration = Duration::from_secs(3);
     let deployment = Deployment::on_etcd(1, 2).await;
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
-    let ours = Client::builder(&proxy.url())
-        .timeout(Duration::ZERO)
-        .lazy()
-        .unwrap();
+    let ours = impatient(&proxy.url());
     let publisher = Publisher::start(ours, Acquire::new("r").holder("service").ttl(TTL));
     let token = publisher.held().await.unwrap();
 

@@ -6,9 +6,7 @@ mod paused;
 mod together;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use leasegate_client::Acquire;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::fixture::Fixture;
 use leasegate_tests::paimon_clients::{output, pypaimon, tools};
@@ -19,10 +17,6 @@ fn released() -> PathBuf {
     let path = tools().join("released/leasegate");
     assert!(path.exists(), "{path:?} is missing: run `make released`");
     path
-}
-
-fn lasting(resource: &str, seconds: u64) -> Acquire {
-    Acquire::new(resource).ttl(Duration::from_secs(seconds))
 }
 
 /// A sidecar of each build on a store that the released one made, with the database `d`.

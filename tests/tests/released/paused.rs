@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use leasegate_client::Error;
 use leasegate_tests::rest::{Api, Table};
+use leasegate_tests::sdk::lasting;
 use serde_json::json;
 
-use crate::{Pair, lasting};
+use crate::Pair;
 
 const FOREIGN: &str = "a snapshot that is being written by path";
 

@@ -7,9 +7,10 @@ use futures::future::join_all;
 use leasegate_client::{Client, Error};
 use leasegate_tests::process::{PATIENCE, Process, until};
 use leasegate_tests::rest::{HTTP, TURNS};
+use leasegate_tests::sdk::lasting;
 use leasegate_tests::sidecar::{self, Sidecar};
 
-use crate::{Pair, lasting, released};
+use crate::{Pair, released};
 
 #[tokio::test]
 async fn each_build_goes_on_from_what_the_other_wrote() {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use leasegate_client::{Acquire, Error};
 use leasegate_tests::fixture::Fixture;
 use leasegate_tests::paimon_clients::output;
+use leasegate_tests::sdk::current;
 use serde_json::{Value, json};
 
 /// Today's answer may have more fields than the release's, and differs in nothing else.
@@ -92,7 +93,7 @@ async fn write_leases_and_metadata(fixture: &Fixture) {
     for taken in ["jobs/held", "jobs/revoked"] {
         assert!(matches!(acquire(taken).await, Err(Error::Busy { .. })));
     }
-    let old = client.check("jobs/held", 0).await.unwrap().current.unwrap();
+    let old = current(&client, "jobs/held").await;
     client.renew("jobs/held", old.token).await.unwrap();
     assert!(client.release("jobs/held", old.token).await.unwrap());
     assert!(acquire("jobs/held").await.unwrap().lease.token > old.token);

@@ -1,16 +1,12 @@
 //! The move from the embedded store to etcd.
 
 use leasegate::store::DEFAULT_PREFIX;
-use leasegate_client::metadata::Path;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::rest::Api;
+use leasegate_tests::sdk::{lasting, path, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::page::{Shell, commands, cycle, lasting, refuses_to_start};
-
-fn path(text: &str) -> Path {
-    text.parse().unwrap()
-}
+use crate::page::{Shell, commands, cycle, refuses_to_start};
 
 fn shell(sidecar: &Sidecar, etcd: &Etcd) -> Shell {
     let shell = Shell::default().with("DATA_DIR", sidecar.data_dir());
@@ -78,12 +74,7 @@ async fn an_interrupted_move_is_never_served_and_can_be_run_again() {
         .create(&path("t:doomed"), "")
         .await
         .unwrap();
-    let token = client
-        .grant(lasting("long", 3600))
-        .await
-        .unwrap()
-        .lease
-        .token;
+    let token = token_of(&client, lasting("long", 3600)).await;
     old.terminate().await;
     let interrupted = shell.spawn(move_store);
     interrupted.wait_for_line("waiting 1h").await;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
-use std::time::Duration;
 
-use leasegate_client::{Acquire, Client};
+use leasegate_client::Client;
 use leasegate_tests::process::{Port, Process};
+use leasegate_tests::sdk::{lasting, token_of};
 use leasegate_tests::sidecar::{self, Sidecar};
 
 const PAGE: &str = include_str!("../../../docs/runbooks.md");
@@ -111,20 +111,11 @@ pub struct Served {
     _running: (Process, [Port; 2]),
 }
 
-pub fn lasting(resource: &str, seconds: u64) -> Acquire {
-    Acquire::new(resource).ttl(Duration::from_secs(seconds))
-}
-
 /// Takes and releases the resource so many times, and gives the tokens.
 pub async fn cycle(client: &Client, resource: &str, times: usize) -> Vec<i64> {
     let mut tokens = Vec::new();
     for _ in 0..times {
-        let token = client
-            .grant(lasting(resource, 600))
-            .await
-            .unwrap()
-            .lease
-            .token;
+        let token = token_of(client, lasting(resource, 600)).await;
         client.release(resource, token).await.unwrap();
         tokens.push(token);
     }

@@ -1,15 +1,14 @@
 //! Compaction, and an etcd that went without.
 
-use std::time::Duration;
-
 use etcd_client::GetOptions;
+use leasegate_client::Error;
 use leasegate_client::metadata::Path;
-use leasegate_client::{Client, Error};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{PATIENCE, eventually, until};
+use leasegate_tests::sdk::{impatient, lasting, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::page::{Shell, commands, cycle, lasting};
+use crate::page::{Shell, commands, cycle};
 
 #[tokio::test]
 async fn a_full_quota_grants_nothing_and_the_runbook_recovers_from_it() {
@@ -36,8 +35,8 @@ async fn a_full_quota_grants_nothing_and_the_runbook_recovers_from_it() {
     eventually("a full etcd", fill).await;
 
     tokio::time::timeout(PATIENCE, holder.lost()).await.unwrap();
-    let impatient = Client::builder(&sidecar.endpoint()).timeout(Duration::ZERO);
-    let refused = impatient.lazy().unwrap().grant(lasting("new", 600)).await;
+    let hasty = impatient(&sidecar.endpoint());
+    let refused = hasty.grant(lasting("new", 600)).await;
     assert!(
         matches!(&refused, Err(Error::Unavailable(why)) if why.contains("space quota")),
         "{refused:?}"
@@ -59,13 +58,7 @@ async fn a_sidecar_compacts_only_when_asked_and_leases_outlive_it() {
     let [serve] = commands("Compaction");
     let etcd = Etcd::start(1).await;
     let unasked = Sidecar::on(&etcd).await;
-    let held = unasked
-        .client()
-        .grant(lasting("held", 600))
-        .await
-        .unwrap()
-        .lease
-        .token;
+    let held = token_of(&unasked.client(), lasting("held", 600)).await;
     let last = cycle(&unasked.client(), "a", 20).await[19];
     let is_compacted = async || {
         let old = Some(GetOptions::new().with_revision(last));

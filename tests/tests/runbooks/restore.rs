@@ -1,16 +1,15 @@
 //! Backup and restore.
 
-use std::time::Duration;
-
 use leasegate_client::metadata::Path;
 use leasegate_client::{Client, Guard};
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
 use leasegate_tests::rest::Table;
+use leasegate_tests::sdk::{impatient, lasting, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::page::{Shell, commands, cycle, lasting, refuses_to_start};
+use crate::page::{Shell, commands, cycle, refuses_to_start};
 
 /// Longer than any lease in the backup, so that only `--longest-ttl` can have it waited out.
 const LATE_TTL: u64 = 6;
@@ -60,12 +59,7 @@ async fn check_restored(sidecar: &Sidecar, table: &Table, early: &Guard, tokens:
     let client = sidecar.client();
     assert!(!client.check("early", early.token()).await.unwrap().held);
     for resource in ["orders", "early", "late"] {
-        let new = client
-            .grant(lasting(resource, 600))
-            .await
-            .unwrap()
-            .lease
-            .token;
+        let new = token_of(&client, lasting(resource, 600)).await;
         assert!(
             tokens.iter().all(|old| *old < new),
             "{new} after {tokens:?}"
@@ -177,13 +171,8 @@ async fn no_sidecar_serves_a_store_whose_restore_is_unfinished() {
         interrupted.wait_for_line("waiting 1h").await;
         if std::ptr::eq(sidecar, &forgotten) {
             sidecar.says("stopped serving").await;
-            let client = Client::builder(&sidecar.endpoint()).timeout(Duration::ZERO);
-            let refused = client
-                .lazy()
-                .unwrap()
-                .grant(lasting("a", 1))
-                .await
-                .unwrap_err();
+            let client = impatient(&sidecar.endpoint());
+            let refused = client.grant(lasting("a", 1)).await.unwrap_err();
             assert!(refused.to_string().contains("admin restore"), "{refused}");
         }
         interrupted.kill();

@@ -4,9 +4,10 @@ use leasegate_client::Client;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::rest::{LEASE, TURNS};
+use leasegate_tests::sdk::{lasting, someone_queues};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::page::{Shell, commands, lasting};
+use crate::page::{Shell, commands};
 
 #[tokio::test]
 async fn a_stuck_table_is_found_by_its_name_and_freed() {
@@ -56,12 +57,7 @@ async fn a_rolling_restart_loses_no_lease_and_no_waiter() {
             .acquire(lasting("orders", 600).wait(5 * PATIENCE))
             .await
     });
-    let queued = async || {
-        client.list("orders", 1, None).await.unwrap().resources[0]
-            .waiters
-            .pop()
-    };
-    eventually("the waiter", queued).await;
+    someone_queues(&client, "orders").await;
 
     for sidecar in [&first, &second] {
         let process = sidecar.process();

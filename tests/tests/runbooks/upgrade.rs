@@ -3,10 +3,11 @@
 use leasegate::store::{EtcdConfig, open_etcd};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::format_1;
+use leasegate_tests::sdk::lasting;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::page::{Shell, commands, cycle, lasting};
+use crate::page::{Shell, commands, cycle};
 
 const HEADING: &str = "Upgrading the store";
 const ON_ETCD: &str = r#"--etcd "$ETCD""#;
