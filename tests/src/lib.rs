@@ -16,3 +16,4 @@ pub mod s3;
 pub mod sdk;
 pub mod sidecar;
 pub mod tripwire;
+pub mod wire;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use leasegate_client::{Acquire, Change};
-use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_proto::v1::{AcquireRequest, SessionRequest};
 use leasegate_tests::process::PATIENCE;
 use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::wire::{acquire_request, unary};
 use serde_json::json;
 use tokio::time::timeout;
 use tonic::Code;
@@ -34,20 +34,15 @@ async fn a_removed_token_stops_working_on_streams_that_are_open() {
     let guard = Acquire::new("held").ttl(Duration::from_secs(3));
     let guard = team.acquire(guard).await.unwrap();
 
-    let mut service = LeaseServiceClient::connect(guarded.sidecar.url())
-        .await
-        .unwrap();
+    let mut service = unary(&guarded.sidecar).await;
     let idle = service
         .session(as_team(futures::stream::pending::<SessionRequest>()))
         .await;
     let mut idle = idle.unwrap().into_inner();
     let busy = admin.grant(lasting("busy")).await.unwrap().lease.token;
     let waiting = as_team(AcquireRequest {
-        resource: "busy".into(),
-        holder: "waiter".into(),
-        ttl: Some(leasegate_proto::to_wire(PATIENCE)),
         wait: Some(leasegate_proto::to_wire(10 * PATIENCE)),
-        ..Default::default()
+        ..acquire_request("busy", "waiter", PATIENCE)
     });
     let waiting = tokio::spawn(async move { service.acquire(waiting).await });
     guarded.someone_queues("busy").await;

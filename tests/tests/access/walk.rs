@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::Bytes;
 use futures::stream;
 use leasegate::access::PROBES;
 use leasegate::paimon::route::{Action, ROUTES, RouteSpec, Scope};
@@ -13,10 +13,10 @@ use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::v1::*;
 use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::wire::{Raw, channel};
 use prost::Message;
 use prost_types::{FileDescriptorProto, FileDescriptorSet};
 use serde_json::json;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status};
 use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
@@ -74,43 +74,6 @@ fn expected(open: Open, caller: Option<&str>) -> Verdict {
     }
 }
 
-/// Messages as their bytes.
-struct Raw;
-
-impl Codec for Raw {
-    type Encode = Vec<u8>;
-    type Decode = Bytes;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Raw {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, item: Vec<u8>, to: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        to.put_slice(&item);
-        Ok(())
-    }
-}
-
-impl Decoder for Raw {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn decode(&mut self, from: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
-        Ok(Some(from.copy_to_bytes(from.remaining())))
-    }
-}
-
 /// Sends one message to any RPC, and gives the first that comes back.
 async fn rpc(
     sidecar: &Sidecar,
@@ -118,9 +81,8 @@ async fn rpc(
     path: &str,
     message: Vec<u8>,
 ) -> Result<Bytes, Status> {
-    let endpoint = tonic::transport::Endpoint::from_shared(sidecar.url()).unwrap();
-    let mut grpc = tonic::client::Grpc::new(endpoint.connect().await.unwrap());
-    let mut request = tonic::Request::new(stream::iter([message]));
+    let mut grpc = tonic::client::Grpc::new(channel(sidecar).await);
+    let mut request = tonic::Request::new(stream::iter([Bytes::from(message)]));
     if let Some(name) = caller {
         let value = format!("Bearer {}", secret(name)).parse().unwrap();
         request.metadata_mut().insert("authorization", value);

@@ -10,10 +10,11 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::PATIENCE;
 use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::wire::{acquire_request, open_session, unary};
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::support::{SECOND, unary};
+use crate::support::SECOND;
 
 #[track_caller]
 fn assert_invalid<T: std::fmt::Debug>(answer: Result<T, Status>, parts: &[&str]) {
@@ -27,12 +28,7 @@ fn assert_invalid<T: std::fmt::Debug>(answer: Result<T, Status>, parts: &[&str])
 }
 
 fn acquire(change: impl FnOnce(&mut v1::AcquireRequest)) -> v1::AcquireRequest {
-    let mut request = v1::AcquireRequest {
-        resource: "r".into(),
-        holder: "a".into(),
-        ttl: Some(to_wire(PATIENCE)),
-        ..Default::default()
-    };
+    let mut request = acquire_request("r", "a", PATIENCE);
     change(&mut request);
     request
 }
@@ -151,17 +147,8 @@ async fn a_full_queue_refuses_more_waiters_and_the_holder_goes_on_renewing() {
     let client = sidecar.client();
     let token = take(&client, ask("r", "holder")).await;
     let request = acquire(|it| it.wait = Some(to_wire(PATIENCE)));
-    let calls = (0..=10_000).map(move |id| v1::SessionRequest {
-        id,
-        call: Some(Call::Acquire(request.clone())),
-        ..Default::default()
-    });
-    let mut session = unary(&sidecar)
-        .await
-        .session(futures::stream::iter(calls))
-        .await
-        .unwrap()
-        .into_inner();
+    let call = move |_: u64| Call::Acquire(request.clone());
+    let mut session = open_session(&mut unary(&sidecar).await, 10_001, call).await;
 
     let first = session.message().await.unwrap().unwrap();
     let Some(Reply::Failure(refusal)) = first.reply else {
@@ -184,25 +171,14 @@ async fn overload_is_refused_at_once_and_spares_renewals() {
 
     // With the store at a standstill, calls pile up. Each renewal follows a call that is refused.
     etcd.freeze(0);
-    let calls = (0..200).map(move |id| {
-        let call = match id % 2 {
-            0 => Call::List(Default::default()),
-            _ => Call::Renew(v1::RenewRequest {
-                resource: "r".into(),
-                token,
-            }),
-        };
-        v1::SessionRequest {
-            id,
-            call: Some(call),
-            ..Default::default()
-        }
-    });
-    let mut session = service
-        .session(futures::stream::iter(calls))
-        .await
-        .unwrap()
-        .into_inner();
+    let call = move |id: u64| match id % 2 {
+        0 => Call::List(Default::default()),
+        _ => Call::Renew(v1::RenewRequest {
+            resource: "r".into(),
+            token,
+        }),
+    };
+    let mut session = open_session(&mut service, 200, call).await;
     let mut renewed = 0;
     while let Some(response) = session.message().await.unwrap() {
         match response.reply.unwrap() {

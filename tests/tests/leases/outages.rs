@@ -5,15 +5,15 @@ use std::time::Instant;
 use futures::StreamExt;
 use futures::future::{Either, select};
 use leasegate_client::Change;
-use leasegate_proto::{to_wire, v1};
 use leasegate_tests::cli::{assert_says, cli};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::sdk::{ask, assert_lost, guard_of, take};
+use leasegate_tests::wire::{acquire_request, unary};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
-use crate::support::{SECOND, SLACK, queue, unary, waiters};
+use crate::support::{SECOND, SLACK, queue, waiters};
 
 #[tokio::test]
 async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
@@ -116,12 +116,7 @@ async fn with_etcd_unreachable_nothing_is_granted_and_the_error_says_why() {
     etcd.kill_all();
     sidecar.says("not ready").await;
 
-    let request = v1::AcquireRequest {
-        resource: "r".into(),
-        holder: "a".into(),
-        ttl: Some(to_wire(PATIENCE)),
-        ..Default::default()
-    };
+    let request = acquire_request("r", "a", PATIENCE);
     let mut service = unary(sidecar).await;
     let (status, command, run) = tokio::join!(
         service.acquire(request),

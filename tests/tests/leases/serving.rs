@@ -7,11 +7,12 @@ use leasegate_tests::process::{Port, until};
 use leasegate_tests::rest::HTTP;
 use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::{Sidecar, command};
+use leasegate_tests::wire::channel;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::support::{channel, queue};
+use crate::support::queue;
 
 on_both_stores!(sigterm_ends_it_cleanly_and_leaves_leases_held);
 

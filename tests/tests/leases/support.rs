@@ -3,30 +3,15 @@
 use std::time::Duration;
 
 use leasegate_client::{Client, Error, Guard, Resource};
-use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::sdk::ask;
 use leasegate_tests::sidecar::Sidecar;
 use tokio::task::JoinHandle;
-use tonic::transport::{Channel, Endpoint};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 
 /// What "about one TTL" may overrun by on a loaded machine.
 pub const SLACK: Duration = Duration::from_secs(5);
-
-pub async fn channel(sidecar: &Sidecar) -> Channel {
-    Endpoint::from_shared(sidecar.url())
-        .unwrap()
-        .connect()
-        .await
-        .unwrap()
-}
-
-/// The unary calls, with no SDK between.
-pub async fn unary(sidecar: &Sidecar) -> LeaseServiceClient<Channel> {
-    LeaseServiceClient::new(channel(sidecar).await)
-}
 
 pub async fn listed(client: &Client, resource: &str) -> Option<Resource> {
     let page = client.list(resource, 1000, None).await.unwrap();

@@ -7,12 +7,12 @@ use futures::future::join_all;
 use http::uri::PathAndQuery;
 use leasegate_client::metadata::{List, Path};
 use leasegate_client::{Acquire, Error};
-use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_proto::v1::session_request::Call;
 use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::process::{PATIENCE, eventually};
 use leasegate_tests::sdk::{guard_of, lease_of};
+use leasegate_tests::wire::{Raw, channel, open_session, unary};
 use tonic::{Code, Request, Status};
 
 use crate::capped::{Capped, MIB};
@@ -21,51 +21,8 @@ pub fn longest(start: impl ToString) -> String {
     format!("{:/<1024}", start.to_string())
 }
 
-/// Sends bytes as they are, so that the test need not build what they decode to.
-#[derive(Clone)]
-struct Raw;
-
-impl tonic::codec::Encoder for Raw {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn encode(&mut self, item: Bytes, to: &mut tonic::codec::EncodeBuf<'_>) -> Result<(), Status> {
-        bytes::BufMut::put(to, item);
-        Ok(())
-    }
-}
-
-impl tonic::codec::Decoder for Raw {
-    type Item = ();
-    type Error = Status;
-
-    fn decode(&mut self, _: &mut tonic::codec::DecodeBuf<'_>) -> Result<Option<()>, Status> {
-        Ok(Some(()))
-    }
-}
-
-impl tonic::codec::Codec for Raw {
-    type Encode = Bytes;
-    type Decode = ();
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
 async fn refusal(sidecar: &Capped, method: &'static str, message: Bytes) -> Status {
-    let channel = tonic::transport::Endpoint::new(sidecar.url())
-        .unwrap()
-        .connect()
-        .await
-        .unwrap();
-    let mut grpc = tonic::client::Grpc::new(channel);
+    let mut grpc = tonic::client::Grpc::new(channel(sidecar).await);
     grpc.ready().await.unwrap();
     grpc.unary(
         Request::new(message),
@@ -141,20 +98,14 @@ async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
         wait: Some(to_wire(PATIENCE * 10)),
         request_id: String::new(),
     };
-    let calls = (0..=10_000).map(move |id| v1::SessionRequest {
-        id,
-        call: Some(Call::Acquire(v1::AcquireRequest {
+    let call = move |id: u64| {
+        Call::Acquire(v1::AcquireRequest {
             request_id: longest(id),
             ..request.clone()
-        })),
-        ..Default::default()
-    });
-    let mut service = LeaseServiceClient::connect(sidecar.url()).await.unwrap();
-    let mut session = service
-        .session(futures::stream::iter(calls))
-        .await
-        .unwrap()
-        .into_inner();
+        })
+    };
+    let mut service = unary(&sidecar).await;
+    let mut session = open_session(&mut service, 10_001, call).await;
     // A slow machine may shed some of this load before the queue is full.
     let Some(Reply::Failure(refusal)) = session.message().await.unwrap().unwrap().reply else {
         panic!("an answer")

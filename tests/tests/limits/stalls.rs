@@ -13,6 +13,7 @@ use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::process::{PATIENCE, eventually};
 use leasegate_tests::sdk::guard_of;
+use leasegate_tests::wire::{acquire_request, open_session};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -47,29 +48,21 @@ async fn a_session_that_never_reads_is_held_back_and_blocks_nobody() {
 
     let taken = Arc::new(AtomicU64::new(0));
     let counter = taken.clone();
-    let calls = futures::stream::iter(0..CALLS).map(move |id| {
+    let call = move |id: u64| {
         counter.store(id, Ordering::Relaxed);
-        let call = match id {
+        match id {
             0 => Call::Acquire(v1::AcquireRequest {
-                resource: "turn".into(),
-                holder: "deaf".into(),
-                ttl: Some(to_wire(Duration::from_secs(1))),
                 wait: Some(to_wire(PATIENCE * 2)),
-                ..Default::default()
+                ..acquire_request("turn", "deaf", Duration::from_secs(1))
             }),
             _ => Call::Check(v1::CheckRequest {
                 resource: longest("r"),
                 token: 0,
             }),
-        };
-        v1::SessionRequest {
-            id,
-            call: Some(call),
-            ..Default::default()
         }
-    });
+    };
     let mut service = LeaseServiceClient::connect(sidecar.url()).await.unwrap();
-    let mut session = service.session(calls).await.unwrap().into_inner();
+    let mut session = open_session(&mut service, CALLS, call).await;
     let held_at = settled(&taken).await;
     assert!(held_at < CALLS / 4, "{held_at} calls were taken");
 

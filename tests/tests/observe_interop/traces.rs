@@ -4,12 +4,13 @@ use futures::StreamExt;
 use http::Method;
 use leasegate_client::metadata::Path;
 use leasegate_client::{Acquire, Lease, Renewal};
-use leasegate_proto::v1::{self, lease_service_client::LeaseServiceClient};
+use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Answer, LEASE, TURNS};
 use leasegate_tests::sdk::{guard_of, lease_of};
 use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::wire::acquire_request;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::WithExportConfig;
 use opentelemetry_sdk::Resource;
@@ -154,14 +155,7 @@ async fn a_unary_call_continues_its_header_and_ignores_a_broken_one() {
     let sidecar = jaeger.sidecar("a").start().await;
     let mut client = LeaseServiceClient::connect(sidecar.url()).await.unwrap();
     for (resource, header) in [("good", CALLERS_CONTEXT), ("bad", "00-<script>-01")] {
-        let ttl = Some(leasegate_proto::to_wire(LONG));
-        let acquire = v1::AcquireRequest {
-            resource: resource.into(),
-            holder: "h".into(),
-            ttl,
-            ..Default::default()
-        };
-        let mut request = tonic::Request::new(acquire);
+        let mut request = tonic::Request::new(acquire_request(resource, "h", LONG));
         request
             .metadata_mut()
             .insert("traceparent", header.parse().unwrap());
