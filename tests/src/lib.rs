@@ -15,5 +15,6 @@ pub mod rig;
 pub mod s3;
 pub mod sdk;
 pub mod sidecar;
+pub mod tls;
 pub mod tripwire;
 pub mod wire;

@@ -6,17 +6,18 @@ use leasegate_tests::cli::said_by;
 use leasegate_tests::process::{PATIENCE, Port, Process, eventually, until};
 use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sidecar::{self, Sidecar};
+use leasegate_tests::tls::Authority;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::support::{Authority, Guarded, denied, lasting, token_file};
+use crate::support::{Guarded, denied, lasting, token_file};
 
 /// The data directory is a file, and the store is opened before any socket: whatever the verdict,
 /// nothing here ever listens.
 #[tokio::test]
 async fn beyond_loopback_a_sidecar_needs_credentials_or_to_be_told() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let (identity, ca_file) = (ca.issue("server"), ca.file());
     let tokens = ca.write("tokens", &token_file(&[]));
     let tls = ["--tls-cert", &identity.0, "--tls-key", &identity.1];
@@ -49,7 +50,7 @@ async fn beyond_loopback_a_sidecar_needs_credentials_or_to_be_told() {
 
 #[tokio::test]
 async fn a_unix_socket_needs_a_token_and_no_certificate() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let identity = ca.issue("server");
     let builder = Sidecar::builder()
         .listen(format!("unix:{}/socket", ca.dir().display()))
@@ -62,7 +63,7 @@ async fn a_unix_socket_needs_a_token_and_no_certificate() {
 
 #[tokio::test]
 async fn a_caller_that_stalls_before_its_first_request_is_dropped() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let identity = ca.issue("server");
     let tls = Sidecar::builder().args(["--tls-cert", &identity.0, "--tls-key", &identity.1]);
     let (plain, tls) = tokio::join!(Sidecar::embedded(), tls.start());

@@ -6,8 +6,9 @@ use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
 use leasegate_tests::rest::Answer;
 use leasegate_tests::sidecar::{self, Builder, Sidecar};
+use leasegate_tests::tls::{Authority, Identity};
 
-use crate::support::{Authority, Guarded, Identity, denied, lasting, secret};
+use crate::support::{Guarded, denied, lasting, secret};
 
 fn serving(identity: &Identity) -> Builder {
     Sidecar::builder().args(["--tls-cert", &identity.0, "--tls-key", &identity.1])
@@ -52,7 +53,7 @@ async fn https(sidecar: &Sidecar, ca: &Authority, identity: Option<&Identity>, p
 
 #[tokio::test]
 async fn with_tls_neither_listener_speaks_plain_text() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let sidecar = serving(&ca.issue("server")).start().await;
     grpc(&sidecar, &ca, None).connect().await.unwrap();
     assert_eq!(https(&sidecar, &ca, None, "/v1/config").await, 200);
@@ -62,7 +63,7 @@ async fn with_tls_neither_listener_speaks_plain_text() {
 
 #[tokio::test]
 async fn mutual_tls_admits_only_certificates_of_its_authority_and_probes() {
-    let (ca, stranger) = (Authority::new(), Authority::new());
+    let (ca, stranger) = (Authority::generate(), Authority::generate());
     let sidecar = mutual(&ca).start().await;
     let (good, foreign) = (ca.issue("on-call"), stranger.issue("on-call"));
     denied(
@@ -95,7 +96,7 @@ async fn mutual_tls_admits_only_certificates_of_its_authority_and_probes() {
 
 #[tokio::test]
 async fn with_tokens_and_mutual_tls_a_caller_needs_both() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let guarded = Guarded::start_from(mutual(&ca), &[]).await;
     let (sidecar, good) = (&guarded.sidecar, ca.issue("client"));
     denied(
@@ -113,7 +114,7 @@ async fn with_tokens_and_mutual_tls_a_caller_needs_both() {
 
 #[tokio::test]
 async fn a_renewed_certificate_is_served_without_a_restart() {
-    let (old, new) = (Authority::new(), Authority::new());
+    let (old, new) = (Authority::generate(), Authority::generate());
     let (served, next) = (old.issue("server"), new.issue("server"));
     let sidecar = serving(&served).start().await;
     let connected = grpc(&sidecar, &old, None).connect().await.unwrap();
@@ -130,7 +131,7 @@ async fn a_renewed_certificate_is_served_without_a_restart() {
 
 #[tokio::test]
 async fn a_bad_file_is_named_at_the_start() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let (Identity(certificate, key), other) = (ca.issue("a"), ca.issue("b"));
     for (flags, cause) in [
         (
@@ -167,7 +168,7 @@ async fn a_bad_file_is_named_at_the_start() {
 
 #[tokio::test]
 async fn the_upstream_is_reached_over_mutual_tls() {
-    let (ca, stranger) = (Authority::new(), Authority::new());
+    let (ca, stranger) = (Authority::generate(), Authority::generate());
     let (upstream, client) = (mutual(&ca).start().await, ca.issue("front"));
     let url = format!("https://{}", upstream.http_address());
     let front =
@@ -196,7 +197,7 @@ async fn the_upstream_is_reached_over_mutual_tls() {
 
 #[tokio::test]
 async fn etcd_is_reached_over_mutual_tls_with_a_user_and_password() {
-    let ca = Authority::new();
+    let ca = Authority::generate();
     let (server, client) = (ca.issue("etcd"), ca.issue("sidecar"));
     let flags = [
         ("cert", &server.0),

@@ -5,39 +5,20 @@ use std::time::Duration;
 use etcd_client::Permission;
 use leasegate::store::{EtcdConfig, EtcdTls, StoreError, open_etcd};
 use leasegate_tests::etcd::Etcd;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use leasegate_tests::tls::{Authority, Identity};
 
 use crate::{events_until, try_write, under, write, write_eventually};
 
-fn authority() -> CertifiedIssuer<'static, KeyPair> {
-    let mut params = CertificateParams::default();
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params
-        .distinguished_name
-        .push(DnType::CommonName, "test CA");
-    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
-}
-
-fn issue(ca: &CertifiedIssuer<KeyPair>) -> (Vec<u8>, Vec<u8>) {
-    let key = KeyPair::generate().unwrap();
-    let params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
-    let certificate = params.signed_by(&key, ca).unwrap();
-    (certificate.pem().into(), key.serialize_pem().into())
-}
-
 #[tokio::test]
 async fn mutual_tls_admits_only_the_right_certificates() {
-    let (dir, ca) = (tempfile::tempdir().unwrap(), authority());
-    let (certificate, key) = issue(&ca);
+    let ca = Authority::generate();
+    let Identity(certificate, key) = ca.issue("etcd");
     let files = [
         ("cert", certificate),
         ("key", key),
-        ("trusted-ca", ca.pem().into()),
+        ("trusted-ca", ca.file()),
     ];
-    let [certificate, key, trusted] = files.map(|(name, pem)| {
-        std::fs::write(dir.path().join(name), pem).unwrap();
-        format!("--{name}-file={}", dir.path().join(name).display())
-    });
+    let [certificate, key, trusted] = files.map(|(name, path)| format!("--{name}-file={path}"));
     let etcd = Etcd::start_with(1, &[&certificate, &key, &trusted, "--client-cert-auth"]).await;
     let open = async |trusted: String, identity| {
         let mut config = EtcdConfig::new([etcd.address(0).to_string()]);
@@ -45,11 +26,12 @@ async fn mutual_tls_admits_only_the_right_certificates() {
         config.tls = Some(EtcdTls { ca, identity });
         open_etcd(config).await
     };
-    let good = open(ca.pem(), Some(issue(&ca))).await.unwrap();
+    let identity = || Some(ca.issue("sidecar").pems());
+    let good = open(ca.pem(), identity()).await.unwrap();
     write_eventually(&good, "k").await;
 
     let anonymous = open(ca.pem(), None).await.unwrap();
-    let wary = open(authority().pem(), Some(issue(&ca))).await.unwrap();
+    let wary = open(Authority::generate().pem(), identity()).await.unwrap();
     let (anonymous, wary) = tokio::join!(try_write(&anonymous, "k", ""), try_write(&wary, "k", ""));
     assert!(
         matches!(anonymous, Err(StoreError::Unavailable(_))),
