@@ -1,10 +1,8 @@
 //! Token files, and a sidecar that has one.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use http::HeaderMap;
 use leasegate_client::{Acquire, Client, Error};
 use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, HTTP};

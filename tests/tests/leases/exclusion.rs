@@ -46,7 +46,7 @@ async fn contenders_hold_one_at_a_time_and_every_sidecar_agrees(deployment: Depl
     let contend = async |index: usize| {
         let (client, witness) = (&clients[index], &clients[(index + 1) % clients.len()]);
         for _ in 0..10 {
-            let guard = guard_of(&client, ask("shared", "contender").wait(PATIENCE)).await;
+            let guard = guard_of(client, ask("shared", "contender").wait(PATIENCE)).await;
             let token = guard.token();
             assert_eq!(
                 inside.lock().unwrap().replace(token),

@@ -5,7 +5,7 @@ use leasegate::lease::keys::LeaseKeys;
 use leasegate::store::{Op, Txn};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::{eventually, until};
+use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{LEASE, TURNS};
 use leasegate_tests::sdk::{ask, lease_of, token_of};
 use leasegate_tests::sidecar::Sidecar;
@@ -101,9 +101,9 @@ async fn a_writer_that_polls_has_waited_since_its_first_call() {
             serde_json::from_str(&get(&sidecar, "/ui/status?filter=d.t").await).unwrap();
         let waited = status["now"].as_i64()? - status["rows"][0]["waiters"][0]["since"].as_i64()?;
         // Longer than a place outlives its last call.
-        waited > 3000
+        (waited > 3000).then_some(())
     };
-    until("a wait that spans calls", waited).await;
+    eventually("a wait that spans calls", waited).await;
 }
 
 #[tokio::test]

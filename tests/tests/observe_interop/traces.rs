@@ -8,7 +8,7 @@ use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Answer, LEASE, TURNS};
-use leasegate_tests::sdk::{guard_of, lease_of};
+use leasegate_tests::sdk::lease_of;
 use leasegate_tests::sidecar::Sidecar;
 use leasegate_tests::wire::acquire_request;
 use opentelemetry::trace::TracerProvider;
@@ -159,8 +159,10 @@ async fn a_unary_call_continues_its_header_and_ignores_a_broken_one() {
         request
             .metadata_mut()
             .insert("traceparent", header.parse().unwrap());
-        let stored = guard_of(&client, request)
+        let stored = client
+            .acquire(request)
             .await
+            .unwrap()
             .into_inner()
             .lease
             .unwrap()
