@@ -4,18 +4,16 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use etcd_client::Client;
 use leasegate::store::{self, EtcdConfig, SharedStore};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use crate::process::{PATIENCE, Port, Process};
+use crate::process::{Port, Process, eventually};
 use crate::proxy::Proxy;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(30);
 
 struct Member {
     process: Mutex<Option<Process>>,

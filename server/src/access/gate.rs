@@ -60,7 +60,7 @@ impl Gate {
             upstream,
             leases,
             owners: Arc::new(Owners::new(metadata)),
-            bodies: Budget::new(),
+            bodies: Budget::default(),
         }
     }
 

@@ -43,12 +43,12 @@ impl Subscribers {
     pub fn add(&mut self, resource: &str, id: WaiterId, call: WaitingCall) -> CallId {
         self.last_call += 1;
         self.count += 1;
-        let call = (id, self.last_call);
+        let id = (id, self.last_call);
         self.waiting
             .entry(resource.into())
             .or_default()
-            .insert(call, call);
-        call
+            .insert(id, call);
+        id
     }
 
     pub fn remove(&mut self, resource: &str, call: CallId) {

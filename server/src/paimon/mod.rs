@@ -8,7 +8,7 @@ mod call;
 mod catalog;
 mod error;
 mod identifier;
-mod masking;
+pub(crate) mod masking;
 pub mod narrow;
 mod observe;
 pub mod route;

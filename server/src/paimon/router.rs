@@ -52,7 +52,7 @@ pub fn router(leases: Leases, backend: Backend, settings: Settings) -> Router {
     let service = Arc::new(Service {
         adapter,
         backend,
-        bodies: Budget::new(),
+        bodies: Budget::default(),
         outage_wait,
     });
     Router::new()

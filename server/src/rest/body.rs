@@ -29,11 +29,13 @@ pub struct Budget(std::sync::Arc<Semaphore>);
 /// A body's share of the [`Budget`], given back when dropped.
 pub type Share = Option<OwnedSemaphorePermit>;
 
-impl Budget {
-    pub fn new() -> Self {
+impl Default for Budget {
+    fn default() -> Self {
         Self(Semaphore::new(MEMORY).into())
     }
+}
 
+impl Budget {
     pub async fn read(&self, body: Body) -> Result<(Bytes, Share), RestError> {
         let late = || {
             RestError::new(
@@ -166,7 +168,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_body_that_never_ends_is_given_up() {
         let silent = futures::stream::pending::<Result<Bytes, std::io::Error>>();
-        let error = Budget::new()
+        let error = Budget::default()
             .read(Body::from_stream(silent))
             .await
             .unwrap_err();

@@ -10,7 +10,6 @@ use leasegate_tests::sdk::someone_queues;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio_util::task::AbortOnDropHandle;
 
 /// Every secret ends so, which makes one easy to find where it must not be.
 pub const SECRET_MARK: &str = "-5ecre75ecre75ecre7";
