@@ -42,6 +42,7 @@ lint-rust:
 lint-proto:
 	@$(NEED) buf
 	buf lint
+	buf breaking --against "$$(git rev-parse --git-common-dir)#format=git,ref=$$(cat scripts/release-commit)"
 
 lint-shell:
 	@$(NEED) shellcheck

@@ -4,6 +4,7 @@
 
 released: build
 	@CARGO='$(CARGO)' scripts/released
+	@CARGO='$(CARGO)' scripts/describe-sdk '$(LEASEGATE_TOOLS)/sdk.json'
 
 interop: interop-released
 

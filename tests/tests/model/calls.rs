@@ -101,6 +101,12 @@ impl System {
                 }
                 Some(Action::Beat(_)) if !scenario.beats => continue,
                 Some(Action::Beat(_) | Action::Answer(_)) => &[false],
+                // A waiter hears of a hand-off, whether or not its sender does.
+                _ if matches!(call.stage, Stage::Release { .. })
+                    && self.successor(call.sidecar).is_some() =>
+                {
+                    self.fates()
+                }
                 // A call that nobody hears is in doubt already.
                 _ if call.sent.is_none() => &[false],
                 _ => self.fates(),

@@ -120,9 +120,10 @@ fn queue() -> Scenario {
     }
 }
 
-fn unconfirmed() -> Scenario {
+/// On the holder's sidecar the grant is a hand-off, and on the other it is a claim.
+fn unconfirmed(sidecar: usize) -> Scenario {
     let poller = ClientPlan {
-        sidecar: 0,
+        sidecar,
         patience: Patience::Polls,
         releases: true,
         ..WAITER
@@ -263,7 +264,8 @@ fn waiters_on_two_sidecars_keep_their_order() {
 
 #[test]
 fn a_call_whose_grant_goes_unconfirmed_is_neither_refused_nor_granted_twice() {
-    unconfirmed().check();
+    unconfirmed(0).check();
+    unconfirmed(1).check();
 }
 
 #[test]
@@ -292,7 +294,7 @@ fn every_invariant_has_witnesses_that_some_scenario_must_reach() {
         expiry,
         repeats,
         queue,
-        unconfirmed,
+        || unconfirmed(0),
         lapses,
         revoke,
         publishing,

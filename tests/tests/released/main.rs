@@ -3,6 +3,7 @@
 mod interface;
 mod objects;
 mod paused;
+mod sdk;
 mod together;
 
 use std::path::PathBuf;

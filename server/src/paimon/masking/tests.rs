@@ -7,7 +7,7 @@ use super::*;
 /// Where the text of an error that reaches a REST client can come from.
 const SOURCES: &[&str] = &[
     "../../client/src/error.rs",
-    "access/origin.rs",
+    "access/caller.rs",
     "access/gate.rs",
     "access/paimon.rs",
     "access/tokens.rs",
