@@ -13,11 +13,12 @@ mod publisher;
 mod scenario;
 mod store;
 mod system;
+mod witness;
 
 use calls::{Ask, Patience};
 use clients::{ClientMove, ClientPlan};
 use publisher::{PublisherMove, PublisherPlan};
-use scenario::{INVARIANTS, Scenario, TTL, Witness};
+use scenario::{INVARIANTS, Scenario, TTL};
 use system::{Move, System};
 
 fn faults(usual: u8) -> u8 {
@@ -41,24 +42,21 @@ const WAITER: ClientPlan = ClientPlan {
     ..HOLDER
 };
 
+const RIVAL: ClientPlan = ClientPlan {
+    patience: Patience::None,
+    ..WAITER
+};
+
+const POLL: Move = Move::Publisher(PublisherMove::Poll { delayed: false });
+const RENEW: Move = Move::Publisher(PublisherMove::Renew { delayed: false });
+
 fn first_client_holds(scenario: &Scenario, system: &mut System) {
-    system.play(
-        scenario,
-        Move::Client(
-            0,
-            ClientMove::Send {
-                ask: Ask::Acquire(Patience::None),
-                delayed: false,
-            },
-        ),
-    );
+    let (ask, delayed) = (Ask::Acquire(Patience::None), false);
+    system.play(scenario, Move::Client(0, ClientMove::Send { ask, delayed }));
 }
 
 fn publisher_holds(scenario: &Scenario, system: &mut System) {
-    system.play(
-        scenario,
-        Move::Publisher(PublisherMove::Poll { delayed: false }),
-    );
+    system.play(scenario, POLL);
 }
 
 fn expiry() -> Scenario {
@@ -68,12 +66,12 @@ fn expiry() -> Scenario {
         faults: faults(1),
         stalls: true,
         shows: &[
-            Witness::SuccessorAfterExpiry,
-            Witness::StaleMirrorTriedToExpire,
-            Witness::SecondToken,
-            Witness::LateReleaseRefused,
-            Witness::StaleWriteRefused,
-            Witness::Adopted,
+            witness::SUCCESSOR_AFTER_EXPIRY,
+            witness::STALE_MIRROR_TRIED_TO_EXPIRE,
+            witness::SECOND_TOKEN,
+            witness::LATE_RELEASE_REFUSED,
+            witness::STALE_WRITE_REFUSED,
+            witness::ADOPTED,
         ],
         ..Scenario::default()
     }
@@ -81,17 +79,11 @@ fn expiry() -> Scenario {
 
 fn repeats() -> Scenario {
     Scenario {
-        clients: vec![
-            HOLDER,
-            ClientPlan {
-                patience: Patience::None,
-                ..WAITER
-            },
-        ],
+        clients: vec![HOLDER, RIVAL],
         seconds: 2,
         faults: faults(2),
         stalls: true,
-        shows: &[Witness::Adopted, Witness::LateReleaseRefused],
+        shows: &[witness::ADOPTED, witness::LATE_RELEASE_REFUSED],
         ..Scenario::default()
     }
 }
@@ -112,9 +104,9 @@ fn queue() -> Scenario {
         timeouts: true,
         opening: Some(first_client_holds),
         shows: &[
-            Witness::ServedFirstOfTwo,
-            Witness::HandedOff,
-            Witness::LateClaimLanded,
+            witness::SERVED_FIRST_OF_TWO,
+            witness::HANDED_OFF,
+            witness::LATE_CLAIM_LANDED,
         ],
         ..Scenario::default()
     }
@@ -133,7 +125,7 @@ fn unconfirmed(sidecar: usize) -> Scenario {
         faults: faults(2),
         timeouts: true,
         opening: Some(first_client_holds),
-        shows: &[Witness::GrantWentUntraced, Witness::KeptPlace],
+        shows: &[witness::GRANT_WENT_UNTRACED, witness::KEPT_PLACE],
         ..Scenario::default()
     }
 }
@@ -156,7 +148,10 @@ fn lapses() -> Scenario {
         stalls: true,
         beats: true,
         opening: Some(first_client_holds),
-        shows: &[Witness::ServedFirstOfTwo, Witness::SuccessorAfterExpiry],
+        shows: &[
+            witness::SERVED_FIRST_OF_TWO,
+            witness::SUCCESSOR_AFTER_EXPIRY,
+        ],
         ..Scenario::default()
     }
 }
@@ -180,9 +175,9 @@ fn revoke() -> Scenario {
         revoke: true,
         opening: Some(first_client_holds),
         shows: &[
-            Witness::RevokedHolderStillBelieves,
-            Witness::RenewalRefused,
-            Witness::EveryKindOfKeyLeftBehind,
+            witness::REVOKED_HOLDER_STILL_BELIEVES,
+            witness::RENEWAL_REFUSED,
+            witness::EVERY_KIND_OF_KEY_LEFT_BEHIND,
         ],
         ..Scenario::default()
     }
@@ -191,9 +186,8 @@ fn revoke() -> Scenario {
 fn publishing() -> Scenario {
     Scenario {
         clients: vec![ClientPlan {
-            patience: Patience::None,
             unlucky: false,
-            ..WAITER
+            ..RIVAL
         }],
         publisher: Some(PublisherPlan {
             renewals: 1,
@@ -205,9 +199,9 @@ fn publishing() -> Scenario {
         stalls: true,
         opening: Some(publisher_holds),
         shows: &[
-            Witness::PublishedBesideASuccessor,
-            Witness::ClaimedAfterQuarantine,
-            Witness::StoppedAndReleased,
+            witness::PUBLISHED_BESIDE_A_SUCCESSOR,
+            witness::CLAIMED_AFTER_QUARANTINE,
+            witness::STOPPED_AND_RELEASED,
         ],
         ..Scenario::default()
     }
@@ -216,10 +210,9 @@ fn publishing() -> Scenario {
 fn latching() -> Scenario {
     let rival = || ClientPlan {
         ttl: TTL * 100,
-        patience: Patience::None,
         releases: true,
         unlucky: false,
-        ..WAITER
+        ..RIVAL
     };
     Scenario {
         clients: vec![rival(), rival()],
@@ -233,15 +226,12 @@ fn latching() -> Scenario {
         opening: Some(|scenario, system| {
             publisher_holds(scenario, system);
             system.revoke(true);
-            system.play(
-                scenario,
-                Move::Publisher(PublisherMove::Renew { delayed: false }),
-            );
+            system.play(scenario, RENEW);
         }),
         shows: &[
-            Witness::Latched,
-            Witness::RefusedByOwnLease,
-            Witness::SecondRivalAfterTwoTtls,
+            witness::LATCHED,
+            witness::REFUSED_BY_OWN_LEASE,
+            witness::SECOND_RIVAL_AFTER_TWO_TTLS,
         ],
         ..Scenario::default()
     }
@@ -300,11 +290,11 @@ fn every_invariant_has_witnesses_that_some_scenario_must_reach() {
         publishing,
         latching,
     ]
-    .map(|scenario| scenario().shows)
-    .concat();
+    .map(|scenario| scenario().shows);
+    let shown = Vec::from_iter(shown.into_iter().flatten().map(|it| it.name()));
     for (name, _, witnesses) in INVARIANTS {
         assert!(
-            !witnesses.is_empty() && witnesses.iter().all(|witness| shown.contains(witness)),
+            !witnesses.is_empty() && witnesses.iter().all(|it| shown.contains(&it.name())),
             "{name}"
         );
     }

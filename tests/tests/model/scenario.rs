@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasegate::lease::Record;
-use leasegate_client::publisher::State;
 use stateright::{Checker, Expectation, Model, Property};
 
 use crate::clients::ClientPlan;
 use crate::publisher::PublisherPlan;
 use crate::system::{Move, Note, System};
+use crate::witness::{self, Witness};
 
 /// The shortest in which a renewal can come between a grant and its expiry.
 pub const TTL: Duration = Duration::from_secs(2);
@@ -39,39 +39,14 @@ pub struct Scenario {
 
 type Condition = fn(&Scenario, &System) -> bool;
 
-/// A state that shows an invariant being put to the test.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Witness {
-    SuccessorAfterExpiry,
-    StaleMirrorTriedToExpire,
-    RevokedHolderStillBelieves,
-    SecondToken,
-    RenewalRefused,
-    LateReleaseRefused,
-    StaleWriteRefused,
-    ServedFirstOfTwo,
-    HandedOff,
-    LateClaimLanded,
-    Adopted,
-    GrantWentUntraced,
-    KeptPlace,
-    EveryKindOfKeyLeftBehind,
-    PublishedBesideASuccessor,
-    ClaimedAfterQuarantine,
-    StoppedAndReleased,
-    Latched,
-    RefusedByOwnLease,
-    SecondRivalAfterTwoTtls,
-}
-
 /// Each invariant, with the witnesses that keep it from holding vacuously.
 pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
     (
         "no two holders believe in their leases at once",
         |_, system| system.believers().len() <= 1,
         &[
-            Witness::SuccessorAfterExpiry,
-            Witness::RevokedHolderStillBelieves,
+            witness::SUCCESSOR_AFTER_EXPIRY,
+            witness::REVOKED_HOLDER_STILL_BELIEVES,
         ],
     ),
     (
@@ -84,14 +59,14 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
                     .all(|token| Some(*token) == system.store.token())
         },
         &[
-            Witness::StaleMirrorTriedToExpire,
-            Witness::LateReleaseRefused,
+            witness::STALE_MIRROR_TRIED_TO_EXPIRE,
+            witness::LATE_RELEASE_REFUSED,
         ],
     ),
     (
         "tokens only rise",
         |_, system| !system.noted(Note::TokenFell),
-        &[Witness::SecondToken],
+        &[witness::SECOND_TOKEN],
     ),
     (
         "a token that was said to be lost is never held again",
@@ -102,152 +77,61 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
                     .token()
                     .is_some_and(|t| system.was_said_lost(t))
         },
-        &[Witness::RenewalRefused],
+        &[witness::RENEWAL_REFUSED],
     ),
     (
         "only the live lease's token writes",
         |_, system| !system.noted(Note::StaleWriteLanded),
         &[
-            Witness::StaleWriteRefused,
-            Witness::PublishedBesideASuccessor,
+            witness::STALE_WRITE_REFUSED,
+            witness::PUBLISHED_BESIDE_A_SUCCESSOR,
         ],
     ),
     (
         "waiters are served in arrival order",
         |_, system| !system.noted(Note::QueueWasJumped),
         &[
-            Witness::ServedFirstOfTwo,
-            Witness::HandedOff,
-            Witness::LateClaimLanded,
+            witness::SERVED_FIRST_OF_TWO,
+            witness::HANDED_OFF,
+            witness::LATE_CLAIM_LANDED,
         ],
     ),
     (
         "one sidecar clears up after the dead within a TTL",
         |scenario, system| !scenario.revoke || system.clears_within(TTL.as_secs()),
-        &[Witness::EveryKindOfKeyLeftBehind],
+        &[witness::EVERY_KIND_OF_KEY_LEFT_BEHIND],
     ),
     (
         "a request is never refused its own lease",
         |_, system| !system.noted(Note::OwnLeaseWasRefused),
-        &[Witness::Adopted],
+        &[witness::ADOPTED],
     ),
     (
         "each grant has a call of its own that was not answered busy",
         |_, system| system.unspent_calls.iter().all(|calls| *calls >= 0),
-        &[Witness::GrantWentUntraced, Witness::KeptPlace],
+        &[witness::GRANT_WENT_UNTRACED, witness::KEPT_PLACE],
     ),
     (
         "the publisher is silent for over a TTL after an unknown outcome",
         |_, system| !system.noted(Note::SpokeInQuarantine),
-        &[Witness::ClaimedAfterQuarantine, Witness::StoppedAndReleased],
+        &[
+            witness::CLAIMED_AFTER_QUARANTINE,
+            witness::STOPPED_AND_RELEASED,
+        ],
     ),
     (
         "the publisher latches only on one rival that has refused it for two TTLs",
         |_, system| !system.noted(Note::LatchedEarly),
         &[
-            Witness::Latched,
-            Witness::RefusedByOwnLease,
-            Witness::SecondRivalAfterTwoTtls,
+            witness::LATCHED,
+            witness::REFUSED_BY_OWN_LEASE,
+            witness::SECOND_RIVAL_AFTER_TWO_TTLS,
         ],
     ),
 ];
 
-impl Witness {
-    fn property(self) -> Property<Scenario> {
-        let (name, condition): (_, Condition) = match self {
-            Self::SuccessorAfterExpiry => (
-                "a successor believes after a lease that nobody ended",
-                |_, system| {
-                    let first = system
-                        .store
-                        .tokens
-                        .first()
-                        .filter(|first| !system.was_said_lost(**first));
-                    first.is_some_and(|first| system.believers().iter().any(|token| token > first))
-                },
-            ),
-            Self::StaleMirrorTriedToExpire => (
-                "a stale mirror tries to expire a renewed lease",
-                |_, system| system.noted(Note::StaleExpiryRefused),
-            ),
-            Self::RevokedHolderStillBelieves => (
-                "a revoked holder believes while another waits",
-                |_, system| {
-                    system.store.closed && !system.believers().is_empty() && system.is_queued(1)
-                },
-            ),
-            Self::SecondToken => ("a second token is issued", |_, system| {
-                system.store.tokens.len() > 1
-            }),
-            Self::RenewalRefused => ("a renewal is refused", |_, system| {
-                system.noted(Note::RenewalRefused)
-            }),
-            Self::LateReleaseRefused => ("a late release meets a later lease", |_, system| {
-                system.noted(Note::LateReleaseRefused)
-            }),
-            Self::StaleWriteRefused => ("an old token is fenced", |_, system| {
-                system.noted(Note::StaleWriteRefused)
-            }),
-            Self::ServedFirstOfTwo => ("one of two waiters is served", |_, system| {
-                system.noted(Note::ServedFirstOfTwo)
-            }),
-            Self::HandedOff => ("a release hands the lease on", |_, system| {
-                system.noted(Note::HandedOff)
-            }),
-            Self::LateClaimLanded => ("a claim lands after its call", |_, system| {
-                system.noted(Note::LateClaimLanded)
-            }),
-            Self::Adopted => ("a repeat adopts its grant", |_, system| {
-                system.noted(Note::Adopted)
-            }),
-            Self::GrantWentUntraced => ("an unconfirmed grant cannot be traced", |_, system| {
-                system.noted(Note::GrantWentUntraced)
-            }),
-            Self::KeptPlace => ("a wait runs out, and its place stays", |_, system| {
-                system.noted(Note::KeptPlace)
-            }),
-            Self::EveryKindOfKeyLeftBehind => (
-                "a lease, its beat and a waiter are in the store",
-                |_, system| system.store.listing().len() > 2,
-            ),
-            Self::PublishedBesideASuccessor => (
-                "a successor holds while a publication is under way",
-                |_, system| {
-                    let publishing = system
-                        .publisher
-                        .as_ref()
-                        .and_then(|publisher| publisher.publishing);
-                    publishing.is_some_and(|token| system.store.token() > Some(token))
-                },
-            ),
-            Self::ClaimedAfterQuarantine => {
-                ("the publisher claims after a quarantine", |_, system| {
-                    system.noted(Note::ClaimedAfterQuarantine)
-                })
-            }
-            Self::StoppedAndReleased => (
-                "the publisher publishes, stops and releases",
-                |_, system| {
-                    system.publisher_state() == Some(State::Stopped)
-                        && system
-                            .store
-                            .writer()
-                            .is_some_and(|token| system.was_said_lost(token))
-                },
-            ),
-            Self::Latched => ("the publisher latches", |_, system| {
-                matches!(system.publisher_state(), Some(State::Latched(_)))
-            }),
-            Self::RefusedByOwnLease => ("the publisher meets its own late grant", |_, system| {
-                system.noted(Note::RefusedByOwnLease)
-            }),
-            Self::SecondRivalAfterTwoTtls => (
-                "a second rival refuses two TTLs after the first",
-                |_, system| system.noted(Note::SecondRivalAfterTwoTtls),
-            ),
-        };
-        Property::sometimes(name, condition)
-    }
+fn shows<const AT: usize>(scenario: &Scenario, system: &System) -> bool {
+    scenario.shows[AT].is_shown_by(system)
 }
 
 impl Model for Scenario {
@@ -274,9 +158,13 @@ impl Model for Scenario {
         let invariants = INVARIANTS
             .iter()
             .map(|(name, holds, _)| Property::always(name, *holds));
-        invariants
-            .chain(self.shows.iter().map(|witness| witness.property()))
-            .collect()
+        // A property's condition can capture nothing, so each finds its witness by position.
+        let conditions = [
+            shows::<0>, shows::<1>, shows::<2>, shows::<3>, shows::<4>, shows::<5>,
+        ];
+        let witnesses = self.shows.iter().enumerate();
+        let witnesses = witnesses.map(|(at, it)| Property::sometimes(it.name(), conditions[at]));
+        invariants.chain(witnesses).collect()
     }
 }
 
