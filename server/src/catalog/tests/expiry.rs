@@ -8,8 +8,7 @@ use super::writer::NONE;
 #[tokio::test(start_paused = true)]
 async fn a_writer_that_has_expired_the_head_is_followed() {
     for (earliest, has_hint) in [(2, true), (4, true), (2, false), (4, false)] {
-        let pair = Pair::new().await;
-        let first = pair.insert(&pair.a, &["1"]).await;
+        let (pair, first) = Pair::with_a_row().await;
         pair.insert_by_path(&first, &["2", "3", "4", "5"]).await;
         pair.expire(earliest).await;
         if !has_hint {
@@ -24,8 +23,7 @@ async fn a_writer_that_has_expired_the_head_is_followed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_by_path_is_expiring_the_target_of_an_earlier_rollback() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     pair.insert(&pair.a, &["old"]).await;
     pair.a.roll_back(1).await.unwrap();
     pair.insert_by_path(&first, &["p2", "p3", "p4"]).await;
@@ -35,8 +33,7 @@ async fn a_writer_by_path_is_expiring_the_target_of_an_earlier_rollback() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writer_by_path_is_expiring_a_tagged_head() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     pair.a.tag("t", "one", 1).await;
     pair.insert_by_path(&first, &["p2", "p3", "p4"]).await;
     pair.delete_lists(&["p2"]).await;

@@ -9,6 +9,15 @@ use super::{Pair, name};
 use crate::paimon::Route;
 use crate::turns::Outcome;
 
+impl Pair {
+    /// With the row `1` committed through sidecar A. Also gives that snapshot.
+    pub(super) async fn with_a_row() -> (Self, Value) {
+        let pair = Self::new().await;
+        let first = pair.insert(&pair.a, &["1"]).await;
+        (pair, first)
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_that_was_built_on_the_head_is_taken_in() {
     let pair = Pair::new().await;
@@ -28,8 +37,7 @@ async fn a_snapshot_that_was_built_on_the_head_is_taken_in() {
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_that_was_prepared_before_a_foreign_snapshot_is_stale() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     let ours = pair.prepare(&first, "ours").await;
     pair.insert_by_path(&first, &["theirs"]).await;
     assert_eq!(pair.a.commit("t", &ours, 0).await, Ok(Outcome::Stale));
@@ -39,8 +47,7 @@ async fn a_commit_that_was_prepared_before_a_foreign_snapshot_is_stale() {
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_that_would_erase_the_head_is_set_aside_with_its_successors() {
     for merges in [false, true] {
-        let pair = Pair::new().await;
-        let first = pair.insert(&pair.a, &["1"]).await;
+        let (pair, first) = Pair::with_a_row().await;
         let rival = pair.prepare(&first, "rival").await;
         pair.insert(&pair.a, &["2"]).await;
         let third = match merges {
@@ -57,8 +64,7 @@ async fn a_snapshot_that_would_erase_the_head_is_set_aside_with_its_successors()
 
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_beyond_a_gap_is_set_aside_before_its_writer_goes_on_from_it() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     let lost = pair.prepare(&first, "lost").await;
     pair.insert_by_path(&lost, &["p3"]).await;
     assert_eq!(pair.select().await, ["1"]);
@@ -68,8 +74,7 @@ async fn a_snapshot_beyond_a_gap_is_set_aside_before_its_writer_goes_on_from_it(
 #[tokio::test(start_paused = true)]
 async fn manifests_that_are_not_avro_leave_the_proof_to_the_row_counts() {
     for (total, is_taken) in [(2, true), (3, false)] {
-        let pair = Pair::new().await;
-        let first = pair.insert(&pair.a, &["1"]).await;
+        let (pair, first) = Pair::with_a_row().await;
         let mut next = pair.prepare(&first, "2").await;
         next["totalRecordCount"] = json!(total);
         pair.plant_bytes("manifest/base-2", b"ORC".into()).await;
@@ -87,8 +92,7 @@ async fn a_snapshot_that_nobody_could_read_is_set_aside() {
         ("deltaManifestList", json!("missing")),
         ("padding", json!("x".repeat(600_000))),
     ] {
-        let pair = Pair::new().await;
-        let first = pair.insert(&pair.a, &["1"]).await;
+        let (pair, first) = Pair::with_a_row().await;
         let mut next = pair.prepare(&first, "bad").await;
         next[field] = value;
         pair.plant("snapshot/snapshot-2", &next).await;
@@ -100,8 +104,7 @@ async fn a_snapshot_that_nobody_could_read_is_set_aside() {
 
 #[tokio::test(start_paused = true)]
 async fn a_half_written_file_is_waited_for_and_set_aside_only_if_it_stays_so() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     let next = pair.prepare(&first, "2").await;
     let half = || next.to_string().as_bytes()[..20].to_vec();
     pair.plant_bytes("snapshot/snapshot-2", half()).await;
@@ -123,9 +126,7 @@ async fn a_foreign_schema_is_taken_in_before_it_is_shown_or_built_on() {
     pair.add_column_by_path(0, "p").await;
     assert_eq!(pair.columns().await, ["k", "p"]);
     pair.add_column_by_path(1, "q").await;
-    pair.a
-        .ok(Route::AlterTable(name("t")), add_column("r"))
-        .await;
+    pair.a.alter("t", add_column("r")).await;
     assert_eq!(pair.columns().await, ["k", "p", "q", "r"]);
 
     pair.add_column_by_path(3, "s").await;
@@ -141,13 +142,11 @@ async fn tags_branches_and_fast_forwards_see_foreign_snapshots() {
     let pair = Pair::new().await;
     pair.insert_by_path(&Value::Null, &["1"]).await;
     pair.a.tag("t", "one", 1).await;
-    let branch = json!({"branch": "b", "fromTag": "one"});
-    pair.a.ok(Route::CreateBranch(name("t")), branch).await;
+    pair.a.create_branch("b", Some("one")).await;
     let next = pair.prepare(&pair.a.head("t$branch_b").await, "2").await;
     pair.plant("branch/branch-b/snapshot/snapshot-2", &next)
         .await;
-    let forward = Route::ForwardBranch(name("t"), "b".into());
-    pair.a.ok(forward, json!({})).await;
+    pair.a.forward_branch("b").await;
     assert_eq!(pair.select().await, ["1", "2"]);
 }
 
@@ -157,9 +156,7 @@ async fn a_new_branch_sets_aside_what_lies_in_its_directory() {
     let old = pair.prepare(&Value::Null, "old").await;
     pair.plant("branch/branch-b/snapshot/snapshot-1", &old)
         .await;
-    pair.a
-        .ok(Route::CreateBranch(name("t")), json!({"branch": "b"}))
-        .await;
+    pair.a.create_branch("b", None).await;
     assert_eq!(pair.a.head("t$branch_b").await, Value::Null);
     assert_eq!(pair.set_aside().await, ["old"]);
 }

@@ -15,8 +15,7 @@ use crate::turns::Outcome;
 
 #[tokio::test(start_paused = true)]
 async fn the_loser_of_a_race_for_one_id_is_kept_and_so_is_what_it_builds_next() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     let stalled = pair.a.disk.stall("snapshot-2");
     let (_, third) = tokio::join!(pair.insert(&pair.a, &["2"]), async {
         let _resume = stalled.await.unwrap();
@@ -35,7 +34,7 @@ async fn the_loser_of_a_race_for_one_id_is_kept_and_so_is_what_it_builds_next() 
 async fn a_schema_that_lost_a_race_is_kept_with_what_was_written_for_it() {
     let pair = Pair::new().await;
     let stalled = pair.a.disk.stall("schema-1");
-    let alter = pair.a.ok(Route::AlterTable(name("t")), add_column("ours"));
+    let alter = pair.a.alter("t", add_column("ours"));
     let (_, successor) = tokio::join!(alter, async {
         let _resume = stalled.await.unwrap();
         pair.add_column_by_path(0, "theirs").await;
@@ -60,11 +59,9 @@ async fn a_commit_that_was_rolled_back_stays_away_when_its_sidecar_writes_it_lat
     );
     let forward = (Route::ForwardBranch(name("t"), "b".into()), json!({}));
     for (route, body) in [rollback, forward] {
-        let pair = Pair::new().await;
-        pair.insert(&pair.a, &["1"]).await;
+        let (pair, _) = Pair::with_a_row().await;
         pair.b.tag("t", "one", 1).await;
-        let branch = json!({"branch": "b", "fromTag": "one"});
-        pair.b.ok(Route::CreateBranch(name("t")), branch).await;
+        pair.b.create_branch("b", Some("one")).await;
         let stalled = pair.a.disk.stall("snapshot-2");
         tokio::join!(pair.insert(&pair.a, &["late"]), async {
             let _resume = stalled.await.unwrap();
@@ -81,18 +78,13 @@ async fn a_commit_that_was_rolled_back_stays_away_when_its_sidecar_writes_it_lat
 #[tokio::test(start_paused = true)]
 async fn a_commit_to_a_dropped_branch_stays_out_of_the_next_branch_of_that_name() {
     let pair = Pair::new().await;
-    let create = || {
-        pair.b
-            .ok(Route::CreateBranch(name("t")), json!({"branch": "b"}))
-    };
+    let create = || pair.b.create_branch("b", None);
     create().await;
     let late = pair.prepare(&Value::Null, "late").await;
     let stalled = pair.a.disk.stall("snapshot-1");
     let (outcome, ()) = tokio::join!(pair.a.commit("t$branch_b", &late, 0), async {
         let _resume = stalled.await.unwrap();
-        pair.b
-            .ok(Route::DropBranch(name("t"), "b".into()), json!({}))
-            .await;
+        pair.b.drop_branch("b").await;
         create().await;
         pair.a.disk.fail_after(1);
     });
@@ -107,8 +99,7 @@ async fn a_commit_to_a_dropped_branch_stays_out_of_the_next_branch_of_that_name(
 #[tokio::test(start_paused = true)]
 async fn after_a_rollback_that_recorded_nothing_only_newer_files_are_taken_in() {
     for (time, rows) in [(0, &["1"][..]), (1_i64 << 50, &["1", "p2"])] {
-        let pair = Pair::new().await;
-        let first = pair.insert(&pair.a, &["1"]).await;
+        let (pair, first) = Pair::with_a_row().await;
         pair.insert(&pair.a, &["2"]).await;
         pair.a.roll_back(1).await.unwrap();
         let markers = pair.key("_leasegate").await;
@@ -122,8 +113,7 @@ async fn after_a_rollback_that_recorded_nothing_only_newer_files_are_taken_in() 
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_that_is_finished_twice_spares_what_was_written_in_between() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     pair.insert(&pair.a, &["2"]).await;
     // Its last step.
     let stalled = pair.a.disk.stall("EARLIEST");
@@ -138,8 +128,7 @@ async fn a_rollback_that_is_finished_twice_spares_what_was_written_in_between() 
 
 #[tokio::test(start_paused = true)]
 async fn a_frozen_rollback_does_not_delete_a_file_that_the_store_has_not_seen() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     pair.insert(&pair.a, &["2"]).await;
     let stalled = pair.a.disk.stall("snapshot-2");
     let (rolled_back, ()) = tokio::join!(pair.a.roll_back(1), async {
@@ -155,8 +144,7 @@ async fn a_frozen_rollback_does_not_delete_a_file_that_the_store_has_not_seen() 
 
 #[tokio::test(start_paused = true)]
 async fn a_sidecar_that_freezes_while_it_takes_a_file_in_does_not_undo_a_rollback() {
-    let pair = Pair::new().await;
-    let first = pair.insert(&pair.a, &["1"]).await;
+    let (pair, first) = Pair::with_a_row().await;
     pair.insert_by_path(&first, &["p2"]).await;
     let stalled = pair.a.disk.stall_read("rows-p2");
     let (head, ()) = tokio::join!(pair.a.head("t"), async {
@@ -171,8 +159,7 @@ async fn a_sidecar_that_freezes_while_it_takes_a_file_in_does_not_undo_a_rollbac
 #[tokio::test(start_paused = true)]
 async fn setting_aside_that_stops_after_any_step_loses_nothing() {
     for steps in 0..8 {
-        let pair = Pair::new().await;
-        let first = pair.insert(&pair.a, &["1"]).await;
+        let (pair, first) = Pair::with_a_row().await;
         let stalled = pair.a.disk.stall("snapshot-2");
         tokio::join!(pair.insert(&pair.a, &["2"]), async {
             let _resume = stalled.await.unwrap();

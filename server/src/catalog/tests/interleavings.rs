@@ -9,6 +9,28 @@ use crate::paimon::{Catalog, Route};
 use crate::rest::Origin;
 use crate::turns::Outcome;
 
+impl Node {
+    pub(super) async fn create_branch(&self, branch: &str, tag: Option<&str>) {
+        let mut body = json!({"branch": branch});
+        tag.inspect(|tag| body["fromTag"] = json!(tag));
+        self.ok(Route::CreateBranch(name("t")), body).await;
+    }
+
+    pub(super) async fn drop_branch(&self, branch: &str) {
+        let route = Route::DropBranch(name("t"), branch.into());
+        self.ok(route, json!({})).await;
+    }
+
+    pub(super) async fn forward_branch(&self, branch: &str) {
+        let route = Route::ForwardBranch(name("t"), branch.into());
+        self.ok(route, json!({})).await;
+    }
+
+    pub(super) async fn alter(&self, object: &str, changes: Value) {
+        self.ok(Route::AlterTable(name(object)), changes).await;
+    }
+}
+
 /// Main has a1..a4. Branch `b` has a2, b3 and a schema of its own. Both have tags.
 pub(super) async fn diverged() -> Pair {
     let pair = Pair::new().await;
@@ -16,10 +38,8 @@ pub(super) async fn diverged() -> Pair {
     node.append("t", &["a1", "a2", "a3", "a4"]).await;
     node.tag("t", "two", 2).await;
     node.tag("t", "four", 4).await;
-    let branch = json!({"branch": "b", "fromTag": "two"});
-    node.ok(Route::CreateBranch(name("t")), branch).await;
-    node.ok(Route::AlterTable(name("t$branch_b")), set_option())
-        .await;
+    node.create_branch("b", Some("two")).await;
+    node.alter("t$branch_b", set_option()).await;
     node.append("t$branch_b", &["b3"]).await;
     node.tag("t$branch_b", "three", 3).await;
     pair
@@ -67,8 +87,7 @@ async fn work_that_stops_after_any_step_is_finished_by_another_sidecar() {
 #[tokio::test(start_paused = true)]
 async fn a_fast_forward_replaces_history_from_the_branchs_first_snapshot() {
     let pair = diverged().await;
-    let forward = Route::ForwardBranch(name("t"), "b".into());
-    pair.a.ok(forward, json!({})).await;
+    pair.a.forward_branch("b").await;
     let mut files = pair.files().await;
     files.retain(|path, _| !path.starts_with("branch/"));
     let wanted = json!({

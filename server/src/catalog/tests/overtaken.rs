@@ -18,16 +18,12 @@ fn uuids(listed: &Value) -> Vec<&str> {
 async fn a_sidecar_that_lost_the_lock_does_not_empty_the_branch_that_it_was_making() {
     let pair = diverged().await;
     let stalled = pair.a.disk.stall_read("branch-c");
-    let create = pair
-        .a
-        .ok(Route::CreateBranch(name("t")), json!({"branch": "c"}));
+    let create = pair.a.create_branch("c", None);
     let (_, wanted) = tokio::join!(create, async {
         let _resume = stalled.await.unwrap();
         pair.revoke_lock().await;
         pair.b.append("t$branch_c", &["c1", "c2"]).await;
-        pair.b
-            .ok(Route::AlterTable(name("t$branch_c")), set_option())
-            .await;
+        pair.b.alter("t$branch_c", set_option()).await;
         pair.files().await
     });
     assert_eq!(pair.files().await, wanted);
@@ -52,17 +48,12 @@ async fn a_repair_that_deletes_a_file_after_losing_the_lock_puts_it_back() {
 #[tokio::test(start_paused = true)]
 async fn a_late_file_does_not_join_the_next_branch_of_that_name() {
     let pair = diverged().await;
-    let create = Route::CreateBranch(name("t"));
-    pair.b.ok(create.clone(), json!({"branch": "c"})).await;
+    pair.b.create_branch("c", None).await;
     let stalled = pair.a.disk.stall("snapshot-1");
     tokio::join!(pair.a.append("t$branch_c", &["late"]), async {
         let _resume = stalled.await.unwrap();
-        pair.b
-            .ok(Route::DropBranch(name("t"), "c".into()), json!({}))
-            .await;
-        pair.b
-            .ok(create, json!({"branch": "c", "fromTag": "two"}))
-            .await;
+        pair.b.drop_branch("c").await;
+        pair.b.create_branch("c", Some("two")).await;
     });
     let path = "branch/branch-c/snapshot/snapshot-1";
     assert!(!pair.files().await.contains_key(path));
@@ -72,25 +63,20 @@ async fn a_late_file_does_not_join_the_next_branch_of_that_name() {
     pair.plant(path, &late).await;
     let list = Route::ListSnapshots(name("t$branch_c"));
     assert_eq!(uuids(&pair.b.ok(list, json!({})).await), ["a2"]);
-    pair.b
-        .ok(Route::ForwardBranch(name("t"), "c".into()), json!({}))
-        .await;
+    pair.b.forward_branch("c").await;
     assert_eq!(pair.snapshot_files().await, ["a1", "a2"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn clearing_a_late_file_does_not_bring_back_expired_snapshots() {
     let pair = diverged().await;
-    let create = Route::CreateBranch(name("t"));
-    pair.b.ok(create.clone(), json!({"branch": "c"})).await;
+    pair.b.create_branch("c", None).await;
     let expired = "branch/branch-c/snapshot/snapshot-3";
     let stalled = pair.a.disk.stall("snapshot-1");
     tokio::join!(pair.a.append("t$branch_c", &["late"]), async {
         let _resume = stalled.await.unwrap();
-        let drop = Route::DropBranch(name("t"), "c".into());
-        pair.b.ok(drop, json!({})).await;
-        let again = json!({"branch": "c", "fromTag": "two"});
-        pair.b.ok(create, again).await;
+        pair.b.drop_branch("c").await;
+        pair.b.create_branch("c", Some("two")).await;
         pair.b.append("t$branch_c", &["c3", "c4", "c5"]).await;
         for path in ["branch/branch-c/snapshot/snapshot-2", expired] {
             let key = pair.key(path).await;
@@ -166,13 +152,11 @@ async fn a_commit_whose_schema_a_fast_forward_deleted_is_refused() {
     let pair = diverged().await;
     for value in ["1", "2"] {
         let change = json!({"changes": [{"action": "setOption", "key": "x", "value": value}]});
-        pair.a.ok(Route::AlterTable(name("t")), change).await;
+        pair.a.alter("t", change).await;
     }
     let (catalog, origin) = (&pair.a.catalog, Origin::default());
     let table = catalog.table(&origin, &name("t")).await.unwrap();
-    pair.b
-        .ok(Route::ForwardBranch(name("t"), "b".into()), json!({}))
-        .await;
+    pair.b.forward_branch("b").await;
 
     let snapshot = json!({"id": 4, "schemaId": 2, "commitUser": "w"});
     let body = json!({"baseSnapshotUuid": "b3", "snapshot": snapshot});

@@ -18,6 +18,12 @@ impl Node {
             .await
     }
 
+    async fn refuses_schema_rollback(&self, id: i64, why: &str) {
+        let error = self.roll_schema_back(id).await.unwrap_err();
+        assert_eq!(error.status, 400, "{error}");
+        assert!(error.message.contains(why), "{error}");
+    }
+
     async fn roll_schema_back(&self, id: i64) -> Result<Value> {
         self.call(Route::RollbackSchema(name("t")), json!({"schemaId": id}))
             .await
@@ -46,8 +52,7 @@ async fn a_replaced_table_is_empty_and_keeps_its_history() {
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_that_lands_during_a_replace_is_replaced_too() {
-    let pair = Pair::new().await;
-    pair.insert(&pair.a, &["1"]).await;
+    let (pair, _) = Pair::with_a_row().await;
     let stalled = pair.a.disk.stall_read("rows-1");
     let (replaced, _) = tokio::join!(pair.a.replace(), async {
         let _resume = stalled.await.unwrap();
@@ -62,8 +67,7 @@ async fn a_commit_that_lands_during_a_replace_is_replaced_too() {
 async fn a_replace_that_stops_after_any_step_happens_whole_or_not_at_all() {
     let mut outcomes = Vec::new();
     for steps in 0..7 {
-        let pair = Pair::new().await;
-        pair.insert(&pair.a, &["1"]).await;
+        let (pair, _) = Pair::with_a_row().await;
         pair.a.disk.fail_after(steps);
         let is_done = pair.a.replace().await.is_ok();
         assert_eq!(pair.select().await.is_empty(), is_done, "{steps} steps");
@@ -87,9 +91,7 @@ async fn a_table_whose_manifests_cannot_be_read_is_not_replaced() {
 async fn a_schema_goes_back_only_as_far_as_nothing_was_written_with_it() {
     let pair = Pair::new().await;
     for column in ["a", "b", "c"] {
-        pair.a
-            .ok(Route::AlterTable(name("t")), add_column(column))
-            .await;
+        pair.a.alter("t", add_column(column)).await;
     }
     let mut snapshot = pair.prepare(&Value::Null, "1").await;
     snapshot["schemaId"] = json!(1);
@@ -98,11 +100,7 @@ async fn a_schema_goes_back_only_as_far_as_nothing_was_written_with_it() {
         Ok(Outcome::Published)
     );
     for (id, why) in [(0, "schema 1 is still referenced"), (9, "does not exist")] {
-        let error = pair.a.roll_schema_back(id).await.unwrap_err();
-        assert!(
-            error.status == 400 && error.message.contains(why),
-            "{error}"
-        );
+        pair.a.refuses_schema_rollback(id, why).await;
     }
     let discarded = pair.read("schema/schema-2").await.unwrap();
     pair.a.roll_schema_back(1).await.unwrap();
@@ -120,7 +118,7 @@ async fn a_schema_goes_back_only_as_far_as_nothing_was_written_with_it() {
 async fn a_published_head_never_names_a_schema_that_is_then_removed() {
     let pair = Pair::new().await;
     let stalled = pair.a.disk.stall("schema-1");
-    let alter = pair.a.ok(Route::AlterTable(name("t")), add_column("v"));
+    let alter = pair.a.alter("t", add_column("v"));
     tokio::join!(alter, async {
         let _resume = stalled.await.unwrap();
         pair.revoke_lock().await;
@@ -145,9 +143,5 @@ async fn format_1_serves_a_replace_and_takes_files_in_but_rolls_no_schema_back()
     assert_eq!(pair.select().await, ["1"]);
     pair.a.replace().await.unwrap();
     assert_eq!(pair.select().await, NONE);
-    let error = pair.a.roll_schema_back(0).await.unwrap_err();
-    assert!(
-        error.status == 400 && error.message.contains("admin upgrade"),
-        "{error}"
-    );
+    pair.a.refuses_schema_rollback(0, "admin upgrade").await;
 }

@@ -25,13 +25,10 @@ impl Pair {
 
 #[tokio::test(start_paused = true)]
 async fn commits_and_schemas_since_the_backup_come_back() {
-    let pair = Pair::new().await;
-    pair.insert(&pair.a, &["1"]).await;
+    let (pair, _) = Pair::with_a_row().await;
     let later = async {
         pair.insert(&pair.a, &["2", "3", "4"]).await;
-        pair.a
-            .ok(Route::AlterTable(name("t")), add_column("v"))
-            .await;
+        pair.a.alter("t", add_column("v")).await;
     };
     pair.forget(later).await;
     pair.insert(&pair.a, &["5"]).await;
@@ -59,8 +56,7 @@ async fn a_rollback_since_the_backup_stands_with_the_commits_after_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_that_left_the_backups_head_alone_does_not_move_it_later() {
-    let pair = Pair::new().await;
-    pair.insert(&pair.a, &["1"]).await;
+    let (pair, _) = Pair::with_a_row().await;
     let later = async {
         pair.insert(&pair.a, &["old"]).await;
         pair.a.roll_back(1).await.unwrap();
@@ -80,9 +76,7 @@ async fn a_rollback_that_left_the_backups_head_alone_does_not_move_it_later() {
 #[tokio::test(start_paused = true)]
 async fn a_schema_rollback_since_the_backup_stands() {
     let pair = Pair::new().await;
-    pair.a
-        .ok(Route::AlterTable(name("t")), add_column("v"))
-        .await;
+    pair.a.alter("t", add_column("v")).await;
     let back = pair
         .a
         .ok(Route::RollbackSchema(name("t")), json!({"schemaId": 0}));
@@ -110,16 +104,13 @@ async fn a_restored_head_that_expired_before_a_rollback_to_a_tag() {
 
 #[tokio::test(start_paused = true)]
 async fn a_restore_from_before_a_rollback_that_a_fast_forward_undid() {
-    let pair = Pair::new().await;
-    pair.insert(&pair.a, &["1"]).await;
+    let (pair, _) = Pair::with_a_row().await;
     let later = async {
         pair.insert(&pair.a, &["2"]).await;
         pair.a.tag("t", "two", 2).await;
-        let branch = json!({"branch": "b", "fromTag": "two"});
-        pair.a.ok(Route::CreateBranch(name("t")), branch).await;
+        pair.a.create_branch("b", Some("two")).await;
         pair.a.roll_back(1).await.unwrap();
-        let forward = Route::ForwardBranch(name("t"), "b".into());
-        pair.a.ok(forward, json!({})).await;
+        pair.a.forward_branch("b").await;
         pair.insert(&pair.a, &["3", "4"]).await;
     };
     pair.forget(later).await;

@@ -40,12 +40,13 @@ fn granted(outcome: Result<Acquired, Failure>) -> Held {
     }
 }
 
+async fn ask(leases: &Leases, holder: &str, wait: Duration) -> Result<Acquired, Failure> {
+    let request = request(holder, wait);
+    leases.acquire(request, OnTimeout::Leave).await
+}
+
 async fn take(leases: &Leases, holder: &str) -> Held {
-    granted(
-        leases
-            .acquire(request(holder, Duration::ZERO), OnTimeout::Leave)
-            .await,
-    )
+    granted(ask(leases, holder, Duration::ZERO).await)
 }
 
 /// The clock moves only once every task is idle.
@@ -160,9 +161,7 @@ async fn nobody_is_granted_while_absent_and_a_dead_waiter_lapses() {
     let released = Instant::now();
     a.release("r", first.token, None).await.unwrap();
     assert_eq!(a.check("r").await, Ok(None));
-    let barging = a
-        .acquire(request("barging", Duration::ZERO), OnTimeout::Leave)
-        .await;
+    let barging = ask(&a, "barging", Duration::ZERO).await;
     assert_eq!(barging, Ok(Acquired::Busy(None)));
     granted(live.await.unwrap());
     assert!(released.elapsed() <= limits::WAITER_LIFE);
@@ -173,9 +172,7 @@ async fn a_wait_that_runs_out_names_the_rival_and_leaves_the_queue() {
     let [a, b] = sidecars();
     let first = take(&a, "first").await;
     let start = Instant::now();
-    let outcome = b
-        .acquire(request("second", TTL / 2), OnTimeout::Leave)
-        .await;
+    let outcome = ask(&b, "second", TTL / 2).await;
     assert_eq!(
         (outcome, start.elapsed()),
         (Ok(Acquired::Busy(Some(first))), TTL / 2)
