@@ -49,6 +49,11 @@ impl Deployment {
         &self.sidecars[index % self.sidecars.len()]
     }
 
+    /// A new client of each of the first `N` sidecars.
+    pub fn clients<const N: usize>(&self) -> [Client; N] {
+        std::array::from_fn(|index| self.sidecar(index).client())
+    }
+
     pub fn etcd(&self) -> &Etcd {
         self.etcd.as_ref().expect("a deployment on etcd")
     }
@@ -65,23 +70,32 @@ impl Deployment {
     }
 }
 
+/// Makes a module of each body, with two tests that each give it an argument of their own.
+#[macro_export]
+macro_rules! two_tests_each {
+    (#[$test:meta] $one:ident: $first:expr, $other:ident: $second:expr; $($body:ident),+ $(,)?) => {$(
+        mod $body {
+            #[$test]
+            async fn $one() {
+                super::$body($first).await;
+            }
+
+            #[$test]
+            async fn $other() {
+                super::$body($second).await;
+            }
+        }
+    )+};
+}
+
 /// Makes two tests of each `async fn body(deployment: Deployment)`: `body::embedded`, and
 /// `body::etcd` with three sidecars on three members.
 #[macro_export]
 macro_rules! on_both_stores {
-    ($($body:ident),+ $(,)?) => {$(
-        mod $body {
-            use $crate::deployment::Deployment;
-
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn embedded() {
-                super::$body(Deployment::embedded().await).await;
-            }
-
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn etcd() {
-                super::$body(Deployment::on_etcd(3, 3).await).await;
-            }
-        }
-    )+};
+    ($($bodies:tt)+) => {$crate::two_tests_each!(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        embedded: $crate::deployment::Deployment::embedded().await,
+        etcd: $crate::deployment::Deployment::on_etcd(3, 3).await;
+        $($bodies)+
+    );};
 }

@@ -24,6 +24,12 @@ pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
         .unwrap()
 });
 
+/// Unlike [`HTTP`], it keeps its connections.
+pub fn pooled(timeout: Duration) -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy();
+    builder.timeout(timeout).build().unwrap()
+}
+
 #[derive(Debug)]
 pub struct Answer {
     /// 0 if no answer came.
@@ -180,6 +186,14 @@ impl Table {
         }
     }
 
+    pub fn request(&self, method: Method, tail: &str) -> reqwest::RequestBuilder {
+        self.api.request(method, &format!("{}{tail}", self.path))
+    }
+
+    pub async fn get(&self, tail: &str) -> Answer {
+        Answer::to(self.request(Method::GET, tail)).await
+    }
+
     pub async fn post(&self, tail: &str, body: &Value) -> Answer {
         self.api.post(&format!("{}{tail}", self.path), body).await
     }
@@ -202,7 +216,7 @@ impl Table {
 
     /// Null for an empty table.
     pub async fn try_head(&self) -> Result<Value, Answer> {
-        let mut answer = self.api.get(&format!("{}/snapshot", self.path)).await;
+        let mut answer = self.get("/snapshot").await;
         match answer.status {
             200 => Ok(answer.body["snapshot"]["snapshot"].take()),
             404 if answer.body["resourceType"] == "SNAPSHOT" => Ok(Value::Null),
@@ -218,12 +232,7 @@ impl Table {
     pub async fn history(&self) -> Vec<Value> {
         let mut history = Vec::new();
         for id in 1..=self.head().await["id"].as_i64().unwrap_or(0) {
-            let snapshot = self
-                .api
-                .get(&format!("{}/snapshots/{id}", self.path))
-                .await
-                .ok()["snapshot"]
-                .take();
+            let snapshot = self.get(&format!("/snapshots/{id}")).await.ok()["snapshot"].take();
             assert_eq!(snapshot["id"], id);
             history.push(snapshot);
         }

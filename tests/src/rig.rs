@@ -70,6 +70,13 @@ impl Rig {
         rig
     }
 
+    /// As [`Rig::start`], with the table `d.t`, which has turns.
+    pub async fn with_turns(mode: Mode, flags: &[&str]) -> (Self, Table) {
+        let rig = Self::start(mode, flags).await;
+        let table = rig.table_with_turns().await;
+        (rig, table)
+    }
+
     pub async fn on_etcd(mode: Mode, sidecars: usize, flags: &[&str]) -> Self {
         let mut rig = Self::unstarted(mode, flags).await;
         rig.deployment = Deployment::on_etcd_with(1, sidecars, rig.builder.clone()).await;

@@ -52,6 +52,11 @@ pub async fn current(client: &Client, resource: &str) -> Lease {
     client.check(resource, 0).await.unwrap().current.unwrap()
 }
 
+/// Whether this token holds the resource, or for 0 whether any does.
+pub async fn is_held(client: &Client, resource: &str, token: i64) -> bool {
+    client.check(resource, token).await.unwrap().held
+}
+
 /// Checks that a renewal is refused as lost.
 pub async fn assert_lost(client: &Client, resource: &str, token: i64) {
     let renewed = client.renew(resource, token).await;

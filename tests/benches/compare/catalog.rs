@@ -11,6 +11,7 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::paimon_clients::{output, pypaimon};
 use leasegate_tests::process::PATIENCE;
+use leasegate_tests::rest::pooled;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -73,11 +74,7 @@ struct Rest {
 
 impl Rest {
     fn of(sidecar: &Sidecar) -> Self {
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .timeout(PATIENCE)
-            .build()
-            .unwrap();
+        let http = pooled(PATIENCE);
         Self {
             http,
             url: format!("{}/v1/bench/databases", sidecar.http()),
@@ -174,11 +171,7 @@ impl Worker for Committer {
 
 /// The reads and writes that etcd has been sent, by its own count.
 async fn round_trips(etcd: &Etcd) -> f64 {
-    let http = reqwest::Client::builder()
-        .no_proxy()
-        .timeout(PATIENCE)
-        .build()
-        .unwrap();
+    let http = pooled(PATIENCE);
     let metrics = http
         .get(format!("{}/metrics", etcd.url(0)))
         .send()
@@ -198,9 +191,7 @@ async fn round_trips(etcd: &Etcd) -> f64 {
 /// The built-in catalog on etcd, and its warehouse.
 async fn built_in(testbed: &Testbed) -> (Deployment, TempDir) {
     let warehouse = tempfile::tempdir().unwrap();
-    let builder = testbed
-        .sidecar()
-        .args(["--warehouse".as_ref(), warehouse.path().as_os_str()]);
+    let builder = testbed.sidecar().warehouse(warehouse.path());
     (Deployment::on_etcd_with(1, 1, builder).await, warehouse)
 }
 

@@ -8,6 +8,8 @@ use leasegate_client::{Acquire, Client, Guard};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::PATIENCE;
+use leasegate_tests::rest::pooled;
+use leasegate_tests::sdk::{guard_of, is_held};
 use leasegate_tests::sidecar::Sidecar;
 use tokio::time::sleep;
 
@@ -97,10 +99,7 @@ pub async fn abandon(testbed: &Testbed) {
     let (deployment, ttl) = (testbed.deploy().await, testbed.options.ttl);
     let (client, other) = (deployment.client(), deployment.client());
     let guards = acquire_many(testbed, &client, testbed.options.leases).await;
-    let bystander = other
-        .acquire(Acquire::new("bystander").ttl(ttl / 5))
-        .await
-        .unwrap();
+    let bystander = guard_of(&other, Acquire::new("bystander").ttl(ttl / 5)).await;
     guards.into_iter().for_each(Guard::abandon);
     let abandoned = Instant::now();
 
@@ -125,12 +124,7 @@ pub async fn abandon(testbed: &Testbed) {
         subject,
         (abandoned.elapsed() - ttl).as_secs_f64(),
     );
-    let held = other
-        .check("bystander", bystander.token())
-        .await
-        .unwrap()
-        .held
-        && bystander.is_held();
+    let held = is_held(&other, "bystander", bystander.token()).await && bystander.is_held();
     testbed.record("bystanders lost", subject, f64::from(!held));
     testbed.record(PEAK, subject, peak_mb(deployment.sidecar(0)));
 }
@@ -169,11 +163,7 @@ pub async fn ten_sidecars(testbed: &Testbed) {
 
 pub async fn idle(testbed: &Testbed) {
     let etcd = Etcd::start(1).await;
-    let http = reqwest::Client::builder()
-        .no_proxy()
-        .timeout(PATIENCE)
-        .build()
-        .unwrap();
+    let http = pooled(PATIENCE);
     for _ in 0..testbed.options.repeats {
         for (subject, builder) in [
             ("on etcd", testbed.sidecar().etcd(etcd.endpoints())),

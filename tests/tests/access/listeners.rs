@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::support::{Guarded, denied, lasting, token_file};
+use crate::tls::{mutual, serving};
 
 /// The data directory is a file, and the store is opened before any socket: whatever the verdict,
 /// nothing here ever listens.
@@ -51,11 +52,7 @@ async fn beyond_loopback_a_sidecar_needs_credentials_or_to_be_told() {
 #[tokio::test]
 async fn a_unix_socket_needs_a_token_and_no_certificate() {
     let ca = Authority::generate();
-    let identity = ca.issue("server");
-    let builder = Sidecar::builder()
-        .listen(format!("unix:{}/socket", ca.dir().display()))
-        .args(["--tls-cert", &identity.0, "--tls-key", &identity.1])
-        .args(["--tls-client-ca", &ca.file()]);
+    let builder = mutual(&ca).listen(format!("unix:{}/socket", ca.dir().display()));
     let guarded = Guarded::start_from(builder, &[]).await;
     denied(guarded.sidecar.client().check("a", 0).await, "bearer token");
     guarded.client("admin").check("a", 0).await.unwrap();
@@ -64,8 +61,7 @@ async fn a_unix_socket_needs_a_token_and_no_certificate() {
 #[tokio::test]
 async fn a_caller_that_stalls_before_its_first_request_is_dropped() {
     let ca = Authority::generate();
-    let identity = ca.issue("server");
-    let tls = Sidecar::builder().args(["--tls-cert", &identity.0, "--tls-key", &identity.1]);
+    let tls = serving(&ca.issue("server"));
     let (plain, tls) = tokio::join!(Sidecar::embedded(), tls.start());
     let client = plain.client();
     let mut watch = client.watch("").await.unwrap();

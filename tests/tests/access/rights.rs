@@ -1,5 +1,7 @@
 //! How rights follow names: listings, entities' leases, renames and the upstream.
 
+use std::process::Command;
+
 use futures::StreamExt;
 use leasegate_client::{Change, Client};
 use leasegate_tests::cli::{assert_says, said_by};
@@ -16,6 +18,13 @@ use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, secret};
 async fn until_denied(client: &Client, resource: &str) {
     let look = async || is_denied(&client.check(resource, 0).await);
     until("the rights to follow the rename", look).await;
+}
+
+/// Checks the command's status and that it says this, and gives all that it wrote.
+async fn assert_ends(command: Command, status: i32, text: &str) -> String {
+    let (ended, said) = said_by(command).await;
+    assert!(ended == status && said.contains(text), "{said}");
+    said
 }
 
 #[tokio::test]
@@ -78,14 +87,9 @@ async fn rights_over_an_entity_cover_its_lease_and_follow_a_rename() {
 
     let away = path("c:lake/s:theirs/t:y");
     denied(own.rename(&mine, &away).await, "s:theirs/t:y");
-    denied(
-        own.rename(&theirs, &path("c:lake/s:mine/t:y")).await,
-        "s:theirs/t:x",
-    );
-    let gained = all
-        .rename(&theirs, &path("c:lake/s:mine/t:y"))
-        .await
-        .unwrap();
+    let home = path("c:lake/s:mine/t:y");
+    denied(own.rename(&theirs, &home).await, "s:theirs/t:x");
+    let gained = all.rename(&theirs, &home).await.unwrap();
     team.grant(lasting(&gained.lease_resource)).await.unwrap();
     all.rename(&mine, &away).await.unwrap();
     until_denied(&team, &mine.lease_resource).await;
@@ -279,21 +283,14 @@ async fn commands_take_the_token_from_a_variable_or_a_file_and_never_show_it() {
     std::fs::write(&file, secret("team") + "\r\n").unwrap();
     let acquire = |resource| guarded.sidecar.command(["acquire", resource]);
 
-    let (status, said) = said_by(acquire("mine")).await;
-    assert!(
-        status == 2 && said.contains("needs a bearer token"),
-        "{said}"
-    );
+    assert_ends(acquire("mine"), 2, "needs a bearer token").await;
     let mut by_file = acquire("mine");
     by_file.arg("--auth-token-file").arg(&file);
     assert_eq!(said_by(by_file).await.0, 0);
     let mut by_variable = acquire("theirs");
     by_variable.env("LEASEGATE_AUTH_TOKEN", secret("team"));
-    let (status, said) = said_by(by_variable).await;
-    assert!(
-        status == 2 && said.contains("team lacks the right lease over lease:theirs"),
-        "{said}"
-    );
+    let lacks = "team lacks the right lease over lease:theirs";
+    assert_ends(by_variable, 2, lacks).await;
 
     for command in [&["serve"][..], &["acquire"], &["pin"], &["admin", "move"]] {
         let mut help = guarded.sidecar.command(command);
@@ -311,9 +308,6 @@ async fn commands_take_the_token_from_a_variable_or_a_file_and_never_show_it() {
     }
     let mut check = guarded.sidecar.command(["admin", "check-tokens"]);
     check.arg(&guarded.file);
-    let (status, said) = said_by(check).await;
-    assert!(
-        status == 0 && said.contains("lease:mine") && !said.contains(SECRET_MARK),
-        "{said}"
-    );
+    let said = assert_ends(check, 0, "lease:mine").await;
+    assert!(!said.contains(SECRET_MARK), "{said}");
 }

@@ -15,6 +15,9 @@ const TOKENS: [(&str, &str); 6] = [
     ("starter", "write paimon:default"),
 ];
 
+const TABLES: &str = "/databases/sales/tables";
+const ORDERS: &str = "/databases/sales/tables/orders";
+
 struct Scoped {
     guarded: Guarded,
     _upstream: Option<Sidecar>,
@@ -99,12 +102,8 @@ async fn lists_hold_what_the_token_may_read_and_no_more() {
             ("table", "/databases", json!(["sales"])),
             ("some", "/databases", json!(["hr", "sales", "zoo1"])),
             ("some", "/databases?databaseNamePattern=h%25", json!(["hr"])),
-            ("table", "/databases/sales/tables", json!(["orders"])),
-            (
-                "some",
-                "/databases/sales/tables",
-                json!(["offers", "orders"]),
-            ),
+            ("table", TABLES, json!(["orders"])),
+            ("some", TABLES, json!(["offers", "orders"])),
             (
                 "some",
                 "/databases/hr/tables?tableNamePattern=hid",
@@ -131,10 +130,7 @@ async fn lists_hold_what_the_token_may_read_and_no_more() {
             .map(|it| &it["object"]);
         assert_eq!(Vec::from_iter(names), ["pay", "offers", "orders"]);
 
-        let orders = catalog
-            .get("admin", "/databases/sales/tables/orders")
-            .await
-            .ok();
+        let orders = catalog.get("admin", ORDERS).await.ok();
         let details = catalog.list("table", "/databases/sales/table-details", "tableDetails");
         assert_eq!(details.await, json!([orders]));
         let by_id = format!("/tables/id/{}", orders["id"].as_str().unwrap());
@@ -243,14 +239,13 @@ async fn a_tables_token_opens_its_database_and_branches_and_changes_nothing_else
         let bare = catalog.get("table", "/databases/sales").await.ok();
         assert_eq!((&bare["id"], &bare["options"]), (&whole["id"], &json!({})));
 
-        let orders = "/databases/sales/tables/orders";
-        let branches = format!("{orders}/branches");
+        let branches = format!("{ORDERS}/branches");
         catalog
             .post("table", &branches, json!({"branch": "b"}))
             .await
             .ok();
         catalog
-            .get("table", &format!("{orders}%24branch_b"))
+            .get("table", &format!("{ORDERS}%24branch_b"))
             .await
             .ok();
 
@@ -292,31 +287,22 @@ async fn views_go_by_their_names_and_functions_by_their_database() {
         let function = catalog.get("some", "/databases/sales/functions/open").await;
         function.fails(404, "is hidden");
         let name = |object| json!({"database": "sales", "object": object});
-        for (token, path, key, expected) in [
-            ("some", "/databases/sales/views", "views", json!(["open"])),
-            (
-                "some",
-                "/databases/sales/view-details",
-                "viewDetails",
-                json!([view]),
-            ),
-            ("some", "/views", "views", json!([name("open")])),
-            ("some", "/databases/sales/functions", "functions", json!([])),
-            (
-                "some",
-                "/databases/sales/function-details",
-                "functionDetails",
-                json!([]),
-            ),
-            ("some", "/functions", "functions", json!([])),
-            (
-                "database",
-                "/functions",
-                "functions",
-                json!([name("hid"), name("open")]),
-            ),
+        for (list, key, expected) in [
+            ("views", "views", json!(["open"])),
+            ("view-details", "viewDetails", json!([view])),
+            ("functions", "functions", json!([])),
+            ("function-details", "functionDetails", json!([])),
         ] {
-            assert_eq!(catalog.list(token, path, key).await, expected, "{path}");
+            let path = format!("/databases/sales/{list}");
+            assert_eq!(catalog.list("some", &path, key).await, expected, "{path}");
+        }
+        for (token, key, expected) in [
+            ("some", "views", json!([name("open")])),
+            ("some", "functions", json!([])),
+            ("database", "functions", json!([name("hid"), name("open")])),
+        ] {
+            let path = format!("/{key}");
+            assert_eq!(catalog.list(token, &path, key).await, expected, "{path}");
         }
     }
 }
@@ -325,17 +311,12 @@ async fn views_go_by_their_names_and_functions_by_their_database() {
 async fn a_refusal_has_no_word_for_which_java_would_mask_it() {
     for catalog in Scoped::both().await {
         let url = format!("{}/v1/p/databases", catalog.guarded.sidecar.http());
-        for refusal in [
-            Answer::to(HTTP.get(url)).await.fails(401, "needs"),
-            catalog
-                .get("wrong", "/databases")
-                .await
-                .fails(401, "is not one"),
-            catalog
-                .create("table", "hr", "t")
-                .await
-                .fails(403, "table lacks"),
+        for (answer, status, cause) in [
+            (Answer::to(HTTP.get(url)).await, 401, "needs"),
+            (catalog.get("wrong", "/databases").await, 401, "is not one"),
+            (catalog.create("table", "hr", "t").await, 403, "table lacks"),
         ] {
+            let refusal = answer.fails(status, cause);
             let said = refusal["message"].as_str().unwrap();
             assert!(said.contains("bearer key") && !said.contains('*'), "{said}");
         }

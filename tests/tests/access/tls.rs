@@ -10,11 +10,11 @@ use leasegate_tests::tls::{Authority, Identity};
 
 use crate::support::{Guarded, denied, lasting, secret};
 
-fn serving(identity: &Identity) -> Builder {
+pub fn serving(identity: &Identity) -> Builder {
     Sidecar::builder().args(["--tls-cert", &identity.0, "--tls-key", &identity.1])
 }
 
-fn mutual(ca: &Authority) -> Builder {
+pub fn mutual(ca: &Authority) -> Builder {
     serving(&ca.issue("server")).args(["--tls-client-ca", &ca.file()])
 }
 

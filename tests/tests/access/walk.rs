@@ -149,33 +149,22 @@ macro_rules! message {
 }
 
 fn lease_call(name: &str) -> (Call, Open) {
-    let theirs = || "theirs".to_owned();
+    macro_rules! on_resource {
+        ($kind:ident) => {
+            message!($kind {
+                resource: "theirs".into()
+            })
+        };
+    }
+    let prefix = "theirs".to_owned();
     match name {
-        "acquire" => (
-            Call::Acquire(message!(AcquireRequest { resource: theirs() })),
-            LEASE,
-        ),
-        "renew" => (
-            Call::Renew(message!(RenewRequest { resource: theirs() })),
-            LEASE,
-        ),
-        "release" => (
-            Call::Release(message!(ReleaseRequest { resource: theirs() })),
-            LEASE,
-        ),
-        "withdraw" => (
-            Call::Withdraw(message!(WithdrawRequest { resource: theirs() })),
-            LEASE,
-        ),
-        "revoke" => (
-            Call::Revoke(message!(RevokeRequest { resource: theirs() })),
-            REVOKE,
-        ),
-        "check" => (
-            Call::Check(message!(CheckRequest { resource: theirs() })),
-            READ,
-        ),
-        "list" => (Call::List(message!(ListRequest { prefix: theirs() })), READ),
+        "acquire" => (Call::Acquire(on_resource!(AcquireRequest)), LEASE),
+        "renew" => (Call::Renew(on_resource!(RenewRequest)), LEASE),
+        "release" => (Call::Release(on_resource!(ReleaseRequest)), LEASE),
+        "withdraw" => (Call::Withdraw(on_resource!(WithdrawRequest)), LEASE),
+        "revoke" => (Call::Revoke(on_resource!(RevokeRequest)), REVOKE),
+        "check" => (Call::Check(on_resource!(CheckRequest)), READ),
+        "list" => (Call::List(message!(ListRequest { prefix: prefix })), READ),
         _ => panic!("say here who may call {name}"),
     }
 }
@@ -304,7 +293,18 @@ async fn http(
     (verdict, text)
 }
 
-fn paimon_route(spec: &RouteSpec) -> (&'static str, String, Open) {
+/// A method, a path, and who may call it.
+type Route = (&'static str, String, Open);
+
+/// Calls the route, checks that the verdict is the expected one, and gives it.
+async fn judged(sidecar: &Sidecar, caller: Option<&str>, (method, path, open): &Route) -> Verdict {
+    let (found, body) = http(sidecar, caller, method, path).await;
+    let wanted = expected(*open, caller);
+    assert_eq!(found, wanted, "{method} {path} {caller:?} {body}");
+    found
+}
+
+fn paimon_route(spec: &RouteSpec) -> Route {
     let path = (spec.pattern.replace("{database}", "theirs")).replace(['{', '}'], "");
     let open = match (spec.scope, spec.action) {
         (Scope::Nothing, _) => Open::ToAnyToken,
@@ -317,7 +317,7 @@ fn paimon_route(spec: &RouteSpec) -> (&'static str, String, Open) {
     (spec.method, path, open)
 }
 
-fn paimon_routes() -> impl Iterator<Item = (&'static str, String, Open)> {
+fn paimon_routes() -> impl Iterator<Item = Route> {
     let unlisted = [
         ("GET", "/v1/p/databases/theirs/tables/t/something-new"),
         ("PUT", "/v1/p/databases/theirs"),
@@ -349,14 +349,9 @@ fn a_route_needs_write_unless_it_only_reads_or_takes_a_lease() {
 #[tokio::test]
 async fn every_route_of_the_built_in_catalog_admits_only_those_with_its_right() {
     let guarded = Guarded::start(&TOKENS).await;
-    for (method, path, open) in paimon_routes() {
+    for route in paimon_routes() {
         for caller in CALLERS {
-            let (found, body) = http(&guarded.sidecar, caller, method, &path).await;
-            assert_eq!(
-                found,
-                expected(open, caller),
-                "{method} {path} {caller:?} {body}"
-            );
+            judged(&guarded.sidecar, caller, &route).await;
         }
     }
 }
@@ -366,14 +361,10 @@ async fn no_refused_request_reaches_the_upstream() {
     let upstream = FakeCatalog::bare(|_| ok(serde_json::json!({}))).await;
     let builder = Sidecar::builder().args(["--upstream", &upstream.url]);
     let guarded = Guarded::start_from(builder, &TOKENS).await;
-    for (method, path, open) in paimon_routes() {
+    for route in paimon_routes() {
         for caller in CALLERS {
-            let (found, body) = http(&guarded.sidecar, caller, method, &path).await;
-            assert_eq!(
-                found,
-                expected(open, caller),
-                "{method} {path} {caller:?} {body}"
-            );
+            let found = judged(&guarded.sidecar, caller, &route).await;
+            let (_, path, _) = &route;
             // The adapter answers these itself, and finds the sample body wanting.
             let forwarded = found == Verdict::Admitted && !path.contains("/commit");
             assert_eq!(

@@ -4,10 +4,11 @@ use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
 use crate::calls::{
-    Rig, branch, create_branch, create_tag, delete, get, names, pages, read_json, set,
+    Rig, branch, create_branch, create_tag, delete, names, pages_of, read_json, set,
 };
 
 const FALLBACK: &str = "scan.fallback-branch";
+const DELTA: &str = "scan.fallback-delta-branch";
 
 #[tokio::test]
 async fn a_branch_has_its_own_schemas_head_and_lease() {
@@ -24,23 +25,20 @@ async fn a_branch_has_its_own_schemas_head_and_lease() {
     assert!(b.lock("other").await.acquired());
     b.append("other", 1).await;
     set(&b, "only", "here").await.ok();
-    let (main, loaded) = (get(&table, "").await.ok(), get(&b, "").await.ok());
+    let (main, loaded) = (table.get("").await.ok(), b.get("").await.ok());
     assert_eq!(
         json!([loaded["name"], loaded["schemaId"], main["schemaId"]]),
         json!(["t$branch_b", 1, 0])
     );
     assert_eq!(loaded["path"], main["path"]);
     assert_eq!(table.committers().await, ["main", "main"]);
-    assert_eq!(
-        get(&table, "/branches").await.ok()["branches"],
-        json!(["b"])
-    );
+    assert_eq!(table.get("/branches").await.ok()["branches"], json!(["b"]));
 
     assert!(b.lock("other").await.acquired());
     delete(&table, "/branches/b").await.ok();
     assert!(names(table.dir().await.join("branch")).is_empty());
     assert_eq!(
-        get(&b, "").await.fails(404, "t$branch_b")["resourceType"],
+        b.get("").await.fails(404, "t$branch_b")["resourceType"],
         "TABLE"
     );
     create_branch(&table, "b", None).await.ok();
@@ -60,8 +58,8 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     create_branch(&table, "b", Some("two")).await.ok();
     let b = branch(&table, "b");
     assert_eq!(b.head().await, table.history().await[1]);
-    assert_eq!(get(&b, "").await.ok()["schemaId"], 0);
-    assert_eq!(get(&b, "/tags").await.ok()["tags"], json!(["two"]));
+    assert_eq!(b.get("").await.ok()["schemaId"], 0);
+    assert_eq!(b.get("/tags").await.ok()["tags"], json!(["two"]));
     b.append("b", 1).await;
 
     create_branch(&table, "empty", None).await.ok();
@@ -79,7 +77,7 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     delete(&table, "/branches/b").await.ok();
     table.append("after", 1).await;
     assert_eq!(table.committers().await, ["main", "main", "b", "after"]);
-    assert_eq!(get(&table, "/tags").await.ok()["tags"], json!(["two"]));
+    assert_eq!(table.get("/tags").await.ok()["tags"], json!(["two"]));
     assert_eq!(names(table.dir().await.join("schema")), ["schema-0"]);
 }
 
@@ -101,7 +99,7 @@ async fn tags_are_files_that_clients_may_write_too() {
 
     let tags = table.dir().await.join("tag");
     assert_eq!(read_json(tags.join("tag-kept"))["tagTimeRetained"], 86400.0);
-    let loaded = get(&table, "/tags/kept").await.ok();
+    let loaded = table.get("/tags/kept").await.ok();
     assert_eq!(
         (&loaded["snapshot"], &loaded["tagTimeRetained"]),
         (&history[1], &json!("PT24H"))
@@ -110,12 +108,10 @@ async fn tags_are_files_that_clients_may_write_too() {
 
     std::fs::write(tags.join("tag-client"), history[0].to_string()).unwrap();
     assert_eq!(
-        get(&table, "/snapshots/client").await.ok()["snapshot"],
+        table.get("/snapshots/client").await.ok()["snapshot"],
         history[0]
     );
-    let list = async |query: &str| {
-        pages(&table.api, &format!("{}/tags?{query}", table.path), "tags").await
-    };
+    let list = async |query: &str| pages_of(&table, "tags", query).await;
     assert_eq!(list("maxResults=1").await, json!([["client"], ["kept"]]));
     assert_eq!(list("tagNamePrefix=k").await, json!([["kept"]]));
     delete(&table, "/tags/client").await.ok();
@@ -139,11 +135,7 @@ async fn no_change_leaves_a_fallback_dangling_or_in_a_loop() {
         .try_create_table("d", "u", &[(FALLBACK, "b")])
         .await;
     dangling.fails(400, "\"b\", which does not exist");
-    for option in [
-        FALLBACK,
-        "scan.fallback-snapshot-branch",
-        "scan.fallback-delta-branch",
-    ] {
+    for option in [FALLBACK, "scan.fallback-snapshot-branch", DELTA] {
         set(&table, option, "b").await.fails(400, option);
     }
     for name in ["b", "delta"] {
@@ -163,12 +155,8 @@ async fn no_change_leaves_a_fallback_dangling_or_in_a_loop() {
     forward.fails(400, "loop: main -> main");
     delete(&table, "/branches/b").await.ok();
 
-    set(&table, "scan.fallback-delta-branch", "delta")
-        .await
-        .ok();
-    delete(&table, "/branches/delta")
-        .await
-        .fails(400, "scan.fallback-delta-branch");
+    set(&table, DELTA, "delta").await.ok();
+    delete(&table, "/branches/delta").await.fails(400, DELTA);
 }
 
 #[tokio::test]

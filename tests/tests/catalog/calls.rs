@@ -2,13 +2,10 @@
 
 use std::path::Path;
 
+use leasegate_client::metadata::{Entity, Error, Refusal};
 use leasegate_tests::rest::{Answer, Api, Table};
 pub use leasegate_tests::rig::Rig;
 use serde_json::{Value, json};
-
-pub async fn get(table: &Table, tail: &str) -> Answer {
-    table.api.get(&format!("{}{tail}", table.path)).await
-}
 
 pub async fn delete(table: &Table, tail: &str) -> Answer {
     table.api.delete(&format!("{}{tail}", table.path)).await
@@ -41,6 +38,11 @@ pub async fn roll_back(table: &Table, id: i64, from: Option<i64>) -> Answer {
     table.post("/rollback", &body).await
 }
 
+/// Whether the store has no such entity.
+pub fn is_gone(read: Result<Entity, Error>) -> bool {
+    matches!(read, Err(Error::Refused(Refusal::NotFound, _)))
+}
+
 /// The names in a directory, in order.
 pub fn names(dir: impl AsRef<Path>) -> Vec<String> {
     let entries = std::fs::read_dir(dir).into_iter().flatten();
@@ -52,6 +54,11 @@ pub fn names(dir: impl AsRef<Path>) -> Vec<String> {
 
 pub fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// As [`pages`], for one of a table's lists, which has its items under its own name.
+pub async fn pages_of(table: &Table, list: &str, query: &str) -> Value {
+    pages(&table.api, &format!("{}/{list}?{query}", table.path), list).await
 }
 
 /// Each page of a list. `path` must have a query already.

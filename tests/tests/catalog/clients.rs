@@ -6,7 +6,7 @@ use leasegate_tests::rest::Table;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, get, read_json};
+use crate::calls::{Rig, read_json};
 
 /// A tag file's time, on a clock that is `hours` ahead of UTC.
 fn local(time: SystemTime, hours: i64) -> Vec<u64> {
@@ -18,7 +18,7 @@ fn local(time: SystemTime, hours: i64) -> Vec<u64> {
 }
 
 async fn reported(table: &Table, tag: &str) -> SystemTime {
-    let tag = get(table, &format!("/tags/{tag}")).await.ok();
+    let tag = table.get(&format!("/tags/{tag}")).await.ok();
     UNIX_EPOCH + Duration::from_millis(tag["tagCreateTime"].as_u64().unwrap())
 }
 

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use leasegate_client::metadata::{Error, Refusal};
 use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Table};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, create_branch, create_tag, get, names, read_json, roll_back, set};
+use crate::calls::{Rig, create_branch, create_tag, is_gone, names, read_json, roll_back, set};
 
 const FORMAT: (&str, &str) = ("type", "format-table");
 
@@ -34,13 +33,8 @@ fn columns(schema: &Value) -> Vec<&str> {
 async fn drop_and_sweep(rig: &Rig, table: &Table) {
     table.api.delete(&table.path).await.ok();
     let metadata = rig.deployment.client().metadata();
-    until("the sweeper", async || {
-        matches!(
-            metadata.get_by_id(&table.id).await,
-            Err(Error::Refused(Refusal::NotFound, _))
-        )
-    })
-    .await;
+    let swept = async || is_gone(metadata.get_by_id(&table.id).await);
+    until("the sweeper", swept).await;
 }
 
 #[tokio::test]
@@ -58,7 +52,7 @@ async fn a_managed_table_of_another_kind_is_a_bare_directory_that_goes_with_it()
         let files = table.dir().await;
         set(&table, "a", "1").await.ok();
         set(&table, "type", "table").await.fails(400, "'type'");
-        let loaded = get(&table, "").await.ok();
+        let loaded = table.get("").await.ok();
         assert_eq!(loaded["schema"]["options"], json!({"type": kind, "a": "1"}));
         assert_eq!(loaded["isExternal"], false);
         let first = if kind == "object-table" { "path" } else { "k" };
@@ -67,7 +61,7 @@ async fn a_managed_table_of_another_kind_is_a_bare_directory_that_goes_with_it()
         assert_eq!(by_id.ok(), loaded);
         let listed = format!("/databases/d/tables?tableType={kind}");
         assert_eq!(api.get(&listed).await.ok()["tables"], json!(["u"]));
-        let head = get(&table, "/snapshot").await.fails(404, "");
+        let head = table.get("/snapshot").await.fails(404, "");
         assert_eq!(head["resourceType"], "SNAPSHOT");
 
         api.rename("d", "u", "v").await.ok();
@@ -94,7 +88,7 @@ async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
         for answer in [
             table.send(&table.prepare_on(&Value::Null, "w")).await,
             table.lock("w").await,
-            get(table, "/snapshots").await,
+            table.get("/snapshots").await,
             create_tag(table, "g", 1).await,
             create_branch(table, "b", None).await,
             roll_back(table, 1, None).await,
@@ -103,8 +97,8 @@ async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
             answer.fails(400, "keeps no snapshots");
         }
     }
-    get(&external[0], "/snapshot").await.fails(404, "Snapshot");
-    get(&external[1], "/snapshot").await.fails(501, "external");
+    external[0].get("/snapshot").await.fails(404, "Snapshot");
+    external[1].get("/snapshot").await.fails(501, "external");
     assert_eq!(names(&inside), ["schema"]);
     assert!(names(format.dir().await).is_empty() && !outside.exists());
 }
@@ -119,7 +113,7 @@ async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlive
 
     let (a, b) = tokio::join!(add_column(&table, "a"), add_column(&twin, "b"));
     assert_eq!((a.status, b.status), (200, 200));
-    let loaded = get(&table, "").await.ok();
+    let loaded = table.get("").await.ok();
     assert_eq!(loaded["schemaId"], 2);
     assert_eq!(loaded["path"], at(&files).1);
     assert_eq!(loaded["isExternal"], true);
@@ -140,7 +134,7 @@ async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlive
     other.fails(400, "other columns");
 
     std::fs::remove_dir_all(&files).unwrap();
-    get(&twin, "").await.ok();
+    twin.get("").await.ok();
 }
 
 #[tokio::test]
@@ -177,15 +171,15 @@ async fn nothing_is_read_or_written_at_a_location_outside_the_warehouse() {
     let table = api.create_table("t", &[at(&files)]).await;
     add_column(&table, "a").await.fails(400, "outside");
     set(&table, "a", "1").await.ok();
-    assert_eq!(get(&table, "").await.ok()["schemaId"], 0);
+    assert_eq!(table.get("").await.ok()["schemaId"], 0);
     let state = async |id| set(&table, "external.schema-id", id).await;
     state("-1").await.fails(400, "newest schema file");
     state("3").await.ok();
-    assert_eq!(get(&table, "").await.ok()["schemaId"], 3);
+    assert_eq!(table.get("").await.ok()["schemaId"], 3);
 
     let format = api.create_table("f", &[FORMAT, at(&files)]).await;
     add_column(&format, "a").await.ok();
-    let loaded = get(&format, "").await.ok();
+    let loaded = format.get("").await.ok();
     assert_eq!(columns(&loaded["schema"]), ["k", "a"]);
     assert_eq!(loaded["isExternal"], true);
     drop_and_sweep(&rig, &table).await;

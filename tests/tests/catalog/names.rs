@@ -1,11 +1,17 @@
 //! Names and options that would be dangerous as paths.
 
+use leasegate_tests::rest::Answer;
 use serde_json::json;
 
-use crate::calls::{Rig, create_branch, create_tag, delete, get, names};
+use crate::calls::{Rig, create_branch, create_tag, delete, names};
 
 fn encoded(name: &str) -> String {
     name.bytes().map(|byte| format!("%{byte:02X}")).collect()
+}
+
+#[track_caller]
+fn cannot_name(answer: Answer) {
+    answer.fails(400, "cannot name");
 }
 
 #[tokio::test]
@@ -41,13 +47,9 @@ async fn a_name_that_cannot_be_kept_safely_is_refused() {
     create_tag(&table, "g", 1).await.ok();
     let long = "x".repeat(2000);
     for name in [".", "..", " ", "a\nb", "a\0", &long] {
-        api.post("/databases", &json!({"name": name}))
-            .await
-            .fails(400, "cannot name");
-        api.try_create_table("d", name, &[])
-            .await
-            .fails(400, "cannot name");
-        api.rename("d", "t", name).await.fails(400, "cannot name");
+        cannot_name(api.post("/databases", &json!({"name": name})).await);
+        cannot_name(api.try_create_table("d", name, &[]).await);
+        cannot_name(api.rename("d", "t", name).await);
     }
     for name in [
         "a/b",
@@ -58,28 +60,18 @@ async fn a_name_that_cannot_be_kept_safely_is_refused() {
         "a\0",
         &long,
     ] {
-        create_branch(&table, name, None)
-            .await
-            .fails(400, "cannot name");
-        create_branch(&table, "b", Some(name))
-            .await
-            .fails(400, "cannot name");
-        create_tag(&table, name, 1).await.fails(400, "cannot name");
+        cannot_name(create_branch(&table, name, None).await);
+        cannot_name(create_branch(&table, "b", Some(name)).await);
+        cannot_name(create_tag(&table, name, 1).await);
         let name = encoded(name);
-        get(&table, &format!("/snapshots/{name}"))
-            .await
-            .fails(400, "cannot name");
-        delete(&table, &format!("/tags/{name}"))
-            .await
-            .fails(400, "cannot name");
+        cannot_name(table.get(&format!("/snapshots/{name}")).await);
+        cannot_name(delete(&table, &format!("/tags/{name}")).await);
         delete(&table, &format!("/branches/{name}"))
             .await
             .fails(404, "Branch");
     }
     for name in ["main", "MAIN", "12", "a$b", ""] {
-        create_branch(&table, name, None)
-            .await
-            .fails(400, "cannot name");
+        cannot_name(create_branch(&table, name, None).await);
     }
     api.try_create_table("d", "u$branch_b", &[])
         .await

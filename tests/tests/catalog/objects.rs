@@ -1,13 +1,13 @@
 //! Views, functions and audit fields.
 
-use leasegate_client::metadata::{Error, Path, Refusal};
+use leasegate_client::metadata::Path;
 use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Api};
 use leasegate_tests::sidecar::Sidecar;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, pages};
+use crate::calls::{Rig, is_gone, pages};
 
 const VIEW: &str = "/databases/d/views/v";
 const FUNCTION: &str = "/databases/d/functions/f";
@@ -311,13 +311,8 @@ async fn a_dropped_database_takes_its_views_and_functions_even_those_made_meanwh
         }
         let id = database["id"].as_str().unwrap();
         let trashed = root.child("trash", "all").child("database", id);
-        until("the sweeper", async || {
-            matches!(
-                metadata.get(&trashed).await,
-                Err(Error::Refused(Refusal::NotFound, _))
-            )
-        })
-        .await;
+        let swept = async || is_gone(metadata.get(&trashed).await);
+        until("the sweeper", swept).await;
     }
 }
 

@@ -7,7 +7,7 @@ use leasegate_tests::rest::Table;
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, branch, create_branch, get, read_json, set};
+use crate::calls::{Rig, branch, create_branch, read_json, set};
 
 /// The exit status and what was printed.
 async fn catalog(url: &str, args: &str) -> (i32, String) {
@@ -18,7 +18,7 @@ async fn catalog(url: &str, args: &str) -> (i32, String) {
 }
 
 async fn options(table: &Table) -> Value {
-    get(table, "").await.ok()["schema"]["options"].take()
+    table.get("").await.ok()["schema"]["options"].take()
 }
 
 #[tokio::test]
@@ -34,7 +34,7 @@ async fn a_refused_option_is_not_stored() {
         let created = table.api.try_create_table("d", "u", &[(key, value)]).await;
         created.fails(400, cause);
     }
-    assert_eq!(get(&table, "").await.ok()["schemaId"], 0);
+    assert_eq!(table.get("").await.ok()["schemaId"], 0);
     assert_eq!(table.api.get("/databases/d/tables/u").await.status, 404);
 }
 

@@ -52,6 +52,11 @@ impl Writer {
     }
 }
 
+/// A new table to which nothing is committed.
+async fn partitioned(rig: &Rig, name: &str, ty: &str, options: Value) -> Table {
+    Writer::of_new(rig.api(0), name, ty, options).await.table
+}
+
 /// Each as `VALUE:ROWS`, and `!` if it is done.
 fn gist(partitions: &Value) -> String {
     let one = |it: &Value| {
@@ -66,7 +71,7 @@ fn gist(partitions: &Value) -> String {
 }
 
 async fn listed(table: &Table) -> String {
-    gist(&get(table, "/partitions").await.ok()["partitions"])
+    gist(&table.get("/partitions").await.ok()["partitions"])
 }
 
 async fn create(table: &Table, specs: Value, ignore: bool) -> Answer {
@@ -99,7 +104,7 @@ async fn a_listing_follows_the_head_of_each_branch_on_every_sidecar() {
     let table = writer.table.through(rig.api(1));
     assert_eq!(listed(&table).await, "");
     writer.commit(&[(1, 10), (1, 5), (2, 20)]).await;
-    let first = get(&table, "/partitions").await.ok()["partitions"][1].clone();
+    let first = table.get("/partitions").await.ok()["partitions"][1].clone();
     let figures = ["fileCount", "fileSizeInBytes", "totalBuckets"].map(|it| first[it].clone());
     assert_eq!(figures, [2, 1500, 1]);
     create_tag(&table, "one", 1).await.ok();
@@ -141,8 +146,7 @@ async fn partitions_are_paged_and_found_by_pattern_name_and_filter() {
         .await;
     let table = &writer.table;
     let paged = async |query: &str| {
-        let path = format!("{}/partitions?maxResults=2&{query}", table.path);
-        let pages = pages(&table.api, &path, "partitions").await;
+        let pages = pages_of(table, "partitions", &format!("maxResults=2&{query}")).await;
         Vec::from_iter(pages.as_array().unwrap().iter().map(gist))
     };
     assert_eq!(paged("").await, ["9:1 20:1", "12:1 11:1", "10:1"]);
@@ -178,10 +182,10 @@ async fn what_the_catalog_cannot_count_is_left_to_the_client() {
     let whole = std::fs::read(&manifest).unwrap();
     for bytes in [b"ORC", &whole[..whole.len() - 20]] {
         std::fs::write(&manifest, bytes).unwrap();
-        get(table, "/partitions").await.fails(501, "cannot be read");
+        table.get("/partitions").await.fails(501, "cannot be read");
     }
     std::fs::remove_file(&manifest).unwrap();
-    get(table, "/partitions").await.fails(501, "is missing");
+    table.get("/partitions").await.fails(501, "is missing");
     mark(table, specs([1])).await.ok();
     std::fs::write(&manifest, whole).unwrap();
     assert_eq!(listed(table).await, "1:1!");
@@ -189,7 +193,9 @@ async fn what_the_catalog_cannot_count_is_left_to_the_client() {
     // This word points outside its row.
     let mut writer = Writer::of_new(rig.api(0), "text", "STRING", json!({})).await;
     writer.commit(&[(1000 << 32 | 5, 1)]).await;
-    get(&writer.table, "/partitions")
+    writer
+        .table
+        .get("/partitions")
         .await
         .fails(501, "has no name");
 }
@@ -250,9 +256,7 @@ async fn stored_partitions_follow_a_rename() {
 async fn a_format_table_has_the_partitions_and_figures_that_its_writers_report() {
     let rig = Rig::embedded().await;
     let options = |stored: &str| json!({"type": "format-table", "file.format": "csv", "metastore.partitioned-table": stored});
-    let table = Writer::of_new(rig.api(0), "t", "INT", options("true"))
-        .await
-        .table;
+    let table = partitioned(&rig, "t", "INT", options("true")).await;
     // These name two directories.
     create(&table, specs(["01", "1"]), false).await.ok();
     assert_eq!(listed(&table).await, "1:-1 01:-1");
@@ -272,8 +276,9 @@ async fn a_format_table_has_the_partitions_and_figures_that_its_writers_report()
     mark(&table, specs(["01", "2"])).await.ok();
     assert_eq!(listed(&table).await, "01:-1!");
 
-    let by_directory = Writer::of_new(rig.api(0), "u", "INT", options("false")).await;
-    get(&by_directory.table, "/partitions")
+    let by_directory = partitioned(&rig, "u", "INT", options("false")).await;
+    by_directory
+        .get("/partitions")
         .await
         .fails(501, "does not manage");
 }
@@ -281,9 +286,7 @@ async fn a_format_table_has_the_partitions_and_figures_that_its_writers_report()
 #[tokio::test]
 async fn a_request_with_one_bad_partition_changes_nothing() {
     let rig = Rig::embedded().await;
-    let table = Writer::of_new(rig.api(0), "t", "DATE", json!({}))
-        .await
-        .table;
+    let table = partitioned(&rig, "t", "DATE", json!({})).await;
     create(&table, specs(["2024-01-02"]), false).await.ok();
     let late_clash = specs((1..250).chain([19724]));
     create(&table, late_clash, false)
@@ -301,9 +304,7 @@ async fn a_request_with_one_bad_partition_changes_nothing() {
     }
     assert_eq!(listed(&table).await, "19724:0");
 
-    let text = Writer::of_new(rig.api(0), "text", "STRING", json!({}))
-        .await
-        .table;
+    let text = partitioned(&rig, "text", "STRING", json!({})).await;
     create(&text, specs(["x".repeat(1024)]), true)
         .await
         .fails(400, "1,024 bytes");
@@ -383,9 +384,8 @@ async fn consumers_are_the_files_that_readers_keep() {
         .unwrap();
     }
     let shown = |id, next| json!({"consumerId": id, "nextSnapshot": next});
-    let path = format!("{}/consumers?maxResults=2", table.path);
     let wanted = json!([[shown("a", 4), shown("b é", 2)], [shown("c", 2)]]);
-    assert_eq!(pages(&table.api, &path, "consumers").await, wanted);
+    assert_eq!(pages_of(&table, "consumers", "maxResults=2").await, wanted);
 
     reset(&table, "a", Some(5)).await.fails(400, "snapshot 5");
     reset(&table, "../schema/x", None)
@@ -397,12 +397,13 @@ async fn consumers_are_the_files_that_readers_keep() {
     create_branch(&table, "b", None).await.ok();
     let on_branch = branch(&table, "b");
     reset(&on_branch, "own", Some(1)).await.ok();
-    let listed = get(&on_branch, "/consumers").await.ok();
+    let listed = on_branch.get("/consumers").await.ok();
     assert_eq!(listed["consumers"], json!([shown("own", 1)]));
     assert_eq!(names(&folder), ["consumer-a", "consumer-b é"]);
 
     std::fs::write(folder.join("consumer-a"), "{").unwrap();
-    get(&table, "/consumers")
+    table
+        .get("/consumers")
         .await
         .fails(503, "consumer-a is half written");
 }

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
-use crate::calls::{Rig, create_tag, get, names, read_json, roll_back};
+use crate::calls::{Rig, create_tag, names, read_json, roll_back};
 
 #[tokio::test]
 async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
@@ -137,7 +137,7 @@ async fn rollbacks_that_race_commits_leave_one_history_in_the_store_and_the_file
         assert_eq!(pair[1]["base"], pair[0]["uuid"]);
     }
     assert_eq!(
-        get(&table, "/snapshots/EARLIEST").await.ok()["snapshot"],
+        table.get("/snapshots/EARLIEST").await.ok()["snapshot"],
         history[0]
     );
 }

@@ -5,7 +5,7 @@ use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, TURNS};
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, delete, get, names, pages, read_json, set};
+use crate::calls::{Rig, delete, names, pages, pages_of, read_json, set};
 
 fn add_column(name: &str) -> Value {
     json!({"changes": [{"action": "addColumn", "fieldNames": [name], "dataType": "INT"}]})
@@ -53,25 +53,19 @@ async fn lists_come_in_pages_and_follow_patterns() {
     }
     api.try_create_table("f", "a1", &[]).await.ok();
 
-    let tables =
-        async |query: &str| pages(&api, &format!("/databases/d/tables?{query}"), "tables").await;
-    assert_eq!(
-        tables("maxResults=3").await,
-        json!([["a", "a_b", "axb"], ["b"]])
-    );
-    assert_eq!(
-        tables("maxResults=2&tableNamePattern=a%25").await,
-        json!([["a", "a_b"], ["axb"]])
-    );
-    assert_eq!(tables("tableNamePattern=a_%25").await, json!([["a_b"]]));
-    assert_eq!(
-        tables("maxResults=1&tableNamePattern=a").await,
-        json!([["a"]])
-    );
-    assert_eq!(
-        tables("maxResults=1&tableType=format-table").await,
-        json!([[]])
-    );
+    for (query, expected) in [
+        ("maxResults=3", json!([["a", "a_b", "axb"], ["b"]])),
+        (
+            "maxResults=2&tableNamePattern=a%25",
+            json!([["a", "a_b"], ["axb"]]),
+        ),
+        ("tableNamePattern=a_%25", json!([["a_b"]])),
+        ("maxResults=1&tableNamePattern=a", json!([["a"]])),
+        ("maxResults=1&tableType=format-table", json!([[]])),
+    ] {
+        let path = format!("/databases/d/tables?{query}");
+        assert_eq!(pages(&api, &path, "tables").await, expected, "{query}");
+    }
     let databases = pages(&api, "/databases?maxResults=3", "databases").await;
     assert_eq!(databases, json!([["c", "d", "e"], ["f"]]));
 
@@ -158,22 +152,17 @@ async fn an_alter_is_all_or_nothing_and_ignores_the_commit_lease() {
     let files = table.dir().await.join("schema");
     assert_eq!(names(&files), ["schema-0", "schema-1"]);
     let on_disk = |id| read_json(files.join(format!("schema-{id}")));
-    let listed = pages(
-        &table.api,
-        &format!("{}/schemas?maxResults=1", table.path),
-        "schemas",
-    )
-    .await;
+    let listed = pages_of(&table, "schemas", "maxResults=1").await;
     assert_eq!(listed, json!([[on_disk(1)], [on_disk(0)]]));
     for (version, id) in [("EARLIEST", 0), ("LATEST", 1), ("1", 1)] {
         assert_eq!(
-            get(&table, &format!("/schemas/{version}")).await.ok()["schema"],
+            table.get(&format!("/schemas/{version}")).await.ok()["schema"],
             on_disk(id)
         );
     }
-    get(&table, "/schemas/2").await.fails(404, "Schema");
+    table.get("/schemas/2").await.fails(404, "Schema");
     assert_eq!(
-        get(&table, "").await.ok()["schema"]["fields"],
+        table.get("").await.ok()["schema"]["fields"],
         on_disk(1)["fields"]
     );
 }
@@ -214,16 +203,12 @@ async fn a_snapshot_is_kept_byte_for_byte_and_its_statistics_add_up() {
             r#"{{"snapshot":{},"statistics":{statistics}}}"#,
             snapshot(id)
         );
-        let request = table
-            .api
-            .request(http::Method::POST, &format!("{}/commit", table.path));
+        let request = table.request(http::Method::POST, "/commit");
         assert!(Answer::to(request.body(body)).await.success());
     }
     let file = table.dir().await.join("snapshot/snapshot-2");
     assert_eq!(std::fs::read_to_string(file).unwrap(), snapshot(2));
-    let request = table
-        .api
-        .request(http::Method::GET, &format!("{}/snapshot", table.path));
+    let request = table.request(http::Method::GET, "/snapshot");
     assert_eq!(
         request.send().await.unwrap().text().await.unwrap(),
         format!(
@@ -250,18 +235,13 @@ async fn snapshots_that_clients_expire_stay_expired() {
     std::fs::write(files.join("snapshot-4"), "torn").unwrap();
 
     assert_eq!(
-        get(&table, "/snapshots/EARLIEST").await.ok()["snapshot"]["id"],
+        table.get("/snapshots/EARLIEST").await.ok()["snapshot"]["id"],
         2
     );
-    get(&table, "/snapshots/1").await.fails(404, "Snapshot 1");
+    table.get("/snapshots/1").await.fails(404, "Snapshot 1");
     let on_disk = |id| read_json(files.join(format!("snapshot-{id}")));
     assert_eq!(
-        pages(
-            &table.api,
-            &format!("{}/snapshots?maxResults=2", table.path),
-            "snapshots"
-        )
-        .await,
+        pages_of(&table, "snapshots", "maxResults=2").await,
         json!([[on_disk(4), on_disk(3)], [on_disk(2)]])
     );
     assert!(table.send(&first).await.success(), "a replay");
@@ -277,9 +257,9 @@ async fn a_file_that_was_never_published_is_not_shown_and_does_not_block_a_commi
     std::fs::write(&file, stray["snapshot"].to_string()).unwrap();
 
     assert_eq!(table.committers().await, ["main"]);
-    get(&table, "/snapshots/2").await.fails(404, "Snapshot 2");
+    table.get("/snapshots/2").await.fails(404, "Snapshot 2");
     assert_eq!(
-        get(&table, "/snapshots").await.ok()["snapshots"]
+        table.get("/snapshots").await.ok()["snapshots"]
             .as_array()
             .unwrap()
             .len(),

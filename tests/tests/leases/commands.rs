@@ -8,10 +8,6 @@ use serde_json::Value;
 
 use crate::support::{queue, until_queued, waiters};
 
-async fn prints(sidecar: &Sidecar, status: i32, line: &str, parts: &[&str]) {
-    assert_says(&exits(sidecar, status, line).await.stdout, parts);
-}
-
 async fn json_of(sidecar: &Sidecar, status: i32, line: &str) -> Value {
     exits(sidecar, status, line).await.json()
 }
@@ -19,7 +15,10 @@ async fn json_of(sidecar: &Sidecar, status: i32, line: &str) -> Value {
 #[tokio::test]
 async fn a_lease_is_taken_renewed_checked_and_released() {
     let sidecar = &Sidecar::embedded().await;
-    prints(sidecar, 1, "check r", &["not held"]).await;
+    let prints = async |status, line: &str, parts: &[&str]| {
+        assert_says(&exits(sidecar, status, line).await.stdout, parts);
+    };
+    prints(1, "check r", &["not held"]).await;
     let granted = json_of(sidecar, 0, "acquire r --holder alice --ttl 5m --json").await;
     assert_eq!(
         (&granted["granted"], &granted["ttl_ms"]),
@@ -27,27 +26,15 @@ async fn a_lease_is_taken_renewed_checked_and_released() {
     );
     let token = &granted["token"];
 
-    prints(
-        sidecar,
-        1,
-        "acquire r",
-        &["busy", "alice", &token.to_string()],
-    )
-    .await;
+    prints(1, "acquire r", &["busy", "alice", &token.to_string()]).await;
     let busy = json_of(sidecar, 1, "--json acquire r").await;
     assert_eq!(
         (&busy["granted"], &busy["current"]["token"]),
         (&false.into(), token)
     );
-    prints(sidecar, 0, "check r", &["alice"]).await;
-    prints(sidecar, 1, "check r --token 999", &["999", "alice"]).await;
-    prints(
-        sidecar,
-        0,
-        &format!("renew r --token {token}"),
-        &["renewed", "5m"],
-    )
-    .await;
+    prints(0, "check r", &["alice"]).await;
+    prints(1, "check r --token 999", &["999", "alice"]).await;
+    prints(0, &format!("renew r --token {token}"), &["renewed", "5m"]).await;
 
     let verbs = [
         ("check", "held"),
@@ -67,14 +54,8 @@ async fn a_lease_is_taken_renewed_checked_and_released() {
     exits(sidecar, 0, &format!("revoke r --token {token} --now")).await;
     exits(sidecar, 1, &format!("revoke r --token {token}")).await;
     let token = &json_of(sidecar, 0, "acquire r --ttl 5m --json").await["token"];
-    prints(
-        sidecar,
-        0,
-        &format!("revoke r --token {token}"),
-        &["closed for 5m"],
-    )
-    .await;
-    prints(sidecar, 0, "list", &["(closed)"]).await;
+    prints(0, &format!("revoke r --token {token}"), &["closed for 5m"]).await;
+    prints(0, "list", &["(closed)"]).await;
 }
 
 #[tokio::test]

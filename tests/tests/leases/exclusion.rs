@@ -16,9 +16,7 @@ on_both_stores!(
 );
 
 async fn contenders_hold_one_at_a_time_and_every_sidecar_agrees(deployment: Deployment) {
-    let clients: Vec<_> = (0..9)
-        .map(|index| deployment.sidecar(index).client())
-        .collect();
+    let clients = deployment.clients::<9>();
 
     for round in 0..20 {
         let resource = format!("race/{round}");

@@ -74,7 +74,7 @@ async fn a_holder_that_was_paused_after_its_check_cannot_overwrite_its_successor
 async fn when_etcds_leader_freezes_each_holder_keeps_its_lease_or_is_told() {
     let deployment = Deployment::on_etcd(3, 3).await;
     let (etcd, ttl) = (deployment.etcd(), 3 * SECOND);
-    let clients = [0, 1, 2].map(|index| deployment.sidecar(index).client());
+    let clients = deployment.clients::<3>();
     // The shorter leases cannot outlast an election, so both fates are met.
     let hold = |index: usize| {
         clients[index % 3].acquire(

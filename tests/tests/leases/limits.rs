@@ -49,37 +49,28 @@ async fn bad_input_is_refused_with_its_field_and_limit() {
         nanos: i32::MAX,
     });
 
-    for (request, parts) in [
-        (acquire(|it| it.resource.clear()), ["resource", "1024"]),
-        (
-            acquire(|it| it.resource = too_long.clone()),
-            ["resource", "1024"],
-        ),
-        (acquire(|it| it.holder.clear()), ["holder", "1024"]),
-        (
-            acquire(|it| it.holder = too_long.clone()),
-            ["holder", "1024"],
-        ),
-        (
-            acquire(|it| it.request_id = too_long.clone()),
-            ["request_id", "1024"],
-        ),
-        (acquire(|it| it.label = too_long.clone()), ["label", "1024"]),
-        (acquire(|it| it.ttl = None), ["ttl", "100 ms"]),
-        (acquire(|it| it.ttl = negative), ["ttl", "100 ms"]),
-        (
-            acquire(|it| it.ttl = Some(to_wire(least - nano))),
-            ["ttl", "100 ms"],
-        ),
-        (
-            acquire(|it| it.ttl = Some(to_wire(most + nano))),
-            ["ttl", "24 h"],
-        ),
-        (acquire(|it| it.ttl = absurd), ["ttl", "24 h"]),
-        (acquire(|it| it.wait = negative), ["wait", "zero"]),
+    for (request, field) in [
+        (acquire(|it| it.resource.clear()), "resource"),
+        (acquire(|it| it.resource = too_long.clone()), "resource"),
+        (acquire(|it| it.holder.clear()), "holder"),
+        (acquire(|it| it.holder = too_long.clone()), "holder"),
+        (acquire(|it| it.request_id = too_long.clone()), "request_id"),
+        (acquire(|it| it.label = too_long.clone()), "label"),
     ] {
-        assert_invalid(service.acquire(request).await, &parts);
+        assert_invalid(service.acquire(request).await, &[field, "1024"]);
     }
+    for (ttl, limit) in [
+        (None, "100 ms"),
+        (negative, "100 ms"),
+        (Some(to_wire(least - nano)), "100 ms"),
+        (Some(to_wire(most + nano)), "24 h"),
+        (absurd, "24 h"),
+    ] {
+        let request = acquire(|it| it.ttl = ttl);
+        assert_invalid(service.acquire(request).await, &["ttl", limit]);
+    }
+    let request = acquire(|it| it.wait = negative);
+    assert_invalid(service.acquire(request).await, &["wait", "zero"]);
     for (resource, token, parts) in [
         ("r", 0, ["token", "1"]),
         ("r", -1, ["token", "at least 1"]),
@@ -87,44 +78,28 @@ async fn bad_input_is_refused_with_its_field_and_limit() {
         (&too_long, 1, ["resource", "1024"]),
     ] {
         let resource = || resource.to_owned();
-        assert_invalid(
-            service
-                .renew(v1::RenewRequest {
-                    resource: resource(),
-                    token,
-                })
-                .await,
-            &parts,
-        );
-        assert_invalid(
-            service
-                .release(v1::ReleaseRequest {
-                    resource: resource(),
-                    token,
-                })
-                .await,
-            &parts,
-        );
-        assert_invalid(
-            service
-                .revoke(v1::RevokeRequest {
-                    resource: resource(),
-                    token,
-                    now: false,
-                })
-                .await,
-            &parts,
-        );
+        let renew = v1::RenewRequest {
+            resource: resource(),
+            token,
+        };
+        assert_invalid(service.renew(renew).await, &parts);
+        let release = v1::ReleaseRequest {
+            resource: resource(),
+            token,
+        };
+        assert_invalid(service.release(release).await, &parts);
+        let revoke = v1::RevokeRequest {
+            resource: resource(),
+            token,
+            now: false,
+        };
+        assert_invalid(service.revoke(revoke).await, &parts);
         if token != 0 {
-            assert_invalid(
-                service
-                    .check(v1::CheckRequest {
-                        resource: resource(),
-                        token,
-                    })
-                    .await,
-                &parts,
-            );
+            let check = v1::CheckRequest {
+                resource: resource(),
+                token,
+            };
+            assert_invalid(service.check(check).await, &parts);
         }
     }
     assert_eq!(

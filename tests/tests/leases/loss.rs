@@ -8,7 +8,7 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::proxy::Proxy;
-use leasegate_tests::sdk::{ask, assert_lost, connect, guard_of, take};
+use leasegate_tests::sdk::{ask, assert_lost, connect, guard_of, is_held, take};
 use tokio::time::sleep;
 
 use crate::support::{SECOND, SLACK, holding_process, listed};
@@ -44,7 +44,7 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     let old = guard_of(&client, ask("r", "a").ttl(ttl).wait(PATIENCE)).await;
     proxy.stall();
     until("the expiry", async || {
-        !witness.check("r", old.token()).await.unwrap().held
+        !is_held(&witness, "r", old.token()).await
     })
     .await;
 
@@ -52,7 +52,7 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     proxy.heal();
     assert_lost(&client, "r", old.token()).await;
     for sidecar in &deployment.sidecars {
-        assert!(!sidecar.client().check("r", old.token()).await.unwrap().held);
+        assert!(!is_held(&sidecar.client(), "r", old.token()).await);
     }
     assert!(!old.is_held());
 
@@ -60,14 +60,11 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     drop(old);
     sleep(5 * ttl).await;
     new.check().unwrap();
-    assert!(witness.check("r", new.token()).await.unwrap().held);
+    assert!(is_held(&witness, "r", new.token()).await);
 }
 
 async fn a_revoked_holder_stops_before_its_successor_starts(deployment: Deployment) {
-    let (holder, operator) = (
-        deployment.sidecar(0).client(),
-        deployment.sidecar(1).client(),
-    );
+    let [holder, operator] = deployment.clients();
     // The holder is cut off, so only its own deadline can stop it.
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
     let guard = guard_of(&connect(&proxy.url()), ask("r", "a").ttl(4 * SECOND)).await;
@@ -77,7 +74,7 @@ async fn a_revoked_holder_stops_before_its_successor_starts(deployment: Deployme
         operator.revoke("r", guard.token()).await,
         Ok(Some(4 * SECOND))
     );
-    assert!(!holder.check("r", guard.token()).await.unwrap().held);
+    assert!(!is_held(&holder, "r", guard.token()).await);
 
     let successor = take(&deployment.sidecar(2).client(), ask("r", "b")).await;
     assert!(!guard.is_held());

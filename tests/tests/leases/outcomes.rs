@@ -17,7 +17,7 @@ on_both_stores!(
 );
 
 async fn repeats_and_replays_change_nothing(deployment: Deployment) {
-    let [one, two, three] = [0, 1, 2].map(|index| deployment.sidecar(index).client());
+    let [one, two, three] = deployment.clients();
     let request = ask("r", "a").request_id("first");
     let first = one.grant(request.clone()).await.unwrap().lease;
     assert_eq!(two.grant(request.ttl(SECOND)).await.unwrap().lease, first);

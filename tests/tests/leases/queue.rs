@@ -53,10 +53,7 @@ async fn waiters_are_served_in_arrival_order(deployment: Deployment) {
 
 async fn a_dead_holders_300_ms_lease_passes_on_soon_after_and_never_before(deployment: Deployment) {
     let ttl = Duration::from_millis(300);
-    let (holder, waiter) = (
-        deployment.sidecar(0).client(),
-        deployment.sidecar(1).client(),
-    );
+    let [holder, waiter] = deployment.clients();
     let mut delays = Vec::new();
     for round in 0..8 {
         let resource = format!("r{round}");

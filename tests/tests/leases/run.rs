@@ -12,18 +12,12 @@ use leasegate_tests::sidecar::{Sidecar, binary};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use crate::support::run;
+
 on_both_stores!(the_whole_group_is_gone_before_the_lease_passes_on);
 
 /// A shell whose grandchild ignores SIGTERM, and prints its id.
 const STUBBORN: &str = r#"(sh -c 'trap "" TERM; echo pid $$; exec sleep 100' & wait) & wait"#;
-
-fn run(sidecar: &Sidecar, flags: &str, script: &str) -> std::process::Command {
-    let mut command = sidecar.command(["run"]);
-    command
-        .args(flags.split(' '))
-        .args(["--", "sh", "-c", script]);
-    command
-}
 
 async fn printed_pid(process: &Process) -> String {
     process.wait_for_line("pid ").await["pid ".len()..].into()

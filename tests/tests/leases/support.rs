@@ -50,17 +50,20 @@ pub async fn queue(
     task
 }
 
+/// `leasegate run`, with a shell script as its command.
+pub fn run(sidecar: &Sidecar, flags: &str, script: &str) -> std::process::Command {
+    let mut command = sidecar.command(["run"]);
+    command
+        .args(flags.split(' '))
+        .args(["--", "sh", "-c", script]);
+    command
+}
+
 /// A process that holds a lease and renews it, and its token.
 pub async fn holding_process(sidecar: &Sidecar, resource: &str, ttl: &str) -> (Process, i64) {
-    let mut command = sidecar.command([
-        "run", resource, "--holder", "doomed", "--ttl", ttl, "--wait", "1m",
-    ]);
-    command.args([
-        "--",
-        "sh",
-        "-c",
-        "echo token $LEASEGATE_TOKEN; exec sleep 100",
-    ]);
+    let flags = format!("{resource} --holder doomed --ttl {ttl} --wait 1m");
+    let script = "echo token $LEASEGATE_TOKEN; exec sleep 100";
+    let command = run(sidecar, &flags, script);
     let process = Process::spawn("the holder", command);
     let line = process.wait_for_line("token ").await;
     (process, line["token ".len()..].parse().unwrap())

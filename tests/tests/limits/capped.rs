@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use leasegate_client::Acquire;
 use leasegate_tests::process::PATIENCE;
+use leasegate_tests::rest::pooled;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
@@ -13,6 +14,7 @@ const CAP: usize = 768 * MIB;
 pub const DATABASES: &str = "/v1/p/databases";
 pub const TABLES: &str = "/v1/p/databases/d/tables";
 pub const TABLE: &str = "/v1/p/databases/d/tables/t";
+pub const COMMIT: &str = "/v1/p/databases/d/tables/t/commit";
 
 pub struct Capped {
     sidecar: Sidecar,
@@ -30,11 +32,7 @@ impl Deref for Capped {
 impl Capped {
     /// It has the table `d.t`, which takes commit leases.
     pub async fn start() -> Self {
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .timeout(PATIENCE * 2)
-            .build()
-            .unwrap();
+        let http = pooled(PATIENCE * 2);
         // Each worker has a stack and a heap of its own, so their number must not follow the machine.
         let sidecar = Sidecar::builder()
             .env("TOKIO_WORKER_THREADS", "2")
@@ -125,10 +123,7 @@ impl Capped {
         let head =
             serde_json::from_str::<Value>(&head).unwrap()["snapshot"]["snapshot"]["id"].as_i64();
         let commit = json!({"snapshot": snapshot(head.unwrap_or(0) + 1)});
-        assert_eq!(
-            self.accepts(&format!("{TABLE}/commit"), commit).await["success"],
-            true
-        );
+        assert_eq!(self.accepts(COMMIT, commit).await["success"], true);
 
         assert!(!self.log().contains("panicked"));
         #[cfg(target_os = "linux")]

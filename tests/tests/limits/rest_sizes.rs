@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::capped::{Capped, DATABASES, MIB, TABLE, TABLES, column, snapshot, table};
+use crate::capped::{COMMIT, Capped, DATABASES, MIB, TABLE, TABLES, column, snapshot, table};
 
 const LARGEST: usize = 16 * MIB;
 
@@ -25,16 +25,11 @@ fn commit_with(item: &str, count: usize) -> String {
 #[tokio::test]
 async fn a_body_of_16_mib_is_served_and_one_more_byte_is_not() {
     let sidecar = Capped::start().await;
+    let body = |size| padded(json!({"name": "large"}), size);
     sidecar
-        .refuses(
-            DATABASES,
-            padded(json!({"name": "large"}), LARGEST + 1),
-            "16 MiB",
-        )
+        .refuses(DATABASES, body(LARGEST + 1), "16 MiB")
         .await;
-    sidecar
-        .accepts(DATABASES, padded(json!({"name": "large"}), LARGEST))
-        .await;
+    sidecar.accepts(DATABASES, body(LARGEST)).await;
     sidecar.assert_serves().await;
 }
 
@@ -46,33 +41,19 @@ async fn a_commit_to_100_000_partitions_is_served() {
         "lastFileCreationTime": 1, "totalBuckets": -1,
     });
     let commit = commit_with(&partition.to_string(), 100_000);
-    assert_eq!(
-        sidecar.accepts(&format!("{TABLE}/commit"), commit).await["success"],
-        true
-    );
+    assert_eq!(sidecar.accepts(COMMIT, commit).await["success"], true);
     sidecar.assert_serves().await;
 }
 
 #[tokio::test]
 async fn json_that_would_take_far_more_memory_than_its_bytes_is_refused() {
     let sidecar = Capped::start().await;
-    let commit = format!("{TABLE}/commit");
+    for (item, count) in [(r#"{"":0}"#, LARGEST / 7 - 100), ("0", 1_000_000)] {
+        let body = commit_with(item, count);
+        sidecar.refuses(COMMIT, body, "1,000,000 JSON values").await;
+    }
     sidecar
-        .refuses(
-            &commit,
-            commit_with(r#"{"":0}"#, LARGEST / 7 - 100),
-            "1,000,000 JSON values",
-        )
-        .await;
-    sidecar
-        .refuses(
-            &commit,
-            commit_with("0", 1_000_000),
-            "1,000,000 JSON values",
-        )
-        .await;
-    sidecar
-        .accepts(&commit, commit_with(r#"{"":0}"#, 499_990))
+        .accepts(COMMIT, commit_with(r#"{"":0}"#, 499_990))
         .await;
     sidecar.assert_serves().await;
 }
@@ -80,13 +61,12 @@ async fn json_that_would_take_far_more_memory_than_its_bytes_is_refused() {
 #[tokio::test]
 async fn many_large_bodies_at_once_are_each_served_or_told_to_come_back() {
     let sidecar = Capped::start().await;
-    let commit = format!("{TABLE}/commit");
     let bodies = [
         padded(json!({"snapshot": snapshot(1)}), LARGEST),
         commit_with(r#"{"":0}"#, 200_000),
     ]
     .map(Bytes::from);
-    let sends = (0..24).map(|index| sidecar.send("POST", &commit, bodies[index % 2].clone()));
+    let sends = (0..24).map(|index| sidecar.send("POST", COMMIT, bodies[index % 2].clone()));
     for (status, text) in join_all(sends).await {
         assert!(
             status == 200 || (status == 503 && text.contains("too many large requests")),
@@ -105,11 +85,7 @@ async fn json_that_nests_without_end_is_refused() {
     );
     sidecar.refuses(TABLE, change, "recursion limit").await;
     sidecar
-        .refuses(
-            &format!("{TABLE}/commit"),
-            commit_with(&nested, 1),
-            "recursion limit",
-        )
+        .refuses(COMMIT, commit_with(&nested, 1), "recursion limit")
         .await;
     sidecar.assert_serves().await;
 }
@@ -126,13 +102,8 @@ async fn each_limit_of_the_catalog_is_reached_and_then_named() {
         sidecar.refuses(path, body(limit + 1), named).await;
         sidecar.accepts(path, body(limit)).await;
     };
-    check(
-        DATABASES,
-        255,
-        "255 bytes",
-        &|size| json!({"name": text(size)}),
-    )
-    .await;
+    let named = |field: &'static str| move |size| json!({field: text(size)});
+    check(DATABASES, 255, "255 bytes", &named("name")).await;
     check(TABLES, 255, "255 bytes", &|size| {
         table(&text(size), json!([column(0, "k", json!("INT"))]))
     })
@@ -158,13 +129,7 @@ async fn each_limit_of_the_catalog_is_reached_and_then_named() {
         json!({"changes": vec![json!({"action": "updateComment", "comment": "c"}); count]})
     })
     .await;
-    check(
-        &under("branches"),
-        200,
-        "200 bytes",
-        &|size| json!({"branch": text(size)}),
-    )
-    .await;
+    check(&under("branches"), 200, "200 bytes", &named("branch")).await;
     check(&under("commit"), 512 << 10, "512 KiB", &|size| {
         let mut snapshot = snapshot(1);
         snapshot["padding"] = "".into();
@@ -172,13 +137,7 @@ async fn each_limit_of_the_catalog_is_reached_and_then_named() {
         json!({"snapshot": snapshot})
     })
     .await;
-    check(
-        &under("tags"),
-        200,
-        "200 bytes",
-        &|size| json!({"tagName": text(size)}),
-    )
-    .await;
+    check(&under("tags"), 200, "200 bytes", &named("tagName")).await;
     check(
         &under("commit-lock/release"),
         255,

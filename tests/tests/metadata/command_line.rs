@@ -59,18 +59,9 @@ async fn an_entity_lives_and_dies_by_the_command_line(deployment: Deployment) {
     refused("import s:a/t:x --body three", "lease_held");
     refused(&format!("drop s:a/t:x --id {id} --token 1"), "lease_lost");
     let token = lease.token;
-    assert_eq!(
-        done(&format!(
-            "import s:a/t:x --body three --id {id} --token {token}"
-        ))[0]["id"],
-        id
-    );
-    assert_eq!(
-        done(&format!(
-            r"rename s:a/t:x s:a/t:y\/z --id {id} --token {token}"
-        ))[0]["version"],
-        4
-    );
+    let as_holder = |line: &str| done(&format!("{line} --id {id} --token {token}")).remove(0);
+    assert_eq!(as_holder("import s:a/t:x --body three")["id"], id);
+    assert_eq!(as_holder(r"rename s:a/t:x s:a/t:y\/z")["version"], 4);
 
     let bodies: Vec<_> = done(r"history s:a/t:y\/z")
         .iter()

@@ -11,7 +11,7 @@ use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::process::{PATIENCE, until};
-use leasegate_tests::sdk::{current, path};
+use leasegate_tests::sdk::{current, is_held, path};
 
 use crate::gate::Fault;
 use crate::pair::{Pair, on_both_stores, refusal};
@@ -194,14 +194,7 @@ async fn an_update_that_fails_under_the_lease_frees_it(pair: Pair) {
     let entity = pair.add("t:x").await;
     let failed = overtaken_update(&pair, |_| async { Err("no") }).await;
     assert_eq!(failed, Err(UpdateError::Change("no")));
-    assert!(
-        !pair
-            .leases
-            .check(&entity.lease_resource, 0)
-            .await
-            .unwrap()
-            .held
-    );
+    assert!(!is_held(&pair.leases, &entity.lease_resource, 0).await);
     pair.assert_stored(&["t:x v2 rival"]).await;
 }
 
@@ -235,6 +228,6 @@ async fn an_update_in_doubt_abandons_its_lease(mut pair: Pair) {
         matches!(&updated, Err(UpdateError::Metadata(e)) if Error::is_unknown(e)),
         "{updated:?}"
     );
-    assert!(pair.leases.check(&resource, 0).await.unwrap().held);
+    assert!(is_held(&pair.leases, &resource, 0).await);
     pair.assert_stored(&["t:x v3 in doubt"]).await;
 }

@@ -57,28 +57,30 @@ async fn what_is_past_a_limit_is_refused_by_name_and_changes_nothing(pair: Pair)
         request_id: "r".repeat(request_id),
         create_parents: true,
     };
-    for (request, named) in [
-        (create(wire(1, "t", "x"), MIB + 1, 1), "limit of 1 MiB"),
-        (create(wire(1, "t", "x"), 8 * MIB, 1), "limit of 1 MiB"),
+    let (plain, long) = (|| wire(1, "t", "x"), "x".repeat(1025));
+    for (path, size, request_id, named) in [
+        (plain(), MIB + 1, 1, "limit of 1 MiB"),
+        (plain(), 8 * MIB, 1, "limit of 1 MiB"),
         (
-            create(wire(33, "t", "x"), 0, 1),
+            wire(33, "t", "x"),
+            0,
+            1,
             "depth of 33, over the limit of 32",
         ),
-        (create(wire(0, "t", "x"), 0, 1), "the path is empty"),
+        (wire(0, "t", "x"), 0, 1, "the path is empty"),
+        (wire(1, "", "x"), 0, 1, "a kind must have 1 to 128 bytes"),
         (
-            create(wire(1, "", "x"), 0, 1),
-            "a kind must have 1 to 128 bytes",
-        ),
-        (
-            create(wire(1, "t", &"x".repeat(1025)), 0, 1),
+            wire(1, "t", &long),
+            0,
+            1,
             "a name must have 1 to 1024 bytes",
         ),
-        (
-            create(wire(1, "t", "x"), 0, 1025),
-            "the request id must have 1 to 1024 bytes",
-        ),
+        (plain(), 0, 1025, "the request id must have 1 to 1024 bytes"),
     ] {
-        let status = grpc.create(request).await.unwrap_err();
+        let status = grpc
+            .create(create(path, size, request_id))
+            .await
+            .unwrap_err();
         assert_eq!(status.code(), Code::InvalidArgument);
         assert!(status.message().contains(named), "{status}");
     }
@@ -134,26 +136,17 @@ async fn each_refusal_has_its_code_and_reason(pair: Pair) {
         };
         said(grpc.drop(request).await.unwrap_err())
     };
-    assert_eq!(
-        drop("y", 1, 0).await,
-        (Code::NotFound, "ENTITY_NOT_FOUND".into())
-    );
-    assert_eq!(
-        drop("x", 2, 0).await,
-        (Code::Aborted, "VERSION_CONFLICT".into())
-    );
-    assert_eq!(
-        drop("x", 1, 0).await,
-        (Code::FailedPrecondition, "NOT_EMPTY".into())
-    );
-    assert_eq!(
-        drop("x", 1, 9).await,
-        (Code::FailedPrecondition, "LEASE_LOST".into())
-    );
+    for (name, version, token, code, reason) in [
+        ("y", 1, 0, Code::NotFound, "ENTITY_NOT_FOUND"),
+        ("x", 2, 0, Code::Aborted, "VERSION_CONFLICT"),
+        ("x", 1, 0, Code::FailedPrecondition, "NOT_EMPTY"),
+        ("x", 1, 9, Code::FailedPrecondition, "LEASE_LOST"),
+    ] {
+        assert_eq!(drop(name, version, token).await, (code, reason.into()));
+    }
     assert_eq!(drop("x", 0, 0).await.0, Code::InvalidArgument);
     assert_eq!(drop("x", 1, -1).await.0, Code::InvalidArgument);
-    let acquire = leasegate_client::Acquire::new(&entity.lease_resource);
-    let _guard = pair.leases.acquire(acquire).await.unwrap();
+    let _guard = pair.hold(&entity).await;
     assert_eq!(
         drop("x", 1, 0).await,
         (Code::FailedPrecondition, "LEASE_HELD".into())

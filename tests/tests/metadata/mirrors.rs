@@ -3,7 +3,7 @@
 use leasegate_client::Acquire;
 use leasegate_client::metadata::{Entity, Mirrored, Refusal::*};
 use leasegate_tests::process::until;
-use leasegate_tests::sdk::{guard_of, path};
+use leasegate_tests::sdk::{is_held, path};
 
 use crate::pair::{Pair, on_both_stores};
 
@@ -29,8 +29,7 @@ async fn two_repairs_of_one_mirror_both_succeed(pair: Pair) {
 async fn a_best_effort_alter_yields_to_a_holder_only_if_it_writes_or_stays(pair: Pair) {
     for (name, writes) in [("t:idle", false), ("t:written", true)] {
         let read = pair.add(name).await;
-        let acquire = Acquire::new(&read.lease_resource);
-        let guard = pair.leases.acquire(acquire).await.unwrap();
+        let guard = pair.hold(&read).await;
         let impatient = pair.a.with_lease(Acquire::new(""));
         let skipped = impatient.alter_best_effort(&read, "impatient").await;
         assert_eq!(skipped, Ok(Mirrored::Skipped(LeaseHeld)));
@@ -50,8 +49,7 @@ async fn a_best_effort_alter_yields_to_a_holder_only_if_it_writes_or_stays(pair:
             false => Mirrored::Written(pair.b.get(&read.path).await.unwrap()),
         };
         assert_eq!(mirrored, Ok(expected));
-        let lease = pair.leases.check(&read.lease_resource, 0).await.unwrap();
-        assert!(!lease.held);
+        assert!(!is_held(&pair.leases, &read.lease_resource, 0).await);
     }
     pair.assert_stored(&["t:idle v2 mirror", "t:written v2 holder"])
         .await;
@@ -68,7 +66,7 @@ async fn an_alter_cannot_orphan_a_dropped_mirror(pair: Pair) {
 
 async fn a_mirrors_drop_waits_for_its_lease(pair: Pair) {
     let read = pair.add("t:x").await;
-    let guard = guard_of(&pair.leases, Acquire::new(&read.lease_resource)).await;
+    let guard = pair.hold(&read).await;
     let holder = async {
         until("the drop to queue", async || pair.waiters().await == 1).await;
         pair.b

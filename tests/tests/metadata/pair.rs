@@ -9,11 +9,11 @@ use leasegate::access::{self, GuardedMetadata};
 use leasegate::lease::{LeaseServer, Leases};
 use leasegate::metadata::{self as inner, Collector, Service};
 use leasegate::store::{self, SharedStore, Txn};
-use leasegate_client::Client;
 use leasegate_client::metadata::{Entity, Error, Metadata, Refusal};
+use leasegate_client::{Acquire, Client, Guard};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::PATIENCE;
-use leasegate_tests::sdk::path;
+use leasegate_tests::sdk::{guard_of, path};
 use tokio::sync::oneshot;
 use tonic::transport::{Server, server::TcpIncoming};
 
@@ -22,19 +22,12 @@ use crate::stored::{self, Keys};
 
 /// Makes two tests of each `async fn body(pair: Pair)`.
 macro_rules! on_both_stores {
-    ($($body:ident),+ $(,)?) => {$(
-        mod $body {
-            #[tokio::test]
-            async fn embedded() {
-                super::$body(crate::pair::Pair::embedded().await).await;
-            }
-
-            #[tokio::test]
-            async fn etcd() {
-                super::$body(crate::pair::Pair::on_etcd().await).await;
-            }
-        }
-    )+};
+    ($($bodies:tt)+) => {leasegate_tests::two_tests_each!(
+        #[tokio::test]
+        embedded: crate::pair::Pair::embedded().await,
+        etcd: crate::pair::Pair::on_etcd().await;
+        $($bodies)+
+    );};
 }
 pub(crate) use on_both_stores;
 
@@ -94,6 +87,11 @@ impl Pair {
     /// Creates an empty entity and its ancestors, through the second sidecar.
     pub async fn add(&self, text: &str) -> Entity {
         self.b.with_parents().create(&path(text), "").await.unwrap()
+    }
+
+    /// Takes the entity's lease, which must be free.
+    pub async fn hold(&self, entity: &Entity) -> Guard {
+        guard_of(&self.leases, Acquire::new(&entity.lease_resource)).await
     }
 
     /// Runs `late` until the first sidecar is about to commit it, then all of `first`, then the rest.

@@ -18,21 +18,12 @@ use crate::stored;
 
 /// Makes two tests of each body: one sidecar on the embedded store, and two on etcd.
 macro_rules! on_both_stores {
-    ($($body:ident),+ $(,)?) => {$(
-        mod $body {
-            use leasegate_tests::deployment::Deployment;
-
-            #[tokio::test]
-            async fn embedded() {
-                super::$body(Deployment::embedded().await).await;
-            }
-
-            #[tokio::test]
-            async fn etcd() {
-                super::$body(Deployment::on_etcd(1, 2).await).await;
-            }
-        }
-    )+};
+    ($($bodies:tt)+) => {leasegate_tests::two_tests_each!(
+        #[tokio::test]
+        embedded: leasegate_tests::deployment::Deployment::embedded().await,
+        etcd: leasegate_tests::deployment::Deployment::on_etcd(1, 2).await;
+        $($bodies)+
+    );};
 }
 pub(crate) use on_both_stores;
 

@@ -1,6 +1,5 @@
 //! Two writes through two sidecars. The first has read and decided when the second overtakes it.
 
-use leasegate_client::Acquire;
 use leasegate_client::metadata::Refusal::*;
 use leasegate_tests::sdk::path;
 
@@ -76,8 +75,7 @@ async fn an_alter_that_skips_its_read_is_refused_all_the_same(pair: Pair) {
     assert_eq!(refusal(pair.a.alter(&read, "a").await), Conflict);
 
     let read = look().await;
-    let lease = Acquire::new(&read.lease_resource);
-    let guard = pair.leases.acquire(lease).await.unwrap();
+    let guard = pair.hold(&read).await;
     assert_eq!(refusal(pair.a.alter(&read, "a").await), LeaseHeld);
 
     let (read, stale) = (look().await, pair.a.with_token(guard.token()));

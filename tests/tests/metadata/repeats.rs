@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use leasegate_client::Acquire;
 use leasegate_client::metadata::Refusal::*;
-use leasegate_tests::sdk::{guard_of, path};
+use leasegate_tests::sdk::path;
 use tokio::sync::oneshot;
 
 use crate::gate::Fault;
@@ -37,20 +36,13 @@ async fn the_sdk_repeats_each_write_elsewhere_and_it_is_applied_once(pair: Pair)
 
 async fn a_repeat_gets_the_first_answer_after_the_entity_has_moved_on(pair: Pair) {
     let (read, to) = (pair.a.create(&path("t:x"), "1").await.unwrap(), path("t:y"));
-    let first = pair
-        .a
-        .with_request_id("r")
-        .rename(&read, &to)
-        .await
-        .unwrap();
+    let (a, b) = (pair.a.with_request_id("r"), pair.b.with_request_id("r"));
+    let first = a.rename(&read, &to).await.unwrap();
     pair.b
         .drop(&pair.b.alter(&first, "2").await.unwrap())
         .await
         .unwrap();
-    assert_eq!(
-        pair.b.with_request_id("r").rename(&read, &to).await,
-        Ok(first)
-    );
+    assert_eq!(b.rename(&read, &to).await, Ok(first));
     pair.assert_stored(&[]).await;
 }
 
@@ -72,7 +64,7 @@ async fn a_refused_write_cannot_be_applied_by_a_late_copy(pair: Pair) {
         .with_request_id("r");
     assert!(hasty.alter(&read, "late").await.unwrap_err().is_unknown());
 
-    let guard = guard_of(&pair.leases, Acquire::new(&read.lease_resource)).await;
+    let guard = pair.hold(&read).await;
     let repeat = pair.b.with_request_id("r");
     assert_eq!(refusal(repeat.alter(&read, "late").await), LeaseHeld);
     guard.release().await.unwrap();

@@ -65,18 +65,13 @@ async fn any_text_is_a_name_and_lists_in_order(pair: Pair) {
         "a/b"
     );
 
-    let tables = List::new(&parent).kind("t");
-    let by_three = pages(&pair.b, tables.clone().page_size(3)).await;
+    let (all, pages) = (List::new(&parent), |list| pages(&pair.b, list));
+    let tables = all.clone().kind("t");
+    let by_three = pages(tables.clone().page_size(3)).await;
     assert_eq!(by_three, names.chunks(3).collect::<Vec<_>>());
-    assert_eq!(
-        pages(&pair.b, tables.name_prefix("a")).await,
-        [["a", "a/b", "ab"]]
-    );
-    assert_eq!(
-        pages(&pair.b, List::new(&parent).page_size(1)).await.len(),
-        8
-    );
-    assert_eq!(pages(&pair.b, List::new(&Path::root())).await, [["s"]]);
+    assert_eq!(pages(tables.name_prefix("a")).await, [["a", "a/b", "ab"]]);
+    assert_eq!(pages(all.page_size(1)).await.len(), 8);
+    assert_eq!(pages(List::new(&Path::root())).await, [["s"]]);
 }
 
 async fn large_bodies_shorten_a_page(pair: Pair) {
@@ -106,7 +101,8 @@ async fn history_shows_each_version_and_stores_a_body_once(pair: Pair) {
     for _ in 0..100 {
         entity = pair.a.alter(&entity, "").await.unwrap();
     }
-    let newest = pair.b.history(&entity.path, None).await.unwrap();
+    let history = async |page: Option<&str>| pair.b.history(&entity.path, page).await.unwrap();
+    let newest = history(None).await;
     assert!(
         newest
             .entities
@@ -114,21 +110,14 @@ async fn history_shows_each_version_and_stores_a_body_once(pair: Pair) {
             .map(|e| e.version)
             .eq((4..=103).rev())
     );
-    let oldest = pair
-        .b
-        .history(&entity.path, newest.next.as_deref())
-        .await
-        .unwrap();
+    let oldest = history(newest.next.as_deref()).await;
     let line = |e: &metadata::Entity| format!("{} {} {}", e.version, e.path, e.body.escape_ascii());
     let lines: Vec<_> = oldest.entities.iter().map(line).collect();
     assert_eq!(lines, ["3 t:new second", "2 t:old second", "1 t:old first"]);
     assert_eq!(oldest.next, None);
 
     pair.collect().await;
-    assert_eq!(
-        pair.b.history(&entity.path, None).await.unwrap().entities,
-        [entity]
-    );
+    assert_eq!(history(None).await.entities, [entity]);
 }
 
 async fn a_move_is_one_small_transaction_and_ids_follow_it(pair: Pair) {

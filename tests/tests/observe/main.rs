@@ -42,3 +42,7 @@ async fn metric_until(sidecar: &Sidecar, series: &str, wanted: impl Fn(f64) -> b
 async fn metric_becomes(sidecar: &Sidecar, series: &str, wanted: u32) {
     metric_until(sidecar, series, |value| value == f64::from(wanted)).await;
 }
+
+async fn metric_exceeds(sidecar: &Sidecar, series: &str, bound: f64) {
+    metric_until(sidecar, series, |value| value > bound).await;
+}

@@ -5,7 +5,7 @@ use leasegate_tests::rest::{LEASE, TURNS};
 use leasegate_tests::sdk::{ask, guard_of, lease_of, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
-use crate::{LONG, SHORT, get, metric, metric_becomes, metric_until};
+use crate::{LONG, SHORT, get, metric, metric_becomes, metric_exceeds};
 
 #[tokio::test]
 async fn a_queue_shows_on_every_sidecar_and_a_wait_on_its_own() {
@@ -20,7 +20,7 @@ async fn a_queue_shows_on_every_sidecar_and_a_wait_on_its_own() {
     let waiter =
         tokio::spawn(async move { client.grant(ask("secret-table", "b").wait(LONG)).await });
     for sidecar in [here, there] {
-        metric_until(sidecar, "longest_wait_seconds", |seconds| seconds > 0.2).await;
+        metric_exceeds(sidecar, "longest_wait_seconds", 0.2).await;
         for series in ["leases", "waiters", "deepest_queue", "ready"] {
             metric_becomes(sidecar, series, 1).await;
         }
@@ -31,32 +31,20 @@ async fn a_queue_shows_on_every_sidecar_and_a_wait_on_its_own() {
     for sidecar in [here, there] {
         metric_becomes(sidecar, "waiters", 0).await;
         metric_becomes(sidecar, "hold_seconds_count", 1).await;
-        metric_until(sidecar, "hold_seconds_sum", |seconds| seconds > 0.2).await;
+        metric_exceeds(sidecar, "hold_seconds_sum", 0.2).await;
         metric_becomes(
             sidecar,
             r#"lease_calls_total{call="Acquire",outcome="granted"}"#,
             1,
         )
         .await;
-        metric_until(
-            sidecar,
-            r#"store_batch_size_count{kind="write"}"#,
-            |count| count > 0.0,
-        )
-        .await;
-        metric_until(
-            sidecar,
-            r#"store_request_seconds_sum{kind="write"}"#,
-            |sum| sum > 0.0,
-        )
-        .await;
+        for series in ["store_batch_size_count", "store_request_seconds_sum"] {
+            metric_exceeds(sidecar, &format!(r#"{series}{{kind="write"}}"#), 0.0).await;
+        }
         assert!(!get(sidecar, "/metrics").await.contains("secret"));
     }
     metric_becomes(there, r#"wait_seconds_count{outcome="timed_out"}"#, 1).await;
-    metric_until(there, r#"wait_seconds_sum{outcome="granted"}"#, |seconds| {
-        seconds > 0.2
-    })
-    .await;
+    metric_exceeds(there, r#"wait_seconds_sum{outcome="granted"}"#, 0.2).await;
     metric_becomes(here, r#"wait_seconds_count{outcome="granted"}"#, 0).await;
     metric_becomes(here, "mirror_lag_seconds_count", 1).await;
 }
@@ -83,13 +71,11 @@ async fn losses_are_counted_by_reason() {
 #[tokio::test]
 async fn commits_lapsed_turns_and_metadata_calls_are_counted() {
     let sidecar = Sidecar::embedded().await;
-    let api = sidecar.api();
-    api.create_database("d").await;
-    let table = api.create_table("secret", &[TURNS, (LEASE, "2s")]).await;
+    let table = sidecar.first_table("secret", &[TURNS, (LEASE, "2s")]).await;
     let stale = table.prepare("slow").await;
     assert!(table.commit("fast").await.success());
     assert!(!table.send(&stale).await.success());
-    api.get("/secret-route").await;
+    sidecar.api().get("/secret-route").await;
     let missing = Path::root().child("kind", "secret");
     sidecar.client().metadata().get(&missing).await.unwrap_err();
     for series in [
@@ -127,12 +113,7 @@ async fn it_warns_near_the_quota_and_still_answers_without_etcd() {
 
     etcd.kill(0);
     metric_becomes(&sidecar, "ready", 0).await;
-    metric_until(
-        &sidecar,
-        r#"store_errors_total{reason="unavailable"}"#,
-        |count| count > 0.0,
-    )
-    .await;
+    metric_exceeds(&sidecar, r#"store_errors_total{reason="unavailable"}"#, 0.0).await;
     let status: serde_json::Value =
         serde_json::from_str(&get(&sidecar, "/ui/status").await).unwrap();
     assert!(

@@ -185,10 +185,8 @@ async fn a_rest_callers_trace_reaches_the_upstream_and_its_store() {
         &upstream.http(),
     ];
     let sidecar = jaeger.sidecar("gate").args(flags).start().await;
-    let api = sidecar.api();
-    api.create_database("d").await;
-    let table = api.create_table("t", &[]).await;
-    let commit = api.request(Method::POST, &format!("{}/commit", table.path));
+    let table = sidecar.first_table("t", &[]).await;
+    let commit = table.request(Method::POST, "/commit");
     let commit = commit
         .header("traceparent", CALLERS_CONTEXT)
         .json(&table.prepare("w").await);

@@ -20,11 +20,9 @@ async fn append(
     writer: &BTreeMap<String, String>,
 ) -> Result<u32, commit::Error<Error, Error>> {
     let table = catalog.table(name).await.unwrap();
-    let committer = catalog.committer(&table, "w", writer).unwrap().retries(0);
-    Ok(committer
-        .run(&mut Append::new(catalog, &table, "w"))
-        .await?
-        .attempts)
+    let mut append = Append::new(catalog, &table, "w");
+    let committer = append.committer(writer).retries(0);
+    Ok(committer.run(&mut append).await?.attempts)
 }
 
 #[tokio::test]

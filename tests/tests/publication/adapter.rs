@@ -7,7 +7,6 @@ use leasegate_client::commit::{self, LeaseSource, Outcome};
 use leasegate_client::paimon::{Catalog, CommitLease, Error, Layout, Table, TableName};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::eventually;
-use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
@@ -47,9 +46,8 @@ impl Adapter {
     }
 
     async fn post(&self, path: &str, body: Value) {
-        let url = format!("{}/v1/p/databases{path}", self.front.sidecar(0).http());
-        let reply = HTTP.post(url).json(&body).send().await.unwrap();
-        assert_eq!(reply.status(), 200, "{path}: {:?}", reply.text().await);
+        let api = self.front.sidecar(0).api();
+        api.post(&format!("/databases{path}"), &body).await.ok();
     }
 
     async fn create(&self, name: &str, options: Value) -> Table {
@@ -58,15 +56,10 @@ impl Adapter {
             "fields": [column(0, "dt"), column(1, "k"), column(2, "v")],
             "partitionKeys": ["dt"], "primaryKeys": ["dt", "k"], "options": options,
         });
-        self.post(
-            "/d/tables",
-            json!({"identifier": {"database": "d", "object": name}, "schema": schema}),
-        )
-        .await;
-        self.catalogs[0]
-            .table(&TableName::new("d", name).unwrap())
-            .await
-            .unwrap()
+        let body = json!({"identifier": {"database": "d", "object": name}, "schema": schema});
+        self.post("/d/tables", body).await;
+        let name = TableName::new("d", name).unwrap();
+        self.catalogs[0].table(&name).await.unwrap()
     }
 
     /// Creates a table with these branches, and only then sets the options that name them.
@@ -74,28 +67,29 @@ impl Adapter {
         let table = self
             .create(name, json!({"bucket": "1", "sequence.field": "v"}))
             .await;
+        let path = format!("/d/tables/{name}");
         for branch in branches {
-            self.post(
-                &format!("/d/tables/{name}/branches"),
-                json!({"branch": branch}),
-            )
-            .await;
+            self.post(&format!("{path}/branches"), json!({"branch": branch}))
+                .await;
         }
         let set = |(key, value)| json!({"action": "setOption", "key": key, "value": value});
         let changes: Vec<_> = options.as_object().unwrap().iter().map(set).collect();
-        self.post(&format!("/d/tables/{name}"), json!({"changes": changes}))
-            .await;
+        self.post(&path, json!({"changes": changes})).await;
         table.name
+    }
+
+    /// Creates a table that falls back to its branch `old`.
+    async fn create_pair(&self, name: &str) -> TableName {
+        let options = json!({"scan.fallback-branch": "old"});
+        self.create_branched(name, &["old"], options).await
     }
 
     async fn append(&self, name: &TableName) {
         let catalog = &self.catalogs[0];
         let table = catalog.table(name).await.unwrap();
-        let committer = catalog.committer(&table, "w", &Default::default()).unwrap();
-        committer
-            .once(&mut Append::new(catalog, &table, "w"))
-            .await
-            .unwrap();
+        let mut append = Append::new(catalog, &table, "w");
+        let committer = append.committer(&Default::default());
+        committer.once(&mut append).await.unwrap();
     }
 
     fn lease(&self, sidecar: usize, table: &Table, user: &str) -> CommitLease {
@@ -111,28 +105,15 @@ async fn writers_with_leases_never_conflict(adapter: &Adapter) {
     let table = adapter.create("turns", leased("60s")).await;
     let write = async |index: usize| {
         let (catalog, user) = (&adapter.catalogs[index % 2], format!("w{index}"));
-        let committer = catalog
-            .committer(&table, &user, &options(ALWAYS))
-            .unwrap()
-            .retries(0);
+        let mut append = Append::new(catalog, &table, &user);
+        let committer = append.committer(&options(ALWAYS)).retries(0);
         for _ in 0..3 {
-            committer
-                .run(&mut Append::new(catalog, &table, &user))
-                .await
-                .unwrap();
+            committer.run(&mut append).await.unwrap();
         }
     };
     join_all((0..4).map(write)).await;
-    assert_eq!(
-        adapter.catalogs[1]
-            .head(&table.name)
-            .await
-            .unwrap()
-            .unwrap()
-            .head
-            .id,
-        12
-    );
+    let last = adapter.catalogs[1].head(&table.name).await.unwrap();
+    assert_eq!(last.unwrap().head.id, 12);
 }
 
 async fn a_slow_writer_wins_its_retry_by_renewing(adapter: &Adapter) {
@@ -141,18 +122,13 @@ async fn a_slow_writer_wins_its_retry_by_renewing(adapter: &Adapter) {
     let slow = async {
         let mut append = Append::new(near, &table, "slow");
         append.work = Duration::from_secs(10);
-        near.committer(&table, "slow", &options(ON_RETRY))
-            .unwrap()
-            .run(&mut append)
-            .await
+        append.committer(&options(ON_RETRY)).run(&mut append).await
     };
     let fast = async {
-        let committer = far.committer(&table, "fast", &options(ALWAYS)).unwrap();
+        let mut append = Append::new(far, &table, "fast");
+        let committer = append.committer(&options(ALWAYS));
         for _ in 0..600 {
-            committer
-                .run(&mut Append::new(far, &table, "fast"))
-                .await
-                .unwrap();
+            committer.run(&mut append).await.unwrap();
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
@@ -188,9 +164,7 @@ async fn a_revoked_lease_publishes_nothing(adapter: &Adapter) {
     let (catalog, operator) = (&adapter.catalogs[0], adapter.front.client());
     let mut append = Append::new(catalog, &table, "victim");
     append.work = Duration::from_secs(60);
-    let committer = catalog
-        .committer(&table, "victim", &options(ALWAYS))
-        .unwrap();
+    let committer = append.committer(&options(ALWAYS));
     let (ended, ()) = tokio::join!(committer.once(&mut append), async {
         let lease = eventually("the lease", async || {
             let resources = operator.list("", 100, None).await.unwrap().resources;
@@ -254,9 +228,7 @@ async fn commit_leases_work_in_front_of_another_catalog() {
 }
 
 async fn a_pair_is_pinned_branch_by_branch(adapter: &Adapter) {
-    let name = adapter
-        .create_branched("pair", &["old"], json!({"scan.fallback-branch": "old"}))
-        .await;
+    let name = adapter.create_pair("pair").await;
     for branch in [&name, &name, &name.on_branch("old").unwrap()] {
         adapter.append(branch).await;
     }
@@ -325,9 +297,7 @@ async fn a_chain_is_pinned_to_what_was_published(adapter: &Adapter) {
 
 /// A writer commits to main and then to the fallback, so main is never behind or two ahead.
 async fn pins_are_consistent_beside_a_writer(adapter: &Adapter) {
-    let name = adapter
-        .create_branched("busy", &["old"], json!({"scan.fallback-branch": "old"}))
-        .await;
+    let name = adapter.create_pair("busy").await;
     let write = async {
         for _ in 0..15 {
             adapter.append(&name).await;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leasegate_client::commit::{Attempt, Commit, Outcome};
-use leasegate_client::paimon::{Catalog, Error, Head, Table};
+use leasegate_client::commit::{Attempt, Commit, Committer, Outcome};
+use leasegate_client::paimon::{Catalog, CommitLease, Error, Head, Table};
 use serde_json::{Value, json};
 
 pub const ALWAYS: &str = "rest.commit.acquire-lock";
@@ -33,6 +33,12 @@ impl<'a> Append<'a> {
             work: Duration::ZERO,
             cleaned: 0,
         }
+    }
+
+    /// The loop for this table and user, with a writer's options.
+    pub fn committer(&self, writer: &BTreeMap<String, String>) -> Committer<CommitLease> {
+        let committer = self.catalog.committer(self.table, self.user, writer);
+        committer.unwrap()
     }
 }
 

@@ -8,6 +8,7 @@ use leasegate_client::paimon::{Catalog, CommitLease, Config, Error, Table};
 use serde_json::{Value, json};
 
 use crate::append::{ALWAYS, Append, ON_RETRY, options};
+use leasegate_tests::cli::assert_says;
 use leasegate_tests::fake_catalog::{Call, FakeCatalog, Reply, error, head, ok, table};
 
 const LOCK: &str = "t/commit-lock";
@@ -62,16 +63,13 @@ impl Setup {
         &self,
         writer: &BTreeMap<String, String>,
     ) -> (Result<u32, commit::Error<Error, Error>>, u32) {
-        let committer = self
-            .catalog
-            .committer(&self.table, "me", writer)
-            .unwrap()
-            .retries(1);
-        let mut append = Append::new(&self.catalog, &self.table, "me");
-        (
-            committer.run(&mut append).await.map(|done| done.attempts),
-            append.cleaned,
-        )
+        let mut append = self.append();
+        let ended = append.committer(writer).retries(1).run(&mut append).await;
+        (ended.map(|done| done.attempts), append.cleaned)
+    }
+
+    fn append(&self) -> Append<'_> {
+        Append::new(&self.catalog, &self.table, "me")
     }
 
     fn lease(&self) -> CommitLease {
@@ -86,42 +84,21 @@ async fn it_fails_before_any_request_without_both_options_a_table_id_and_a_user(
         catalog,
         table,
     } = Setup::start(|_| None).await;
-    let changed = |change: fn(&mut Table)| {
-        let mut table = table.clone();
-        change(&mut table);
-        table
-    };
-    let long = "x".repeat(256);
+    let (mut plain, mut without_id) = (table.clone(), table.clone());
+    plain.options.clear();
+    without_id.id = None;
+    let (always, long) = (options(ALWAYS), "x".repeat(256));
+    let vague = [(ALWAYS.into(), "yes".into())].into();
     for (table, user, writer, names) in [
-        (
-            changed(|table| table.options.clear()),
-            "me",
-            options(ALWAYS),
-            "rest.commit.lock-enabled",
-        ),
-        (
-            changed(|table| table.options.clear()),
-            "me",
-            options(ON_RETRY),
-            "rest.commit.lock-enabled",
-        ),
-        (
-            changed(|table| table.id = None),
-            "me",
-            options(ALWAYS),
-            "table id",
-        ),
-        (table.clone(), "", options(ALWAYS), "commit user"),
-        (table.clone(), &long, options(ALWAYS), "255"),
-        (
-            table.clone(),
-            "me",
-            [(ALWAYS.into(), "yes".into())].into(),
-            "true or false",
-        ),
+        (&plain, "me", &always, "rest.commit.lock-enabled"),
+        (&plain, "me", &options(ON_RETRY), "rest.commit.lock-enabled"),
+        (&without_id, "me", &always, "table id"),
+        (&table, "", &always, "commit user"),
+        (&table, &long, &always, "255"),
+        (&table, "me", &vague, "true or false"),
     ] {
         let error = catalog
-            .committer(&table, user, &writer)
+            .committer(table, user, writer)
             .unwrap_err()
             .to_string();
         assert!(error.contains(names), "{error}");
@@ -129,13 +106,8 @@ async fn it_fails_before_any_request_without_both_options_a_table_id_and_a_user(
     let error = CommitLease::new(&catalog, &table, "me", &BTreeMap::new())
         .unwrap_err()
         .to_string();
-    assert!(
-        error.contains(ALWAYS) && error.contains(ON_RETRY),
-        "{error}"
-    );
-    catalog
-        .committer(&table, &long[1..], &options(ALWAYS))
-        .unwrap();
+    assert_says(&error, &[ALWAYS, ON_RETRY]);
+    catalog.committer(&table, &long[1..], &always).unwrap();
     assert!(mock.take_calls().is_empty());
 }
 
@@ -252,11 +224,8 @@ async fn a_voided_lease_sends_no_commit_and_is_cleaned_up_after() {
             _ => None,
         })
         .await;
-        let committer = setup
-            .catalog
-            .committer(&setup.table, "me", &options(ALWAYS))
-            .unwrap();
-        let mut append = Append::new(&setup.catalog, &setup.table, "me");
+        let mut append = setup.append();
+        let committer = append.committer(&options(ALWAYS));
         append.work = Duration::MAX;
         assert_eq!(
             committer.once(&mut append).await,

@@ -25,18 +25,18 @@ enum Plan {
 const PUBLISHES: Plan = Plan::Ends(Outcome::Published(()));
 const CONFLICTS: Plan = Plan::Ends(Outcome::Conflict);
 
-struct Script<'a> {
-    service: &'a Service,
+struct Script {
+    service: Service,
     plans: VecDeque<Plan>,
     /// Each step, with a `+` if the service showed a lease at the time.
     steps: Vec<String>,
     tokens: Vec<i64>,
 }
 
-impl<'a> Script<'a> {
-    fn new(service: &'a Service, plans: impl Into<VecDeque<Plan>>) -> Self {
+impl Script {
+    fn new(service: &Service, plans: impl Into<VecDeque<Plan>>) -> Self {
         Self {
-            service,
+            service: service.clone(),
             plans: plans.into(),
             steps: Vec::new(),
             tokens: Vec::new(),
@@ -57,7 +57,7 @@ impl<'a> Script<'a> {
     }
 }
 
-impl Commit for Script<'_> {
+impl Commit for Script {
     type Head = Plan;
     type Prepared = Plan;
     type Output = ();
@@ -105,6 +105,19 @@ impl Commit for Script<'_> {
     }
 }
 
+/// A new service, and a script on it.
+fn scripted(plans: impl Into<VecDeque<Plan>>) -> (Service, Script) {
+    let service = Service::start();
+    let script = Script::new(&service, plans);
+    (service, script)
+}
+
+/// Runs the loop to its publication, and gives the number of attempts.
+async fn attempts(script: &mut Script, policy: Policy) -> u32 {
+    let committer = committer(&script.service, policy);
+    committer.run(script).await.unwrap().attempts
+}
+
 fn committer(service: &Service, policy: Policy) -> Committer<Leased> {
     Committer::new(
         Leased::new(service.client.clone(), request("writer")),
@@ -119,16 +132,8 @@ async fn the_policy_says_which_attempts_hold_a_lease_from_before_the_read() {
         (Policy::OnRetry, "read publish clean read+ publish+"),
         (Policy::Never, "read publish clean read publish"),
     ] {
-        let service = Service::start();
-        let mut script = Script::new(&service, [CONFLICTS, PUBLISHES]);
-        assert_eq!(
-            committer(&service, policy)
-                .run(&mut script)
-                .await
-                .unwrap()
-                .attempts,
-            2
-        );
+        let (service, mut script) = scripted([CONFLICTS, PUBLISHES]);
+        assert_eq!(attempts(&mut script, policy).await, 2);
         assert_eq!(script.story(), story);
         assert_eq!(service.holder().await, None);
         assert_eq!(service.take_sent().is_empty(), policy == Policy::Never);
@@ -137,9 +142,8 @@ async fn the_policy_says_which_attempts_hold_a_lease_from_before_the_read() {
 
 #[tokio::test(start_paused = true)]
 async fn each_attempt_has_its_own_lease_and_none_is_held_during_the_backoff() {
-    let service = Service::start();
+    let (service, mut script) = scripted([CONFLICTS, PUBLISHES]);
     let committer = committer(&service, Policy::Always).backoff(TTL, TTL);
-    let mut script = Script::new(&service, [CONFLICTS, PUBLISHES]);
     let between = async {
         sleep(TTL / 4).await;
         service
@@ -156,10 +160,9 @@ async fn each_attempt_has_its_own_lease_and_none_is_held_during_the_backoff() {
 
 #[tokio::test(start_paused = true)]
 async fn waiting_for_a_busy_lease_uses_no_retry() {
-    let service = Service::start();
+    let (service, mut script) = scripted([PUBLISHES]);
     let rival = service.rival("rival").await;
     let committer = committer(&service, Policy::Always).retries(0);
-    let mut script = Script::new(&service, [PUBLISHES]);
     let (done, ()) = tokio::join!(committer.run(&mut script), async {
         sleep(TTL * 5).await;
         rival.release().await.unwrap();
@@ -187,12 +190,11 @@ async fn the_wait_ends_at_the_timeout_naming_the_holder_and_not_the_earlier_conf
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_acquisition_does_no_work_and_shares_the_budget_with_conflicts() {
-    let service = Service::start();
+    let (service, mut script) = scripted([CONFLICTS]);
     let refused = Leased::new(
         service.client.clone(),
         request("writer").ttl(Duration::ZERO),
     );
-    let mut script = Script::new(&service, [CONFLICTS]);
     let error = Committer::new(refused, Policy::OnRetry)
         .retries(3)
         .run(&mut script)
@@ -207,10 +209,9 @@ async fn a_failed_acquisition_does_no_work_and_shares_the_budget_with_conflicts(
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_is_sat_out_until_the_timeout_and_then_named() {
-    let service = Service::start();
+    let (service, mut script) = scripted([PUBLISHES]);
     service.set(Fault::Refuse);
     let committer = committer(&service, Policy::Always).timeout(TTL * 3);
-    let mut script = Script::new(&service, [PUBLISHES]);
     let error = committer.run(&mut script).await.unwrap_err();
     assert!(error.to_string().contains("connection refused"), "{error}");
 
@@ -226,16 +227,8 @@ async fn an_outage_is_sat_out_until_the_timeout_and_then_named() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_that_is_lost_while_preparing_publishes_nothing_and_is_retried() {
-    let service = Service::start();
-    let mut script = Script::new(&service, [Plan::ExpiresWhilePreparing, PUBLISHES]);
-    assert_eq!(
-        committer(&service, Policy::Always)
-            .run(&mut script)
-            .await
-            .unwrap()
-            .attempts,
-        2
-    );
+    let (_, mut script) = scripted([Plan::ExpiresWhilePreparing, PUBLISHES]);
+    assert_eq!(attempts(&mut script, Policy::Always).await, 2);
     assert_eq!(script.story(), "read+ clean read+ publish+");
 }
 
@@ -246,8 +239,7 @@ async fn the_last_error_names_a_lost_lease_and_not_a_conflict() {
         Plan::RevokedWhilePublishing,
         Plan::Ends(Outcome::Fenced),
     ] {
-        let service = Service::start();
-        let mut script = Script::new(&service, [CONFLICTS, last]);
+        let (service, mut script) = scripted([CONFLICTS, last]);
         let ended = committer(&service, Policy::Always)
             .retries(1)
             .run(&mut script)
@@ -294,8 +286,7 @@ async fn a_failed_step_is_not_retried_and_frees_the_lease() {
             "read+ publish+ clean",
         ),
     ] {
-        let service = Service::start();
-        let mut script = Script::new(&service, [plan]);
+        let (service, mut script) = scripted([plan]);
         assert_eq!(
             committer(&service, Policy::Always).run(&mut script).await,
             Err(Error::Failed(cause))
@@ -314,8 +305,7 @@ async fn assert_abandoned(service: &Service) {
 
 #[tokio::test(start_paused = true)]
 async fn an_unknown_outcome_is_reported_with_no_retry_no_clean_up_and_no_release() {
-    let service = Service::start();
-    let mut script = Script::new(&service, [Plan::Ends(Outcome::Unknown("timed out"))]);
+    let (service, mut script) = scripted([Plan::Ends(Outcome::Unknown("timed out"))]);
     assert_eq!(
         committer(&service, Policy::Always).run(&mut script).await,
         Err(Error::Unknown("timed out"))
@@ -326,12 +316,8 @@ async fn an_unknown_outcome_is_reported_with_no_retry_no_clean_up_and_no_release
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_loop_releases_its_lease_unless_it_was_publishing() {
-    let service = Service::start();
+    let (service, mut script) = scripted([Plan::HangsWhilePreparing, Plan::HangsWhilePublishing]);
     let committer = committer(&service, Policy::Always);
-    let mut script = Script::new(
-        &service,
-        [Plan::HangsWhilePreparing, Plan::HangsWhilePublishing],
-    );
     timeout(TTL, committer.run(&mut script)).await.unwrap_err();
     service.client.flush().await;
     assert_eq!(service.holder().await, None);
@@ -342,8 +328,7 @@ async fn a_dropped_loop_releases_its_lease_unless_it_was_publishing() {
 
 #[tokio::test(start_paused = true)]
 async fn the_single_attempt_holds_the_lease_and_never_tries_again() {
-    let service = Service::start();
-    let mut script = Script::new(&service, [CONFLICTS]);
+    let (service, mut script) = scripted([CONFLICTS]);
     assert_eq!(
         committer(&service, Policy::OnRetry).once(&mut script).await,
         Err(Error::Conflict { attempts: 1 })
@@ -353,11 +338,6 @@ async fn the_single_attempt_holds_the_lease_and_never_tries_again() {
 
 #[tokio::test(start_paused = true)]
 async fn the_loop_can_run_on_another_task() {
-    let done = tokio::spawn(async {
-        let service = Service::start();
-        committer(&service, Policy::Always)
-            .run(&mut Script::new(&service, [PUBLISHES]))
-            .await
-    });
-    assert_eq!(done.await.unwrap().unwrap().attempts, 1);
+    let done = tokio::spawn(async { attempts(&mut scripted([PUBLISHES]).1, Policy::Always).await });
+    assert_eq!(done.await.unwrap(), 1);
 }

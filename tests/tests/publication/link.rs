@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use leasegate::lease::Leases;
+use leasegate_client::publisher::Publisher;
 use leasegate_client::transport::{Call, Reply, Transport};
 use leasegate_client::{Acquire, Client, Clock, Error, Guard};
 use leasegate_tests::sdk::guard_of;
@@ -66,6 +67,7 @@ impl Transport for Link {
 }
 
 /// One service, with a client whose link can fail and another whose link cannot.
+#[derive(Clone)]
 pub struct Service {
     pub client: Client,
     pub direct: Client,
@@ -89,6 +91,11 @@ impl Service {
             direct: Client::over(vec![service], Clock::tokio()),
             link,
         }
+    }
+
+    /// Starts a publisher behind the link.
+    pub fn publisher(&self) -> Publisher {
+        Publisher::start(self.client.clone(), request("service"))
     }
 
     pub fn set(&self, fault: Fault) {

@@ -9,6 +9,7 @@ use leasegate_client::Guard;
 use leasegate_client::commit::Outcome;
 use leasegate_client::publisher::{Error, Permit, Publisher, StartFailure, State};
 use leasegate_client::transport::Call;
+use leasegate_tests::sdk::lease_of;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::link::{Fault, RESOURCE, Service, TTL, request};
@@ -19,7 +20,7 @@ type Published = Result<i64, Error<&'static str>>;
 
 async fn holding() -> (Service, Publisher, i64) {
     let service = Service::start();
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    let publisher = service.publisher();
     let token = publisher.held().await.unwrap();
     service.take_sent();
     (service, publisher, token)
@@ -29,6 +30,15 @@ async fn publish(publisher: &Publisher) -> Published {
     publisher
         .publish(async |permit| Outcome::Published(permit.token()))
         .await
+}
+
+/// A publication whose work ends so.
+async fn ends(publisher: &Publisher, outcome: Outcome<i64, &'static str>) -> Published {
+    publisher.publish(async |_| outcome).await
+}
+
+async fn assert_not_held(publisher: &Publisher, state: State) {
+    assert_eq!(publish(publisher).await, Err(Error::NotHeld(state)));
 }
 
 async fn hang(_: Permit) -> Outcome<i64, &'static str> {
@@ -87,17 +97,10 @@ async fn assert_latches_two_ttls_after(
 #[tokio::test(start_paused = true)]
 async fn it_waits_out_a_dead_predecessor_whose_ttl_is_longer_than_its_own() {
     let service = Service::start();
-    service
-        .direct
-        .grant(request("predecessor").ttl(TTL * 10))
-        .await
-        .unwrap();
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    lease_of(&service.direct, request("predecessor").ttl(TTL * 10)).await;
+    let publisher = service.publisher();
     sleep(TTL * 9).await;
-    assert_eq!(
-        publish(&publisher).await,
-        Err(Error::NotHeld(State::Starting))
-    );
+    assert_not_held(&publisher, State::Starting).await;
     let token = publisher.held().await.unwrap();
     assert_eq!(publish(&publisher).await, Ok(token));
 }
@@ -106,7 +109,7 @@ async fn it_waits_out_a_dead_predecessor_whose_ttl_is_longer_than_its_own() {
 async fn a_start_beside_a_live_holder_fails_naming_it_and_leaves_it_alone() {
     let service = Service::start();
     let live = service.rival("live").await;
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    let publisher = service.publisher();
     let state = publisher.held().await.unwrap_err();
     assert!(
         matches!(&state, State::Failed(StartFailure::Held(rival)) if rival.holder == "live"),
@@ -145,7 +148,7 @@ async fn passes_that_publish_nothing_do_not_postpone_renewal() {
 async fn the_first_renewal_is_due_from_when_the_claim_was_sent() {
     let service = Service::start();
     service.set(Fault::Slow(TTL / 4));
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    let publisher = service.publisher();
     publisher.held().await.unwrap();
     sleep(TTL).await;
     let sent = service.take_sent();
@@ -157,7 +160,7 @@ async fn the_first_renewal_is_due_from_when_the_claim_was_sent() {
 async fn requests_that_take_a_third_of_the_ttl_never_cost_the_lease() {
     let service = Service::start();
     service.set(Fault::Slow(TTL / 3));
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    let publisher = service.publisher();
     let token = publisher.held().await.unwrap();
     sleep(TTL * 20).await;
     assert_eq!(publisher.state(), State::Held { token });
@@ -215,9 +218,7 @@ async fn a_lease_that_is_lost_during_a_long_listing_stops_the_first_upload() {
 async fn after_an_unknown_outcome_it_sends_nothing_for_over_a_ttl_and_then_takes_a_new_lease() {
     let (service, publisher, first) = holding().await;
     let states = publisher.states();
-    let published: Published = publisher
-        .publish(async |_| Outcome::Unknown("timed out"))
-        .await;
+    let published = ends(&publisher, Outcome::Unknown("timed out")).await;
     assert_eq!(published, Err(Error::Unknown(Some("timed out"))));
     sleep(TTL - TICK).await;
     assert_eq!(
@@ -226,10 +227,7 @@ async fn after_an_unknown_outcome_it_sends_nothing_for_over_a_ttl_and_then_takes
         "the write was not given time to land"
     );
     sleep(TICK + TTL / 100).await;
-    assert_eq!(
-        publish(&publisher).await,
-        Err(Error::NotHeld(State::Quarantined))
-    );
+    assert_not_held(&publisher, State::Quarantined).await;
     assert!(service.take_sent().is_empty());
 
     let second = publisher.held().await.unwrap();
@@ -266,16 +264,18 @@ async fn a_publication_that_panics_is_an_unknown_outcome() {
 #[tokio::test(start_paused = true)]
 async fn a_definite_refusal_keeps_the_lease_unless_it_is_the_fence() {
     let (service, publisher, token) = holding().await;
-    let ends = async |outcome| -> Published { publisher.publish(async |_| outcome).await };
-    assert_eq!(ends(Outcome::Conflict).await, Err(Error::Conflict));
     assert_eq!(
-        ends(Outcome::Failed("full")).await,
+        ends(&publisher, Outcome::Conflict).await,
+        Err(Error::Conflict)
+    );
+    assert_eq!(
+        ends(&publisher, Outcome::Failed("full")).await,
         Err(Error::Failed("full"))
     );
     assert_eq!(publisher.state(), State::Held { token });
 
     service.revoke(token).await;
-    assert_eq!(ends(Outcome::Fenced).await, Err(Error::Fenced));
+    assert_eq!(ends(&publisher, Outcome::Fenced).await, Err(Error::Fenced));
     assert!(timeout(TICK, publisher.held()).await.unwrap().unwrap() > token);
 }
 
@@ -322,7 +322,7 @@ async fn a_rival_that_leaves_within_two_ttls_does_not_latch_it() {
 async fn its_own_late_grant_is_not_a_rival_however_long_it_lasts() {
     let (service, publisher, token) = holding().await;
     service.revoke(token).await;
-    let fenced: Published = publisher.publish(async |_| Outcome::Fenced).await;
+    let fenced = ends(&publisher, Outcome::Fenced).await;
     service.set(Fault::LoseGrants);
     assert_eq!(fenced, Err(Error::Fenced));
     reaches(&publisher, |state| *state == State::Quarantined).await;

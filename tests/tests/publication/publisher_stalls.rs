@@ -11,7 +11,7 @@ use crate::link::{RESOURCE, Service, TTL, request};
 
 fn start() -> (Service, Publisher) {
     let service = Service::start();
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    let publisher = service.publisher();
     (service, publisher)
 }
 
@@ -71,7 +71,7 @@ async fn the_start_outwaits_the_closure_after_a_revoked_predecessor_with_a_longe
     let closed_for = service.direct.revoke(RESOURCE, revoked).await.unwrap();
     assert_eq!(closed_for, Some(TTL * 10));
 
-    let publisher = Publisher::start(service.client.clone(), request("service"));
+    let publisher = service.publisher();
     sleep(TTL * 9).await;
     assert_eq!(publisher.state(), State::Starting);
     assert!(publisher.held().await.unwrap() > revoked);

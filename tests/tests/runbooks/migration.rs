@@ -9,8 +9,7 @@ use leasegate_tests::sidecar::Sidecar;
 use crate::page::{Shell, commands, cycle, refuses_to_start};
 
 fn shell(sidecar: &Sidecar, etcd: &Etcd) -> Shell {
-    let shell = Shell::default().with("DATA_DIR", sidecar.data_dir());
-    shell.with("ETCD", etcd.endpoints())
+    Shell::on(etcd).with("DATA_DIR", sidecar.data_dir())
 }
 
 #[tokio::test]
@@ -79,11 +78,8 @@ async fn an_interrupted_move_is_never_served_and_can_be_run_again() {
     let interrupted = shell.spawn(move_store);
     interrupted.wait_for_line("waiting 1h").await;
     interrupted.kill();
-    refuses_to_start(
-        &Sidecar::builder().etcd(etcd.endpoints()).spawn(),
-        "admin move",
-    )
-    .await;
+    let early = Sidecar::builder().etcd(etcd.endpoints());
+    early.refuses("admin move").await;
 
     old.restart().await;
     assert!(client.release("long", token).await.unwrap());

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
 use leasegate_client::Client;
+use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{Port, Process};
 use leasegate_tests::sdk::{lasting, token_of};
 use leasegate_tests::sidecar::{self, Sidecar};
@@ -46,6 +47,11 @@ fn every_runbook_has_a_test() {
 pub struct Shell(BTreeMap<&'static str, OsString>);
 
 impl Shell {
+    /// With `ETCD` set.
+    pub fn on(etcd: &Etcd) -> Self {
+        Self::default().with("ETCD", etcd.endpoints())
+    }
+
     pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.0.insert(name, value.as_ref().into());
         self

@@ -14,10 +14,7 @@ use crate::page::{Shell, commands, cycle};
 async fn a_full_quota_grants_nothing_and_the_runbook_recovers_from_it() {
     let [status, reclaim] = commands("A full quota");
     let etcd = Etcd::start_with(3, &["--quota-backend-bytes=4000000"]).await;
-    let (sidecar, shell) = (
-        Sidecar::on(&etcd).await,
-        Shell::default().with("ETCD", etcd.endpoints()),
-    );
+    let (sidecar, shell) = (Sidecar::on(&etcd).await, Shell::on(&etcd));
     let (client, kept): (_, Path) = (sidecar.client(), "table:kept".parse().unwrap());
     client.metadata().create(&kept, "kept").await.unwrap();
     let holder = client.acquire(lasting("held", 6)).await.unwrap();
@@ -67,7 +64,7 @@ async fn a_sidecar_compacts_only_when_asked_and_leases_outlive_it() {
     };
     assert!(!is_compacted().await);
 
-    let shell = Shell::default().with("ETCD", etcd.endpoints());
+    let shell = Shell::on(&etcd);
     let asked = shell.with("KEEP", "1s").serve(serve).await;
     until("a compaction", is_compacted).await;
     asked.client.renew("held", held).await.unwrap();

@@ -88,7 +88,7 @@ async fn after_a_restore_of_etcd_new_tokens_outrank_all_earlier_ones() {
         .warehouse(dir.path().join("warehouse"))
         .start()
         .await;
-    let shell = (Shell::default().with("ETCD", etcd.endpoints()))
+    let shell = Shell::on(&etcd)
         .with("BACKUP", dir.path().join("backup"))
         .with("SIDECAR", sidecar.http())
         .with("CLUSTER", etcd.initial_cluster())
@@ -158,9 +158,7 @@ async fn no_sidecar_serves_a_store_whose_restore_is_unfinished() {
     let etcd = Etcd::start(1).await;
     let (forgotten, alone) = tokio::join!(Sidecar::on(&etcd), Sidecar::embedded());
     alone.terminate().await;
-    let shell = Shell::default()
-        .with("ETCD", etcd.endpoints())
-        .with("DATA_DIR", alone.data_dir());
+    let shell = Shell::on(&etcd).with("DATA_DIR", alone.data_dir());
     for (sidecar, store) in [
         (&forgotten, r#"--etcd "$ETCD""#),
         (&alone, r#"--data-dir "$DATA_DIR""#),
@@ -187,7 +185,7 @@ async fn no_sidecar_serves_a_store_whose_restore_is_unfinished() {
 #[tokio::test]
 async fn a_raise_that_could_fill_etcd_is_refused_before_anything_changes() {
     let etcd = Etcd::start(1).await;
-    let shell = Shell::default().with("ETCD", etcd.endpoints());
+    let shell = Shell::on(&etcd);
     let restore = r#"leasegate admin restore --etcd "$ETCD" --above 50000000 --longest-ttl 1s"#;
     shell.refuses(restore, "--compact").await;
     assert!(cycle(&Sidecar::on(&etcd).await.client(), "a", 1).await[0] < 100);
@@ -196,7 +194,7 @@ async fn a_raise_that_could_fill_etcd_is_refused_before_anything_changes() {
 #[tokio::test]
 async fn a_restore_that_a_later_one_has_overtaken_deletes_no_lease() {
     let etcd = Etcd::start(1).await;
-    let shell = Shell::default().with("ETCD", etcd.endpoints());
+    let shell = Shell::on(&etcd);
     let restore = r#"leasegate admin restore --etcd "$ETCD" --above 20 --longest-ttl 1s"#;
     let first = shell.spawn(restore);
     first.wait_for_line("stopping any sidecar").await;

@@ -13,10 +13,8 @@ use crate::page::{Shell, commands};
 async fn a_stuck_table_is_found_by_its_name_and_freed() {
     let [look, revoke] = commands("A stuck table");
     let sidecar = Sidecar::embedded().await;
-    let api = sidecar.api();
-    api.create_database("d").await;
-    let table = api.create_table("orders", &[TURNS, (LEASE, "5s")]).await;
-    let other = api.create_table("other", &[TURNS]).await;
+    let table = sidecar.first_table("orders", &[TURNS, (LEASE, "5s")]).await;
+    let other = sidecar.api().create_table("other", &[TURNS]).await;
     assert!(other.lock("bystander").await.acquired() && table.lock("hung").await.acquired());
     let shell = Shell::default().with("LEASEGATE_ENDPOINT", sidecar.endpoint());
     let shell = shell.with("TABLE", "d.orders");

@@ -28,7 +28,7 @@ async fn etcd_is_upgraded_under_running_sidecars_that_lose_nothing() {
     let etcd = Etcd::start(1).await;
     let builder = Sidecar::builder().format_1().etcd(etcd.endpoints());
     let sidecar = builder.args(["--warehouse=warehouse"]).start().await;
-    let shell = Shell::default().with("ETCD", etcd.endpoints());
+    let shell = Shell::on(&etcd);
     let (client, store) = (sidecar.client(), etcd.store().await);
     let holder = client.acquire(lasting("orders", 600)).await.unwrap();
     let table = sidecar.first_table("t", &[]).await;
@@ -86,8 +86,7 @@ async fn the_embedded_store_keeps_its_leases_across_the_upgrade() {
 async fn an_upgrade_invents_no_store_and_takes_over_no_unfinished_work() {
     let [_, on_etcd, in_directory] = commands(HEADING);
     let (etcd, dir) = (Etcd::start(1).await, tempfile::tempdir().unwrap());
-    let shell = Shell::default().with("ETCD", etcd.endpoints());
-    let shell = shell.with("DATA_DIR", dir.path().join("data"));
+    let shell = Shell::on(&etcd).with("DATA_DIR", dir.path().join("data"));
     shell.refuses(on_etcd, "no Leasegate store under").await;
     shell.refuses(in_directory, "not a Leasegate data").await;
     assert_eq!(format_of(&shell, ON_ETCD).await, Value::Null);
@@ -114,8 +113,7 @@ async fn a_move_and_an_interrupted_restore_keep_the_format() {
     let keeps = async |builder: leasegate_tests::sidecar::Builder, format: i64| {
         let (etcd, old) = tokio::join!(Etcd::start(1), builder.start());
         old.terminate().await;
-        let shell = Shell::default().with("ETCD", etcd.endpoints());
-        let shell = shell.with("DATA_DIR", old.data_dir());
+        let shell = Shell::on(&etcd).with("DATA_DIR", old.data_dir());
         let restore = |store, ttl| format!("restore {store} --above 9 --longest-ttl {ttl}");
         let restored = admin(&shell, &restore(IN_DIRECTORY, "100ms")).await;
         assert_eq!(restored["format"], format);

@@ -7,7 +7,7 @@ use leasegate::store::{
 use leasegate_tests::etcd::Etcd;
 
 use crate::model::{concurrent_writes_act_as_if_in_order, random_transactions_match_a_model};
-use crate::{bytes, events_until, next_item, put, read, under, write};
+use crate::{assert_compacted, bytes, events_until, next_item, put, read, under, write};
 
 macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {
@@ -229,10 +229,7 @@ async fn compacted_history_says_so(store: SharedStore) {
     assert_eq!(page, Err(StoreError::Compacted));
     for from in [old, deleted] {
         let mut changes = store.watch(under("k"), from);
-        assert_eq!(
-            next_item(&mut changes).await,
-            Some(Err(StoreError::Compacted))
-        );
+        assert_compacted(&mut changes).await;
         assert_eq!(next_item(&mut changes).await, None);
     }
     let listed = store.range(under("k"), 1, Some(deleted)).await.unwrap();

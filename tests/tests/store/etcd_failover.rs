@@ -6,7 +6,7 @@ use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::proxy::Proxy;
 
-use crate::{events_until, next_item, read, try_write, under, write, write_eventually};
+use crate::{assert_compacted, events_until, read, try_write, under, write, write_eventually};
 
 async fn store_at(urls: impl IntoIterator<Item = String>) -> SharedStore {
     open_etcd(EtcdConfig::new(urls)).await.unwrap()
@@ -147,8 +147,5 @@ async fn a_watch_that_was_away_during_a_compaction_is_told() {
         .await
         .unwrap();
     proxies[0].heal();
-    assert_eq!(
-        next_item(&mut changes).await,
-        Some(Err(StoreError::Compacted))
-    );
+    assert_compacted(&mut changes).await;
 }

@@ -66,3 +66,7 @@ async fn events_until(changes: &mut Changes, last: Revision) -> Vec<Event> {
     }
     events
 }
+
+async fn assert_compacted(changes: &mut Changes) {
+    assert_eq!(next_item(changes).await, Some(Err(StoreError::Compacted)));
+}

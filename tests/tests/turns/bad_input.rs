@@ -15,8 +15,7 @@ in_both_modes!(
 );
 
 async fn malformed_requests_name_their_fault(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     let deep = format!(r#"{{"tableId":{}"#, "[".repeat(100_000));
     for call in [
         "/commit",
@@ -33,12 +32,8 @@ async fn malformed_requests_name_their_fault(mode: Mode) {
             b"{\"\xff\":1}",
             deep.as_bytes(),
         ] {
-            let request = table
-                .api
-                .request(Method::POST, &format!("{}{call}", table.path));
-            Answer::to(request.body(body.to_vec()))
-                .await
-                .fails(400, "request body");
+            let request = table.request(Method::POST, call).body(body.to_vec());
+            Answer::to(request).await.fails(400, "request body");
         }
     }
     table
@@ -76,8 +71,7 @@ async fn malformed_requests_name_their_fault(mode: Mode) {
 }
 
 async fn oversized_bodies_are_refused_with_or_without_a_length(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (_rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     let mebibyte = Bytes::from(vec![b' '; 1 << 20]);
     let post = |path| table.api.request(Method::POST, path);
     let commit = format!("{}/commit", table.path);
@@ -98,8 +92,7 @@ async fn oversized_bodies_are_refused_with_or_without_a_length(mode: Mode) {
 }
 
 async fn a_commit_user_may_be_any_text(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (_rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     for user in ["../a/b\n\0%s", &"𝄞".repeat(255)] {
         assert_eq!(table.lock(user).await.ok()["commitUser"], user);
         assert!(

@@ -1,7 +1,6 @@
 //! The rules of turns, as writers that know nothing of leases meet them.
 
 use leasegate_tests::cli::assert_says;
-use leasegate_tests::process::eventually;
 use serde_json::{Value, json};
 
 use crate::rest::{LEASE, TURNS, Table};
@@ -20,8 +19,7 @@ in_both_modes!(
 );
 
 async fn a_commit_on_the_head_is_published_and_ends_its_lease(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     for user in ["a", "b", "a"] {
         assert!(table.commit(user).await.success());
         assert_eq!(rig.holder().await, None);
@@ -30,8 +28,7 @@ async fn a_commit_on_the_head_is_published_and_ends_its_lease(mode: Mode) {
 }
 
 async fn a_commit_on_an_old_head_keeps_the_turn_so_that_its_retry_wins(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     let overtaken = table.prepare("slow").await;
     assert!(table.commit("fast").await.success());
 
@@ -70,8 +67,7 @@ async fn queued_commits_get_their_turns_in_arrival_order_across_sidecars(mode: M
 }
 
 async fn a_replay_succeeds_and_leaves_every_lease_alone(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     let mut landed = Vec::new();
     for _ in 0..2 {
         landed.push(table.prepare("a").await);
@@ -97,8 +93,7 @@ async fn a_replay_succeeds_and_leaves_every_lease_alone(mode: Mode) {
 }
 
 async fn an_older_client_is_judged_by_its_snapshot_id_alone(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (_rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     assert!(table.commit("new").await.success());
 
     let mut commit = table.prepare("old").await;
@@ -133,8 +128,7 @@ async fn the_flag_gives_every_table_turns(mode: Mode) {
 }
 
 async fn an_unused_turn_lapses_and_is_logged_with_the_option_that_lengthens_it(mode: Mode) {
-    let rig = Rig::start(mode, PATIENT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, PATIENT).await;
     let overtaken = table.prepare("sluggard").await;
     assert!(table.commit("fast").await.success());
     table.set_option(LEASE, "300 ms").await;
@@ -142,20 +136,12 @@ async fn an_unused_turn_lapses_and_is_logged_with_the_option_that_lengthens_it(m
     table.set_option(LEASE, "10 min").await;
 
     assert!(table.commit("fast").await.success());
-    let logged = async || {
-        rig.sidecar(0)
-            .log()
-            .lines()
-            .find(|line| line.contains("lapsed"))
-            .map(str::to_owned)
-    };
-    let line = eventually("the lapse in the log", logged).await;
+    let line = rig.sidecar(0).says("lapsed").await;
     assert_says(&line, &["sluggard", "d.t", LEASE, "300ms"]);
 }
 
 async fn a_writer_that_hangs_up_in_the_queue_loses_its_place(mode: Mode) {
-    let rig = Rig::start(mode, PATIENT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, PATIENT).await;
     assert!(table.lock("a").await.acquired());
     let gone = tokio::spawn(attempts(table.clone(), "gone"));
     rig.wait_for_queue(&["gone"]).await;

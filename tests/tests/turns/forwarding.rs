@@ -86,14 +86,11 @@ async fn a_streamed_body_is_cut_off_at_the_limit() {
 
 #[tokio::test]
 async fn a_commit_reaches_the_upstream_byte_for_byte() {
-    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
     let mut commit = table.prepare("a").await;
     commit["fieldOfTomorrow"] = json!([1.5]);
     let body = format!("{commit:#}");
-    let request = table
-        .api
-        .request(Method::POST, &format!("{}/commit?x=1", table.path));
+    let request = table.request(Method::POST, "/commit?x=1");
     assert!(Answer::to(request.body(body.clone())).await.success());
     let seen = rig.upstream.state().calls.pop().unwrap();
     assert_eq!(
@@ -104,8 +101,7 @@ async fn a_commit_reaches_the_upstream_byte_for_byte() {
 
 #[tokio::test]
 async fn no_lease_is_granted_or_ended_unless_the_upstream_vouches_for_the_caller_and_the_table() {
-    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
     let mut body = table.prepare("a").await;
     body["commitUser"] = json!("a");
     let as_stranger = async |call: &str| {
@@ -135,8 +131,7 @@ async fn no_lease_is_granted_or_ended_unless_the_upstream_vouches_for_the_caller
 
 #[tokio::test]
 async fn no_spelling_of_a_commit_slips_past_a_lease() {
-    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
     assert!(table.lock("holder").await.acquired());
     let body = table.prepare("rival").await.to_string();
     rig.upstream.state().calls.clear();
@@ -177,8 +172,7 @@ async fn no_spelling_of_a_commit_slips_past_a_lease() {
 
 #[tokio::test]
 async fn the_lease_is_renewed_while_the_upstream_works_on_a_commit() {
-    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
     table.set_option(LEASE, "9s").await;
     let (coming, gate) = rig.upstream.hold_next_commit();
     let rival = async {
@@ -198,8 +192,7 @@ async fn the_lease_is_renewed_while_the_upstream_works_on_a_commit() {
 
 #[tokio::test]
 async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
-    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
     let commit = table.prepare("a").await;
     for fault in [
         Reply::Text(503, "a gateway timed out".into()),
@@ -222,8 +215,7 @@ async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
 
 #[tokio::test]
 async fn a_refusal_is_passed_back_and_ends_only_a_turn_that_the_commit_took() {
-    let rig = Rig::start(Mode::Upstream, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
     let forbid = || {
         rig.upstream.state().next_commit = Some(Reply::Text(
             403,

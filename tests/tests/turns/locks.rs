@@ -15,8 +15,7 @@ in_both_modes!(
 );
 
 async fn a_grant_carries_the_head_and_contention_is_an_answer(mode: Mode) {
-    let rig = Rig::start(mode, &[]).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, &[]).await;
     let grant = table.lock("a").await.ok();
     assert!(grant["expiresAtMillis"].as_i64().unwrap() > 1_700_000_000_000);
     let expires = &grant["expiresAtMillis"];
@@ -38,8 +37,7 @@ async fn a_grant_carries_the_head_and_contention_is_an_answer(mode: Mode) {
 }
 
 async fn only_the_owner_renews_or_releases_and_nothing_revives_a_lease(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     assert!(!table.renew("a").await.acquired());
     assert!(table.lock("a").await.acquired());
     assert!(table.renew("a").await.acquired());
@@ -60,8 +58,7 @@ async fn only_the_owner_renews_or_releases_and_nothing_revives_a_lease(mode: Mod
 }
 
 async fn a_lease_keeps_its_length_when_the_option_changes(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     table.set_option(LEASE, "123457").await;
     assert_eq!(table.lock("a").await.ok()["leaseMillis"], 123_457);
     assert!(rig.lease().await.unwrap().ttl.as_millis() > 123_457 * 102 / 100);
@@ -101,8 +98,8 @@ async fn a_lease_follows_a_rename_but_not_a_new_table_of_the_same_name(mode: Mod
 }
 
 async fn a_hung_job_that_keeps_renewing_loses_its_lease_after_the_maximum_hold(mode: Mode) {
-    let rig = Rig::start(mode, &["--commit-lease=3s", "--commit-max-hold=500ms"]).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) =
+        Rig::with_turns(mode, &["--commit-lease=3s", "--commit-max-hold=500ms"]).await;
     assert!(table.lock("hung").await.acquired());
     let token = rig.lease().await.unwrap().token;
     until("a refused renewal", async || {

@@ -2,19 +2,12 @@
 
 /// Makes two tests of each `async fn body(mode: Mode)`.
 macro_rules! in_both_modes {
-    ($($body:ident),+ $(,)?) => {$(
-        mod $body {
-            #[tokio::test]
-            async fn built_in() {
-                super::$body(crate::rig::Mode::BuiltIn).await;
-            }
-
-            #[tokio::test]
-            async fn upstream() {
-                super::$body(crate::rig::Mode::Upstream).await;
-            }
-        }
-    )+};
+    ($($bodies:tt)+) => {leasegate_tests::two_tests_each!(
+        #[tokio::test]
+        built_in: crate::rig::Mode::BuiltIn,
+        upstream: crate::rig::Mode::Upstream;
+        $($bodies)+
+    );};
 }
 
 mod bad_input;

@@ -1,10 +1,10 @@
 //! Calls that are sent once, as pypaimon sends a POST, while etcd is away.
 
 use http::Method;
-use leasegate_tests::process::eventually;
 use leasegate_tests::tripwire::Tripwire;
 
 use crate::rig::{Mode, Rig};
+use crate::scenarios::first_commit_lands;
 
 in_both_modes!(calls_outlast_a_restart_of_etcd);
 
@@ -46,8 +46,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_succeeds_once_etcd_is_back() {
         let commit = table.prepare("a").await;
         wire.arm(commit["snapshot"]["uuid"].as_str().unwrap());
         let break_off = async {
-            let landed = async || table.head().await["id"].as_i64();
-            eventually("the commit to land", landed).await;
+            first_commit_lands(&table).await;
             wire.reset();
         };
         let through_deaf = table.through(deaf.api());

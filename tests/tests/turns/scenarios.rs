@@ -123,27 +123,21 @@ async fn each_acknowledged_commit_is_there_once_though_writers_and_sidecars_are_
 
     let (history, acknowledged) = (table.history().await, acknowledged.take());
     assert!(acknowledged.len() >= 2 * 56);
+    let count =
+        |field: &str, value: &Value| history.iter().filter(|it| it[field] == *value).count();
     for uuid in &acknowledged {
-        assert_eq!(
-            history
-                .iter()
-                .filter(|snapshot| snapshot["uuid"] == *uuid)
-                .count(),
-            1,
-            "{uuid}"
-        );
+        assert_eq!(count("uuid", uuid), 1, "{uuid}");
     }
     // A commit that was refused must not have landed too. Only an upstream, which no lease can
     // fence, may still apply the commit of a sidecar that was killed.
     for index in (0..64).filter(|_| mode == Mode::BuiltIn) {
-        assert!(
-            history
-                .iter()
-                .filter(|snapshot| snapshot["commitUser"] == format!("w{index}"))
-                .count()
-                <= 2
-        );
+        assert!(count("commitUser", &json!(format!("w{index}"))) <= 2);
     }
+}
+
+pub async fn first_commit_lands(table: &Table) {
+    let landed = async || table.head().await["id"].as_i64();
+    eventually("the commit to land", landed).await;
 }
 
 /// Iceberg #15050.
@@ -155,7 +149,7 @@ async fn a_commit_whose_reply_was_lost_is_applied_once_and_its_replay_succeeds(m
     let (commit, unheard) = (table.prepare("a").await, table.through(Api(lossy.url())));
     tokio::select! {
         answer = unheard.send(&commit) => panic!("a reply came: {answer:?}"),
-        _ = eventually("the commit to land", async || table.head().await["id"].as_i64()) => {}
+        () = first_commit_lands(&table) => {}
     }
     until("another commit", async || table.commit("b").await.success()).await;
 
@@ -173,10 +167,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_is_unknown_and_never_refused() 
     let (commit, through_deaf) = (table.prepare("a").await, table.through(deaf.api()));
     wire.arm(commit["snapshot"]["uuid"].as_str().unwrap());
     let break_off = async {
-        eventually("the commit to land", async || {
-            table.head().await["id"].as_i64()
-        })
-        .await;
+        first_commit_lands(&table).await;
         wire.reset();
     };
     let (answer, ()) = tokio::join!(through_deaf.send(&commit), break_off);
@@ -203,8 +194,7 @@ async fn a_commit_whose_reply_from_etcd_was_lost_is_unknown_and_never_refused() 
 
 /// Iceberg #2301. A holder has no connection to lose, so to a sidecar a killed one is a silent one.
 async fn a_dead_holders_lease_is_listed_and_can_be_revoked_or_left_to_expire(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     assert!(table.lock("dead").await.acquired());
     let listed = exits(rig.sidecar(0), 0, "list").await.stdout;
     assert!(

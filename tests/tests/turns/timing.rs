@@ -28,8 +28,20 @@ fn name() -> Identifier {
     Identifier::parse("d", "t").unwrap()
 }
 
+fn commit_of(user: &str, id: i64) -> Commit {
+    let body = json!({"snapshot": {"id": id, "commitUser": user}});
+    Commit::parse(body.to_string().into()).unwrap()
+}
+
 impl Turns {
-    async fn new(settings: Settings) -> Self {
+    async fn new() -> Self {
+        Self::before(OldHead::Refuses).await
+    }
+
+    /// With a change to the default settings.
+    async fn with(change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = Settings::default();
+        change(&mut settings);
         Self::on(in_memory(), OldHead::Refuses, settings).await
     }
 
@@ -64,8 +76,7 @@ impl Turns {
     }
 
     fn commit_as(&self, origin: Origin, user: &str, id: i64) -> JoinHandle<bool> {
-        let body = json!({"snapshot": {"id": id, "commitUser": user}}).to_string();
-        let (adapter, commit) = (self.0.clone(), Commit::parse(body.into()).unwrap());
+        let (adapter, commit) = (self.0.clone(), commit_of(user, id));
         tokio::spawn(async move { adapter.commit(&origin, &name(), &commit).await.unwrap() })
     }
 
@@ -81,12 +92,26 @@ impl Turns {
         commit
     }
 
+    /// Returns a second into a commit whose read of the head takes two.
+    async fn slow_to_read(&self, origin: Origin, user: &str, id: i64) -> JoinHandle<bool> {
+        *self.1.head_takes.lock().unwrap() = 2 * SECOND;
+        let commit = self.commit_as(origin, user, id);
+        sleep(SECOND).await;
+        commit
+    }
+
     async fn lock(&self, user: &str) -> bool {
-        self.0
-            .acquire(&Origin::default(), &name(), &self.request(user))
-            .await
-            .unwrap()
-            .acquired
+        self.lock_as(&Origin::default(), user).await
+    }
+
+    async fn lock_as(&self, origin: &Origin, user: &str) -> bool {
+        let answer = self.0.acquire(origin, &name(), &self.request(user)).await;
+        answer.unwrap().acquired
+    }
+
+    async fn renew(&self, origin: &Origin, user: &str) -> bool {
+        let answer = self.0.renew(origin, &name(), &self.request(user)).await;
+        answer.unwrap().acquired
     }
 
     async fn release(&self, origin: &Origin, user: &str) -> bool {
@@ -111,11 +136,7 @@ impl Turns {
 
 #[tokio::test(start_paused = true)]
 async fn a_queued_commit_is_held_back_five_seconds_and_keeps_its_place() {
-    let turns = Turns::new(Settings {
-        lease: 60 * SECOND,
-        ..Settings::default()
-    })
-    .await;
+    let turns = Turns::with(|it| it.lease = 60 * SECOND).await;
     assert!(turns.lock("holder").await);
     let began = Instant::now();
     assert!(!turns.commit("first", 1).await);
@@ -131,7 +152,7 @@ async fn a_queued_commit_is_held_back_five_seconds_and_keeps_its_place() {
 
 #[tokio::test(start_paused = true)]
 async fn commits_on_an_old_head_do_not_extend_a_turn() {
-    let turns = Turns::new(Settings::default()).await;
+    let turns = Turns::new().await;
     assert!(turns.commit("fast", 1).await);
     for _ in 0..5 {
         assert!(!turns.commit("stuck", 1).await);
@@ -145,11 +166,7 @@ async fn commits_on_an_old_head_do_not_extend_a_turn() {
 #[tokio::test(start_paused = true)]
 async fn asking_again_extends_a_lease_until_the_maximum_hold() {
     for (max_hold, extends) in [(600 * SECOND, true), (Duration::ZERO, false)] {
-        let turns = Turns::new(Settings {
-            max_hold,
-            ..Settings::default()
-        })
-        .await;
+        let turns = Turns::with(|it| it.max_hold = max_hold).await;
         assert!(turns.lock("a").await);
         sleep(4 * SECOND).await;
         assert_eq!(turns.lock("a").await, extends);
@@ -160,25 +177,16 @@ async fn asking_again_extends_a_lease_until_the_maximum_hold() {
 
 #[tokio::test(start_paused = true)]
 async fn past_the_maximum_hold_a_live_lease_still_commits_and_ends() {
-    let turns = Turns::new(Settings {
-        max_hold: Duration::ZERO,
-        ..Settings::default()
-    })
-    .await;
+    let turns = Turns::with(|it| it.max_hold = Duration::ZERO).await;
     assert!(turns.lock("a").await);
-    assert!(
-        turns
-            .slow_commit(Origin::default(), "a", 1)
-            .await
-            .await
-            .unwrap()
-    );
+    let commit = turns.slow_commit(Origin::default(), "a", 1).await;
+    assert!(commit.await.unwrap());
     assert_eq!(turns.holder().await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_whose_lease_has_passed_on_is_not_forwarded() {
-    let turns = Turns::new(Settings::default()).await;
+    let turns = Turns::new().await;
     assert!(turns.lock("paused").await);
     *turns.1.head_takes.lock().unwrap() = 8 * SECOND;
     let paused = turns.commit_as(Origin::default(), "paused", 1);
@@ -191,7 +199,7 @@ async fn a_commit_whose_lease_has_passed_on_is_not_forwarded() {
 #[tokio::test(start_paused = true)]
 async fn a_grant_is_confirmed_before_its_commit_only_if_it_is_not_recent() {
     for (wait, confirmed) in [(SECOND / 4, false), (SECOND, true)] {
-        let turns = Turns::new(Settings::default()).await;
+        let turns = Turns::new().await;
         assert!(turns.lock("a").await);
         *turns.1.commit_takes.lock().unwrap() = SECOND;
         let commit = turns.commit_as(Origin::default(), "b", 1);
@@ -213,20 +221,9 @@ async fn a_grant_is_confirmed_before_its_commit_only_if_it_is_not_recent() {
 
 #[tokio::test(start_paused = true)]
 async fn a_publication_ends_a_lease_that_its_writer_was_renewing() {
-    let turns = Turns::new(Settings {
-        lease: 60 * SECOND,
-        ..Settings::default()
-    })
-    .await;
+    let turns = Turns::with(|it| it.lease = 60 * SECOND).await;
     let commit = turns.slow_commit(Origin::default(), "a", 1).await;
-    assert!(
-        turns
-            .0
-            .renew(&Origin::default(), &name(), &turns.request("a"))
-            .await
-            .unwrap()
-            .acquired
-    );
+    assert!(turns.renew(&Origin::default(), "a").await);
     assert!(commit.await.unwrap());
     assert_eq!(turns.holder().await, None);
 }
@@ -235,11 +232,7 @@ async fn a_publication_ends_a_lease_that_its_writer_was_renewing() {
 async fn a_late_release_does_not_end_an_adopted_lease() {
     // The shorter lease is renewed for the commit, over the adoption's beat.
     for lease in [60 * SECOND, 5 * SECOND] {
-        let turns = Turns::new(Settings {
-            lease,
-            ..Settings::default()
-        })
-        .await;
+        let turns = Turns::with(|it| it.lease = lease).await;
         let origin = Origin::default();
         let commit = turns.slow_commit(origin.clone(), "a", 1).await;
         origin.gone.cancel();
@@ -251,16 +244,14 @@ async fn a_late_release_does_not_end_an_adopted_lease() {
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_that_its_own_copy_overtakes_is_a_success() {
-    let turns = Turns::new(Settings::default()).await;
+    let turns = Turns::new().await;
     let original = turns.slow_commit(Origin::default(), "a", 1).await;
     assert!(turns.commit("a", 1).await);
     assert!(original.await.unwrap());
 
     // This time the copy lands after the look for a replay; the lease is then free, or a rival's.
     for (id, rival) in [(2, None), (3, Some("rival"))] {
-        *turns.1.head_takes.lock().unwrap() = 2 * SECOND;
-        let original = turns.commit_as(Origin::default(), "a", id);
-        sleep(SECOND).await;
+        let original = turns.slow_to_read(Origin::default(), "a", id).await;
         assert!(turns.commit("a", id).await);
         for _ in 0..3 {
             if let Some(rival) = rival {
@@ -285,9 +276,7 @@ async fn an_error_for_a_commit_that_its_own_copy_overtook_is_not_passed_back() {
 async fn a_catalog_with_no_history_judges_a_commit_that_was_overtaken_while_it_waited() {
     for (first, success) in [("a", true), ("rival", false)] {
         let turns = Turns::before(OldHead::JudgesReplays).await;
-        *turns.1.head_takes.lock().unwrap() = 2 * SECOND;
-        let original = turns.commit_as(Origin::default(), "a", 1);
-        sleep(SECOND).await;
+        let original = turns.slow_to_read(Origin::default(), "a", 1).await;
         assert!(turns.commit(first, 1).await);
         assert!(turns.commit("b", 2).await);
         assert_eq!(original.await.unwrap(), success);
@@ -297,11 +286,9 @@ async fn a_catalog_with_no_history_judges_a_commit_that_was_overtaken_while_it_w
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_whose_writer_has_hung_up_does_not_use_its_next_lease() {
-    let (turns, origin) = (Turns::new(Settings::default()).await, Origin::default());
+    let (turns, origin) = (Turns::new().await, Origin::default());
     assert!(turns.lock("a").await);
-    *turns.1.head_takes.lock().unwrap() = 2 * SECOND;
-    let late = turns.commit_as(origin.clone(), "a", 1);
-    sleep(SECOND).await;
+    let late = turns.slow_to_read(origin.clone(), "a", 1).await;
     origin.gone.cancel();
     assert!(turns.lock("a").await);
     assert!(!late.await.unwrap());
@@ -311,7 +298,7 @@ async fn a_commit_whose_writer_has_hung_up_does_not_use_its_next_lease() {
 
 #[tokio::test(start_paused = true)]
 async fn a_commit_whose_writer_has_hung_up_leaves_the_turn_to_its_retry() {
-    let (turns, origin) = (Turns::new(Settings::default()).await, Origin::default());
+    let (turns, origin) = (Turns::new().await, Origin::default());
     assert!(turns.lock("a").await);
     let queued = turns.commit_as(origin.clone(), "b", 1);
     sleep(SECOND).await;
@@ -330,21 +317,19 @@ async fn a_commit_whose_writer_has_hung_up_leaves_the_turn_to_its_retry() {
 
 #[tokio::test(start_paused = true)]
 async fn lease_calls_whose_writer_has_hung_up_take_extend_and_end_nothing() {
-    let (turns, origin) = (Turns::new(Settings::default()).await, Origin::default());
-    let (name, a) = (name(), turns.request("a"));
+    let (turns, origin) = (Turns::new().await, Origin::default());
     *turns.1.head_takes.lock().unwrap() = 2 * SECOND;
     let hang_up = async {
         sleep(SECOND).await;
         origin.gone.cancel();
     };
-    let (answer, ()) = tokio::join!(turns.0.acquire(&origin, &name, &a), hang_up);
-    assert!(!answer.unwrap().acquired);
+    assert!(!tokio::join!(turns.lock_as(&origin, "a"), hang_up).0);
     assert_eq!(turns.holder().await, None);
 
     assert!(turns.lock("a").await);
     sleep(4 * SECOND).await;
-    assert!(!turns.0.acquire(&origin, &name, &a).await.unwrap().acquired);
-    assert!(!turns.0.renew(&origin, &name, &a).await.unwrap().acquired);
+    assert!(!turns.lock_as(&origin, "a").await);
+    assert!(!turns.renew(&origin, "a").await);
     assert!(!turns.release(&origin, "a").await);
     assert!(!turns.lock("b").await);
     assert!(!turns.release(&origin, "b").await);
@@ -356,14 +341,9 @@ async fn lease_calls_whose_writer_has_hung_up_take_extend_and_end_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_draining_sidecar_finishes_a_sent_commit_and_turns_a_queued_one_away() {
-    let turns = Turns::new(Settings::default()).await;
+    let turns = Turns::new().await;
     let sent = turns.slow_commit(Origin::default(), "a", 1).await;
-    let body = json!({"snapshot": {"id": 1, "commitUser": "b"}}).to_string();
-    let (origin, name, commit) = (
-        Origin::default(),
-        name(),
-        Commit::parse(body.into()).unwrap(),
-    );
+    let (origin, name, commit) = (Origin::default(), name(), commit_of("b", 1));
     let drain = async {
         sleep(SECOND).await;
         turns.0.leases.drain();

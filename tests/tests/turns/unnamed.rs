@@ -20,8 +20,7 @@ fn attempt(table: &Table, head: &Value, user: &Value, writer: u8, count: u32) ->
 }
 
 async fn each_has_a_turn_of_its_own_and_keeps_it_for_its_retry(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     for user in [json!(""), Value::Null] {
         let old = table.head().await;
         assert!(table.commit("named").await.success());
@@ -47,8 +46,7 @@ async fn each_has_a_turn_of_its_own_and_keeps_it_for_its_retry(mode: Mode) {
 }
 
 async fn only_its_own_copy_is_its_replay(mode: Mode) {
-    let rig = Rig::start(mode, NO_WAIT).await;
-    let table = rig.table_with_turns().await;
+    let (_rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     let [mut one, mut other] = [1, 2].map(|it| attempt(&table, &Value::Null, &json!(""), it, 1));
     // Paimon 1 writes no uuids.
     for commit in [&mut one, &mut other] {

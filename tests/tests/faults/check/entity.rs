@@ -10,6 +10,11 @@ pub struct Value {
     pub body: u64,
 }
 
+const NEW: Value = Value {
+    version: 1,
+    body: 0,
+};
+
 /// A call and its answer. One that was refused outright is left out, so it must have no effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EntityOp {
@@ -37,13 +42,7 @@ impl Model for Value {
 }
 
 pub fn check(calls: &[Call<EntityOp>]) -> Result<(), String> {
-    linearizable::check(
-        Value {
-            version: 1,
-            body: 0,
-        },
-        calls,
-    )
+    linearizable::check(NEW, calls)
 }
 
 mod tests {
@@ -51,10 +50,6 @@ mod tests {
     use super::*;
     use crate::history::call;
 
-    const NEW: Value = Value {
-        version: 1,
-        body: 0,
-    };
     const X: Value = Value {
         version: 2,
         body: 7,

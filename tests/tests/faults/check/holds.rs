@@ -77,18 +77,13 @@ mod tests {
 
     #[test]
     fn each_kind_of_violation_is_refused() {
-        assert!(verdict(&[(5, 0, 21), (9, 20, 30)], &[]).is_err(), "overlap");
-        assert!(
-            verdict(&[(9, 0, 10), (5, 20, 30)], &[]).is_err(),
-            "a falling token"
-        );
-        assert!(
-            verdict(&[(5, 0, 10), (5, 20, 30)], &[]).is_err(),
-            "a repeated token"
-        );
-        assert!(
-            verdict(&[(5, 0, 10), (9, 20, 30)], &[(5, 21)]).is_err(),
-            "no fence"
-        );
+        for (violation, beliefs, writes) in [
+            ("overlap", [(5, 0, 21), (9, 20, 30)], &[][..]),
+            ("a falling token", [(9, 0, 10), (5, 20, 30)], &[]),
+            ("a repeated token", [(5, 0, 10), (5, 20, 30)], &[]),
+            ("no fence", [(5, 0, 10), (9, 20, 30)], &[(5, 21)]),
+        ] {
+            assert!(verdict(&beliefs, writes).is_err(), "{violation}");
+        }
     }
 }

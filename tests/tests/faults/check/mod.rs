@@ -14,31 +14,24 @@ use crate::history::{Call, History};
 /// Panics on any violation, after saving the history under `name`.
 pub fn all(history: &History, name: &str) {
     println!("{}", summary(history));
-    let leases = history
-        .leases
-        .iter()
-        .map(|(name, calls)| (name, lease::check(calls)));
-    let entities = history
-        .entities
-        .iter()
-        .map(|(name, calls)| (name, entity::check(calls)));
-    let holds = history
-        .holds
-        .iter()
-        .map(|(name, holds)| (name, holds::check(holds)));
-    let tables = history
-        .tables
-        .iter()
-        .map(|(name, ledger)| (name, commits::check(ledger)));
-    let verdicts = leases.chain(entities).chain(holds).chain(tables);
-    let violations =
-        verdicts.filter_map(|(name, verdict)| Some(format!("{name}: {}", verdict.err()?)));
+    let violations = violations(&history.leases, |calls| lease::check(calls))
+        .chain(violations(&history.entities, |calls| entity::check(calls)))
+        .chain(violations(&history.holds, holds::check))
+        .chain(violations(&history.tables, commits::check));
     let violations = violations.collect::<Vec<_>>().join("\n");
     if !violations.is_empty() {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{name}.txt"));
         std::fs::write(&path, render(history)).expect("saving the history");
         panic!("{violations}\nThe history is in {}", path.display());
     }
+}
+
+fn violations<'a, T: 'a>(
+    named: impl IntoIterator<Item = (&'a String, &'a T)>,
+    check: fn(&T) -> Result<(), String>,
+) -> impl Iterator<Item = String> {
+    let violation = move |(name, it)| Some(format!("{name}: {}", check(it).err()?));
+    named.into_iter().filter_map(violation)
 }
 
 fn summary(history: &History) -> String {
