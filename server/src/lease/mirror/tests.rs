@@ -30,13 +30,13 @@ fn lease(holder: &str, token: Revision) -> KeyValue {
     stored(keys().lease(), holder, token, token)
 }
 
+fn beat(at: Revision) -> KeyValue {
+    stored(keys().beat(), "", at, at)
+}
+
 fn waiter(holder: &str, created: Revision) -> KeyValue {
-    stored(
-        keys().waiter(record(holder).waiter_id()),
-        holder,
-        created,
-        created,
-    )
+    let key = keys().waiter(record(holder).waiter_id());
+    stored(key, holder, created, created)
 }
 
 fn mirror_of(listing: &[KeyValue]) -> Mirror {
@@ -65,11 +65,7 @@ fn overdue_lease(token: Revision, beat: Revision) -> [Overdue; 1] {
 #[test]
 fn a_lease_is_overdue_one_ttl_after_its_last_beat_was_seen() {
     let mut mirror = mirror_of(&[lease("a", 5)]);
-    mirror.apply(
-        &[Event::Put(stored(keys().beat(), "", 11, 11))],
-        at(4000),
-        &mut (),
-    );
+    mirror.apply(&[Event::Put(beat(11))], at(4000), &mut ());
     assert_eq!(overdue(&mut mirror, 13_999), []);
     assert_eq!(overdue(&mut mirror, 14_000), overdue_lease(5, 11));
     assert_eq!(overdue(&mut mirror, 14_001), [], "one expiry at a time");
@@ -86,12 +82,7 @@ fn listing_again_keeps_only_the_ages_of_unchanged_revisions() {
     let mut renewed = mirror.clone();
     mirror.replace(&[lease("a", 5)], 20, at(9000), &mut ());
     assert_eq!(overdue(&mut mirror, 10_000), overdue_lease(5, 0));
-    renewed.replace(
-        &[stored(keys().beat(), "", 12, 12), lease("a", 5)],
-        20,
-        at(9000),
-        &mut (),
-    );
+    renewed.replace(&[beat(12), lease("a", 5)], 20, at(9000), &mut ());
     assert_eq!(overdue(&mut renewed, 18_999), []);
 }
 
@@ -125,11 +116,7 @@ fn only_the_first_waiter_claims_and_only_a_free_resource() {
 
 #[test]
 fn a_resource_without_keys_leaves_nothing_behind() {
-    let mut mirror = mirror_of(&[
-        lease("a", 5),
-        waiter("b", 6),
-        stored(keys().beat(), "", 7, 7),
-    ]);
+    let mut mirror = mirror_of(&[lease("a", 5), waiter("b", 6), beat(7)]);
     mirror.replace(&[], 10, at(1), &mut ());
     assert_eq!(mirror, mirror_of(&[]));
 }

@@ -3,7 +3,7 @@
 mod unconfirmed;
 
 use futures::StreamExt;
-use leasegate_client::{Acquire, Error};
+use leasegate_client::{Acquire, Error, Guard};
 use leasegate_proto::to_wire;
 use leasegate_proto::v1::Change;
 use tokio::task::JoinHandle;
@@ -47,6 +47,10 @@ async fn ask(leases: &Leases, holder: &str, wait: Duration) -> Result<Acquired, 
 
 async fn take(leases: &Leases, holder: &str) -> Held {
     granted(ask(leases, holder, Duration::ZERO).await)
+}
+
+async fn guard_of(leases: &Leases, acquire: Acquire) -> Guard {
+    leases.client().acquire(acquire).await.unwrap()
 }
 
 /// The clock moves only once every task is idle.
@@ -198,11 +202,7 @@ async fn a_caller_that_polls_keeps_its_place() {
 #[tokio::test(start_paused = true)]
 async fn after_a_revoke_the_holder_knows_before_anyone_is_granted() {
     let [a, b] = sidecars();
-    let guard = a
-        .client()
-        .acquire(Acquire::new("r").ttl(TTL))
-        .await
-        .unwrap();
+    let guard = guard_of(&a, Acquire::new("r").ttl(TTL)).await;
     let events = b.watch("").await.unwrap();
     let call = queue(&b, request("next", LONG)).await;
     let revoked = Instant::now();
@@ -244,11 +244,7 @@ async fn a_dropped_call_leaves_the_queue_at_once_unless_it_may_be_repeated() {
 async fn a_guard_that_waited_long_is_renewed_before_it_is_handed_out() {
     let [a, b] = sidecars();
     take(&a, "dead").await;
-    let guard = b
-        .client()
-        .acquire(Acquire::new("r").ttl(TTL).wait(LONG))
-        .await
-        .unwrap();
+    let guard = guard_of(&b, Acquire::new("r").ttl(TTL).wait(LONG)).await;
     assert!(guard.remaining() > TTL * 9 / 10);
     sleep(TTL * 5).await;
     assert!(guard.is_held());

@@ -29,6 +29,10 @@ fn faults(schema: &Schema) -> usize {
     validate::faults(&schema.definition, &Plugins::default()).len()
 }
 
+fn faults_after(schema: &Schema, option: &str) -> usize {
+    faults(&change(schema, option).expect(option))
+}
+
 #[test]
 fn two_faults_are_mended_one_at_a_time_in_either_order() {
     for (options, steps) in [
@@ -54,11 +58,7 @@ fn two_faults_are_mended_one_at_a_time_in_either_order() {
         for [first, second] in [steps, [steps[1], steps[0]]] {
             let half = change(&broken, first).expect(first);
             assert!(faults(&half) > 0, "{options}");
-            assert_eq!(
-                faults(&change(&half, second).expect(second)),
-                0,
-                "{options}"
-            );
+            assert_eq!(faults_after(&half, second), 0, "{options}");
         }
     }
 }
@@ -75,14 +75,14 @@ fn a_broken_table_takes_no_new_fault() {
         let error = change(&broken, option).unwrap_err().to_string();
         assert!(error.contains(cause), "{option}: {error}");
     }
-    assert_eq!(faults(&change(&broken, "bucket=-1").unwrap()), 2);
+    assert_eq!(faults_after(&broken, "bucket=-1"), 2);
 }
 
 #[test]
 fn a_fixed_option_changes_only_if_nothing_else_mends_the_table() {
     let broken = stored(true, "INT", "merge-engine=first-row; sequence.field=v");
     assert!(change(&broken, "merge-engine").is_err());
-    assert_eq!(faults(&change(&broken, "sequence.field").unwrap()), 0);
+    assert_eq!(faults_after(&broken, "sequence.field"), 0);
 
     let stuck = stored(
         false,
@@ -90,8 +90,5 @@ fn a_fixed_option_changes_only_if_nothing_else_mends_the_table() {
         "sequence.snapshot-ordering=true; write-only=true",
     );
     assert_eq!(faults(&stuck), 1);
-    assert_eq!(
-        faults(&change(&stuck, "sequence.snapshot-ordering").unwrap()),
-        0
-    );
+    assert_eq!(faults_after(&stuck, "sequence.snapshot-ordering"), 0);
 }

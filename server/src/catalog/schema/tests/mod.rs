@@ -228,13 +228,16 @@ fn key_columns(schema: &Schema) -> Vec<(i32, String)> {
     fields.map(|it| (it.id, it.ty.to_string())).collect()
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,
-        cases: 128,
         ..ProptestConfig::default()
-    })]
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, ..seeded() })]
 
     #[test]
     fn no_changes_reuse_an_id_or_disturb_a_key(changes in prop::collection::vec(any_change(), 40)) {

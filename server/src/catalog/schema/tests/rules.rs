@@ -133,11 +133,7 @@ fn a_default_is_what_java_can_read() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     /// Or the next alter would take the fault for an old one.
     #[test]
