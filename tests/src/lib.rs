@@ -1,5 +1,6 @@
 //! The harness that the cross-crate tests share.
 
+pub mod asserts;
 pub mod cli;
 pub mod deployment;
 pub mod etcd;

@@ -30,6 +30,11 @@ pub fn pooled(timeout: Duration) -> reqwest::Client {
     builder.timeout(timeout).build().unwrap()
 }
 
+/// The body of the answer, whatever its status.
+pub async fn text_of(request: reqwest::RequestBuilder) -> String {
+    request.send().await.unwrap().text().await.unwrap()
+}
+
 #[derive(Debug)]
 pub struct Answer {
     /// 0 if no answer came.
@@ -86,6 +91,12 @@ impl Answer {
             self.body
         );
         self.body
+    }
+
+    /// As [`Answer::fails`], and checks the type by which clients choose their exception.
+    #[track_caller]
+    pub fn fails_for(self, resource_type: &str, status: u16, cause: &str) {
+        assert_eq!(self.fails(status, cause)["resourceType"], resource_type);
     }
 }
 

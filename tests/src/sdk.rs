@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasegate_client::metadata::Path;
+use leasegate_client::metadata::{self, Entity, Path, Refusal};
 use leasegate_client::{Acquire, Client, Error, Guard, Lease};
 
 use crate::process::{PATIENCE, eventually};
@@ -74,4 +74,9 @@ pub async fn someone_queues(client: &Client, prefix: &str) {
 
 pub fn path(text: &str) -> Path {
     text.parse().unwrap()
+}
+
+/// Whether the read found no such entity.
+pub fn is_missing(read: Result<Entity, metadata::Error>) -> bool {
+    matches!(read, Err(metadata::Error::Refused(Refusal::NotFound, _)))
 }

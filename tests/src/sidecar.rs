@@ -55,6 +55,7 @@ pub struct Builder {
     etcd: Option<String>,
     format_1: bool,
     listen: Option<String>,
+    tokens: Option<String>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
 }
@@ -82,6 +83,12 @@ impl Builder {
     pub fn listen(mut self, address: impl Into<String>) -> Self {
         self.listen = Some(address.into());
         self
+    }
+
+    /// Gives it a token file with this text.
+    pub fn tokens(mut self, text: String) -> Self {
+        self.tokens = Some(text);
+        self.args(["--auth-file", "tokens"])
     }
 
     /// Adds flags to `serve`.
@@ -127,12 +134,16 @@ impl Builder {
 
     /// For a test that fills its directory first. [`Sidecar::restart`] starts it.
     pub fn unstarted(self) -> Sidecar {
+        let dir = tempfile::tempdir().expect("a directory for the sidecar");
+        if let Some(text) = &self.tokens {
+            std::fs::write(dir.path().join("tokens"), text).expect("a token file");
+        }
         Sidecar {
             runs: Mutex::default(),
             settings: self,
             grpc: Port::reserve(),
             http: Port::reserve(),
-            dir: tempfile::tempdir().expect("a directory for the sidecar"),
+            dir,
         }
     }
 }

@@ -11,13 +11,13 @@ use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::paimon_clients::{output, pypaimon};
 use leasegate_tests::process::PATIENCE;
-use leasegate_tests::rest::pooled;
+use leasegate_tests::rest::{TURNS, new_table, pooled, text_of};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::peers::etcd::Use;
-use crate::testbed::{LEASEGATE, Testbed, peak_mb};
+use crate::testbed::{LEASEGATE, Testbed, deploy};
 
 const BODY: &[u8] = &[b'x'; 256];
 
@@ -108,21 +108,11 @@ impl Rest {
     }
 
     async fn create(&self, name: String, turns: bool) -> Table {
-        let schema = json!({
-            "fields": [{"id": 0, "name": "n", "type": "INT"}],
-            "partitionKeys": [],
-            "primaryKeys": [],
-            "options": {"rest.commit.lock-enabled": turns.to_string()},
-        });
-        let request = json!({"identifier": {"database": "db", "object": name}, "schema": schema});
+        let mut request = new_table("db", &name, &[(TURNS.0, &turns.to_string())]);
+        request["schema"]["fields"][0]["name"] = json!("n");
         self.post("/db/tables", &request).await.unwrap();
-        let described = self
-            .http
-            .get(format!("{}/db/tables/{name}", self.url))
-            .send()
-            .await
-            .unwrap();
-        let id = described.json::<Value>().await.unwrap()["id"].take();
+        let described = text_of(self.http.get(format!("{}/db/tables/{name}", self.url))).await;
+        let id = described.parse::<Value>().unwrap()["id"].take();
         Table { name, id, head: 0 }
     }
 }
@@ -171,15 +161,7 @@ impl Worker for Committer {
 
 /// The reads and writes that etcd has been sent, by its own count.
 async fn round_trips(etcd: &Etcd) -> f64 {
-    let http = pooled(PATIENCE);
-    let metrics = http
-        .get(format!("{}/metrics", etcd.url(0)))
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap();
+    let metrics = text_of(pooled(PATIENCE).get(format!("{}/metrics", etcd.url(0)))).await;
     let counts = metrics.lines().filter(|line| {
         line.starts_with("grpc_server_started_total") && line.contains("etcdserverpb.KV")
     });
@@ -192,44 +174,28 @@ async fn round_trips(etcd: &Etcd) -> f64 {
 async fn built_in(testbed: &Testbed) -> (Deployment, TempDir) {
     let warehouse = tempfile::tempdir().unwrap();
     let builder = testbed.sidecar().warehouse(warehouse.path());
-    (Deployment::on_etcd_with(1, 1, builder).await, warehouse)
+    (deploy(builder).await, warehouse)
 }
 
 pub async fn commit(testbed: &Testbed) {
     // The upstream is a sidecar on the embedded store, so that it adds nothing to etcd's count.
     let upstream = testbed.sidecar().start().await;
-    let fronting = Deployment::on_etcd_with(
-        1,
-        1,
-        testbed.sidecar().args(["--upstream", &upstream.http()]),
-    )
-    .await;
+    let fronting = deploy(testbed.sidecar().args(["--upstream", &upstream.http()])).await;
     let (built_in, _warehouse) = built_in(testbed).await;
+    let through = Rest::of(fronting.sidecar(0));
+    let direct = Rest::of(&upstream).with_database().await;
+    let own = Rest::of(built_in.sidecar(0)).with_database().await;
+    let (own_again, etcd) = (Rest::of(built_in.sidecar(0)), Some(built_in.etcd()));
     let subjects = [
         (
             "through to an upstream",
-            Rest::of(fronting.sidecar(0)),
+            through,
             Some(fronting.etcd()),
             true,
         ),
-        (
-            "that upstream directly",
-            Rest::of(&upstream).with_database().await,
-            None,
-            true,
-        ),
-        (
-            "built-in catalog",
-            Rest::of(built_in.sidecar(0)).with_database().await,
-            Some(built_in.etcd()),
-            true,
-        ),
-        (
-            "built-in catalog, without turns",
-            Rest::of(built_in.sidecar(0)),
-            Some(built_in.etcd()),
-            false,
-        ),
+        ("that upstream directly", direct, None, true),
+        ("built-in catalog", own, etcd, true),
+        ("built-in catalog, without turns", own_again, etcd, false),
     ];
     for repeat in 0..testbed.options.repeats {
         for (index, (subject, rest, etcd, turns)) in subjects.iter().enumerate() {
@@ -278,11 +244,7 @@ pub async fn tables(testbed: &Testbed) {
             committers[index % writers].tables.push(table);
         }
         testbed.rate("commits a second", &subject, committers).await;
-        testbed.record(
-            "sidecar's peak MB",
-            &subject,
-            peak_mb(deployment.sidecar(0)),
-        );
+        testbed.record_peak(&subject, &deployment);
     }
 }
 

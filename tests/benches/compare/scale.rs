@@ -14,10 +14,8 @@ use leasegate_tests::sidecar::Sidecar;
 use tokio::time::sleep;
 
 use crate::peers::etcd::Use;
-use crate::speed::{CYCLES, HANDOFFS, handoff_rate, probes};
-use crate::testbed::{LEASEGATE, Testbed, cpu_seconds, cyclers, peak_mb, resident_mb};
-
-const PEAK: &str = "sidecar's peak MB";
+use crate::speed::{cycle_rate, handoff_rate, probes};
+use crate::testbed::{LEASEGATE, Testbed, cpu_seconds, cyclers, resident_mb};
 
 async fn acquire_many(testbed: &Testbed, client: &Client, count: usize) -> Vec<Guard> {
     let acquire =
@@ -48,7 +46,8 @@ async fn count_listed(client: &Client) -> usize {
 }
 
 /// Holds leases on a new deployment, and records what that costs.
-async fn hold_for(testbed: &Testbed, count: usize, time: Duration, subject: &str) {
+async fn hold_for(testbed: &Testbed, count: usize, time: Duration, suffix: &str) {
+    let subject = &format!("{count} leases{suffix}");
     let deployment = testbed.deploy().await;
     let (sidecar, client, began) = (deployment.sidecar(0), deployment.client(), Instant::now());
     let guards = acquire_many(testbed, &client, count).await;
@@ -61,7 +60,7 @@ async fn hold_for(testbed: &Testbed, count: usize, time: Duration, subject: &str
         subject,
         (cpu_seconds(sidecar) - cpu) / time.as_secs_f64(),
     );
-    testbed.record(PEAK, subject, peak_mb(sidecar));
+    testbed.record_peak(subject, &deployment);
     // Lost by either account: the holder's or the store's.
     let held = guards
         .iter()
@@ -74,24 +73,12 @@ async fn hold_for(testbed: &Testbed, count: usize, time: Duration, subject: &str
 
 pub async fn hold(testbed: &Testbed) {
     let (count, time) = (testbed.options.leases, testbed.options.hold);
-    hold_for(
-        testbed,
-        count,
-        time,
-        &format!("{count} leases for {time:?}"),
-    )
-    .await;
+    hold_for(testbed, count, time, &format!(" for {time:?}")).await;
 }
 
 pub async fn leases(testbed: &Testbed) {
     for count in [testbed.options.leases, testbed.options.leases / 10] {
-        hold_for(
-            testbed,
-            count,
-            testbed.options.ttl * 2 / 3,
-            &format!("{count} leases"),
-        )
-        .await;
+        hold_for(testbed, count, testbed.options.ttl * 2 / 3, "").await;
     }
 }
 
@@ -126,18 +113,14 @@ pub async fn abandon(testbed: &Testbed) {
     );
     let held = is_held(&other, "bystander", bystander.token()).await && bystander.is_held();
     testbed.record("bystanders lost", subject, f64::from(!held));
-    testbed.record(PEAK, subject, peak_mb(deployment.sidecar(0)));
+    testbed.record_peak(subject, &deployment);
 }
 
 pub async fn waiters(testbed: &Testbed) {
     for count in [testbed.options.waiters, testbed.options.waiters / 10] {
         let (deployment, subject) = (testbed.deploy().await, format!("{count} waiters"));
-        testbed.record(
-            HANDOFFS,
-            &subject,
-            handoff_rate(testbed, &deployment.client(), count).await,
-        );
-        testbed.record(PEAK, &subject, peak_mb(deployment.sidecar(0)));
+        handoff_rate(testbed, &subject, &deployment.client(), count).await;
+        testbed.record_peak(&subject, &deployment);
     }
 }
 
@@ -149,14 +132,8 @@ pub async fn ten_sidecars(testbed: &Testbed) {
     for _ in 0..testbed.options.repeats {
         for (subject, deployment) in [("10 sidecars", &ten), ("1 sidecar", &one)] {
             let clients: Vec<_> = deployment.sidecars.iter().map(Sidecar::client).collect();
-            testbed
-                .rate(CYCLES, subject, cyclers(&clients, testbed.options.clients))
-                .await;
-            testbed.record(
-                PEAK,
-                subject,
-                deployment.sidecars.iter().map(peak_mb).fold(0.0, f64::max),
-            );
+            cycle_rate(testbed, subject, &clients).await;
+            testbed.record_peak(subject, deployment);
         }
     }
 }

@@ -3,20 +3,27 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use leasegate::cli::bench::load::Tally;
+use leasegate::cli::bench::load::Worker;
 use leasegate::cli::bench::workers::Probe;
-use leasegate_client::{Acquire, Client};
+use leasegate_client::Client;
 use leasegate_tests::etcd::Etcd;
+use leasegate_tests::sdk::lasting;
 
 use crate::peers::etcd::Use;
 use crate::peers::redis::Redis;
 use crate::peers::zookeeper::{self, ZooKeeper};
 use crate::testbed::{LEASEGATE, Testbed, contenders, cyclers};
 
-pub const CYCLES: &str = "cycles a second";
-pub const HANDOFFS: &str = "hand-offs a second";
+const CYCLES: &str = "cycles a second";
+const HANDOFFS: &str = "hand-offs a second";
 
 const LOCKS: [Use; 3] = [Use::OwnTtl, Use::OwnTtlNoUnlock, Use::LongLived];
+
+/// Records the cycles a second of workers that are spread over these clients.
+pub async fn cycle_rate(testbed: &Testbed, subject: &str, clients: &[Client]) {
+    let workers = cyclers(clients, testbed.options.clients);
+    testbed.rate(CYCLES, subject, workers).await;
+}
 
 pub async fn cycles(testbed: &Testbed) {
     let (deployment, options) = (testbed.deploy().await, &testbed.options);
@@ -25,13 +32,7 @@ pub async fn cycles(testbed: &Testbed) {
         others = Some(tokio::join!(Redis::start(), ZooKeeper::start()));
     }
     for _ in 0..options.repeats {
-        testbed
-            .rate(
-                CYCLES,
-                LEASEGATE,
-                cyclers(&[deployment.client()], options.clients),
-            )
-            .await;
+        cycle_rate(testbed, LEASEGATE, &[deployment.client()]).await;
         for lock in LOCKS {
             lock.rate(testbed, CYCLES, deployment.etcd()).await;
         }
@@ -45,52 +46,36 @@ pub async fn cycles(testbed: &Testbed) {
     }
 }
 
+async fn record_latency(testbed: &Testbed, subject: &str, worker: Vec<impl Worker>) {
+    let tally = testbed.load(subject, worker, testbed.options.warm_up).await;
+    testbed.record("median ms", subject, tally.millis_at(0.5));
+    testbed.record("p99 ms", subject, tally.millis_at(0.99));
+}
+
 pub async fn latency(testbed: &Testbed) {
-    let (deployment, warm_up) = (testbed.deploy().await, testbed.options.warm_up);
-    let record = |subject, tally: Tally| {
-        testbed.record("median ms", subject, tally.millis_at(0.5));
-        testbed.record("p99 ms", subject, tally.millis_at(0.99));
-    };
+    let deployment = testbed.deploy().await;
     for _ in 0..testbed.options.repeats {
-        record(
-            LEASEGATE,
-            testbed
-                .load(LEASEGATE, cyclers(&[deployment.client()], 1), warm_up)
-                .await,
-        );
+        record_latency(testbed, LEASEGATE, cyclers(&[deployment.client()], 1)).await;
         for lock in LOCKS.into_iter().filter(|_| testbed.peers()) {
             let worker = lock.workers(testbed, deployment.etcd(), 1).await;
-            record(
-                lock.name(),
-                testbed.load(lock.name(), worker, warm_up).await,
-            );
+            record_latency(testbed, lock.name(), worker).await;
         }
     }
 }
 
-/// Hand-offs a second, counted once the queue has had time to form.
-pub async fn handoff_rate(testbed: &Testbed, client: &Client, waiters: usize) -> f64 {
+/// Records hand-offs a second, counted once the queue has had time to form.
+pub async fn handoff_rate(testbed: &Testbed, subject: &str, client: &Client, waiters: usize) {
     let warm_up = testbed.options.warm_up + Duration::from_micros(250) * waiters as u32;
-    testbed
-        .load(LEASEGATE, contenders(client, waiters), warm_up)
-        .await
-        .rate()
+    let tally = testbed.load(LEASEGATE, contenders(client, waiters), warm_up);
+    testbed.record(HANDOFFS, subject, tally.await.rate());
 }
 
 pub async fn handoffs(testbed: &Testbed) {
     let (deployment, options) = (testbed.deploy().await, &testbed.options);
     for _ in 0..options.repeats {
-        testbed.record(
-            HANDOFFS,
-            LEASEGATE,
-            handoff_rate(testbed, &deployment.client(), options.clients).await,
-        );
+        handoff_rate(testbed, LEASEGATE, &deployment.client(), options.clients).await;
         let crowded = format!("{LEASEGATE}, {} queued", options.waiters);
-        testbed.record(
-            HANDOFFS,
-            &crowded,
-            handoff_rate(testbed, &deployment.client(), options.waiters).await,
-        );
+        handoff_rate(testbed, &crowded, &deployment.client(), options.waiters).await;
         Use::Contend
             .rate(testbed, HANDOFFS, deployment.etcd())
             .await;
@@ -100,10 +85,7 @@ pub async fn handoffs(testbed: &Testbed) {
 /// Workers that each check or renew a lease of their own, which outlasts the run.
 pub async fn probes(client: &Client, count: usize, renew: bool) -> Vec<Probe> {
     let prefix = client.fresh_id();
-    let grant = |index| {
-        client
-            .grant(Acquire::new(format!("{}/{index}", &prefix[..8])).ttl(Duration::from_secs(3600)))
-    };
+    let grant = |index| client.grant(lasting(&format!("{}/{index}", &prefix[..8]), 3600));
     let grants = try_join_all((0..count).map(grant))
         .await
         .unwrap()
@@ -133,11 +115,9 @@ pub async fn check(testbed: &Testbed) {
 }
 
 pub async fn embedded(testbed: &Testbed) {
-    let (sidecar, clients) = (testbed.sidecar().start().await, testbed.options.clients);
+    let sidecar = testbed.sidecar().start().await;
     for _ in 0..testbed.options.repeats {
-        testbed
-            .rate(CYCLES, LEASEGATE, cyclers(&[sidecar.client()], clients))
-            .await;
+        cycle_rate(testbed, LEASEGATE, &[sidecar.client()]).await;
         if testbed.peers() {
             Redis::start().await.rate(testbed, CYCLES).await;
         }
@@ -151,13 +131,7 @@ pub async fn three_members(testbed: &Testbed) {
     urls.rotate_left(etcd.leader().await);
     let sidecar = testbed.sidecar().etcd(urls.join(",")).start().await;
     for _ in 0..testbed.options.repeats {
-        testbed
-            .rate(
-                CYCLES,
-                LEASEGATE,
-                cyclers(&[sidecar.client()], testbed.options.clients),
-            )
-            .await;
+        cycle_rate(testbed, LEASEGATE, &[sidecar.client()]).await;
         for lock in [Use::OwnTtl, Use::LongLived] {
             lock.rate(testbed, CYCLES, &etcd).await;
         }

@@ -88,6 +88,12 @@ impl Testbed {
             .record(&self.workload, metric, subject, value);
     }
 
+    /// Records the highest peak of memory among the sidecars.
+    pub fn record_peak(&self, subject: &str, deployment: &Deployment) {
+        let peak = deployment.sidecars.iter().map(peak_mb).fold(0.0, f64::max);
+        self.record("sidecar's peak MB", subject, peak);
+    }
+
     pub fn fail(&self, cause: &str) {
         eprintln!("{}: FAILED: {cause}", self.workload);
         self.report
@@ -106,7 +112,7 @@ impl Testbed {
 
     /// One sidecar on a new etcd of one member.
     pub async fn deploy(&self) -> Deployment {
-        Deployment::on_etcd_with(1, 1, self.sidecar()).await
+        deploy(self.sidecar()).await
     }
 
     /// Runs the workers. Any failure among them fails the benchmark.
@@ -129,6 +135,11 @@ impl Testbed {
         let tally = self.load(subject, workers, self.options.warm_up).await;
         self.record(metric, subject, tally.rate());
     }
+}
+
+/// One such sidecar on a new etcd of one member.
+pub async fn deploy(sidecar: Builder) -> Deployment {
+    Deployment::on_etcd_with(1, 1, sidecar).await
 }
 
 /// Workers that each have a resource of their own, spread over the clients.
@@ -163,7 +174,7 @@ pub fn resident_mb(sidecar: &Sidecar) -> f64 {
     megabytes(sidecar, "VmRSS")
 }
 
-pub fn peak_mb(sidecar: &Sidecar) -> f64 {
+fn peak_mb(sidecar: &Sidecar) -> f64 {
     megabytes(sidecar, "VmHWM")
 }
 

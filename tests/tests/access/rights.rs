@@ -3,11 +3,13 @@
 use std::process::Command;
 
 use futures::StreamExt;
-use leasegate_client::{Change, Client};
+use leasegate_client::metadata::Entity;
+use leasegate_client::{Change, Client, Guard};
+use leasegate_tests::assert_matches;
 use leasegate_tests::cli::{assert_says, said_by};
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::rest::{Answer, HTTP};
-use leasegate_tests::sdk::path;
+use leasegate_tests::sdk::{is_missing, path};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 
@@ -18,6 +20,14 @@ use crate::support::{Guarded, SECRET_MARK, denied, is_denied, lasting, secret};
 async fn until_denied(client: &Client, resource: &str) {
     let look = async || is_denied(&client.check(resource, 0).await);
     until("the rights to follow the rename", look).await;
+}
+
+/// Under its lease, renames the entity out of the team's scope, and then lets the lease go.
+async fn move_away(admin: &Client, team: &Client, entity: &Entity, guard: Guard) {
+    let fenced = admin.metadata().with_token(guard.token());
+    fenced.rename(entity, &path("t:theirs")).await.unwrap();
+    until_denied(team, &entity.lease_resource).await;
+    guard.release().await.unwrap();
 }
 
 /// Checks the command's status and that it says this, and gives all that it wrote.
@@ -61,10 +71,7 @@ async fn a_watch_shows_only_what_may_be_read() {
     admin.grant(lasting("a/after")).await.unwrap();
     admin.grant(lasting("b/1")).await.unwrap();
     let next = watch.next().await;
-    assert!(
-        matches!(&next, Some(Ok(Change::Granted(it))) if it.resource == "b/1"),
-        "{next:?}"
-    );
+    assert_matches!(&next, Some(Ok(Change::Granted(it))) if it.resource == "b/1");
 }
 
 #[tokio::test]
@@ -104,10 +111,7 @@ async fn a_waiter_is_not_granted_an_entity_that_has_left_its_scope() {
     let guard = admin.acquire(lasting(resource)).await.unwrap();
     let (waited, ()) = tokio::join!(team.grant(lasting(resource).wait(PATIENCE)), async {
         guarded.someone_queues(resource).await;
-        let fenced = admin.metadata().with_token(guard.token());
-        fenced.rename(&entity, &path("t:theirs")).await.unwrap();
-        until_denied(&team, resource).await;
-        guard.release().await.unwrap();
+        move_away(&admin, &team, &entity, guard).await;
     });
     denied(waited, "lease");
     assert!(!admin.check(resource, 0).await.unwrap().held);
@@ -121,12 +125,7 @@ async fn a_waiter_that_is_turned_away_does_not_end_the_lease_of_its_other_copy()
     let resource = &entity.lease_resource;
     let guard = admin.acquire(lasting(resource)).await.unwrap();
     let copy = || lasting(resource).request_id("shared").wait(PATIENCE);
-    let move_it_away = async {
-        let fenced = admin.metadata().with_token(guard.token());
-        fenced.rename(&entity, &path("t:theirs")).await.unwrap();
-        until_denied(&team, resource).await;
-        guard.release().await.unwrap();
-    };
+    let move_it_away = move_away(&admin, &team, &entity, guard);
     let (turned_away, grant) = tokio::join!(team.grant(copy()), async {
         guarded.someone_queues(resource).await;
         tokio::join!(admin.grant(copy()), move_it_away).0.unwrap()
@@ -145,14 +144,7 @@ async fn creating_parents_creates_none_outside_the_scope() {
     );
     denied(own.import(&path("c:lake/s:mine"), "").await, "meta:c:lake");
     let admin = guarded.client("admin").metadata();
-    assert!(
-        admin
-            .get(&path("c:lake"))
-            .await
-            .unwrap_err()
-            .refusal()
-            .is_some()
-    );
+    assert!(is_missing(admin.get(&path("c:lake")).await));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use leasegate_client::{Acquire, Change};
 use leasegate_proto::v1::{AcquireRequest, SessionRequest};
+use leasegate_tests::assert_matches;
 use leasegate_tests::process::PATIENCE;
 use leasegate_tests::sidecar::Sidecar;
 use leasegate_tests::wire::{acquire_request, unary};
@@ -70,10 +71,7 @@ async fn a_removed_token_stops_working_on_streams_that_are_open() {
 
     admin.grant(lasting("later")).await.unwrap();
     assert_eq!(bystander.next().await, Some(Ok(Change::Synced)));
-    assert!(matches!(
-        bystander.next().await,
-        Some(Ok(Change::Granted(_)))
-    ));
+    assert_matches!(bystander.next().await, Some(Ok(Change::Granted(_))));
 }
 
 #[tokio::test]

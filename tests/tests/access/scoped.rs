@@ -182,7 +182,7 @@ async fn the_default_database_is_there_for_all_who_could_not_create_it() {
                 assert_eq!(catalog.list(name, &path, key).await, json!([]));
             }
             let table = catalog.get(name, "/databases/default/tables/hid").await;
-            assert_eq!(table.fails(404, "default.hid")["resourceType"], "TABLE");
+            table.fails_for("TABLE", 404, "default.hid");
         };
         for name in ["database", "table", "reader"] {
             is_empty_for(name).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use leasegate_client::{Acquire, Client, Error};
 use leasegate_tests::process::until;
-use leasegate_tests::rest::{Answer, HTTP};
+use leasegate_tests::rest::{Answer, HTTP, LEASE, TURNS, new_table};
 use leasegate_tests::sdk::someone_queues;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 use serde_json::{Value, json};
@@ -87,10 +87,7 @@ impl Guarded {
     pub async fn create_table(&self, database: &str, table: &str) -> Value {
         let admin = async |method, path: &str, body| self.http("admin", method, path, body).await;
         admin("POST", "/v1/p/databases", json!({"name": database})).await;
-        let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
-        let options = json!({"rest.commit.lock-enabled": "true", "leasegate.commit-lease": "9m"});
-        let schema = json!({"fields": fields, "options": options});
-        let body = json!({"identifier": {"database": database, "object": table}, "schema": schema});
+        let body = new_table(database, table, &[TURNS, (LEASE, "9m")]);
         let path = format!("/v1/p/databases/{database}/tables");
         admin("POST", &path, body).await.ok();
         let loaded = admin("GET", &format!("{path}/{table}"), json!({})).await;

@@ -4,7 +4,7 @@ use leasegate_client::Client;
 use leasegate_tests::cli::{assert_says, said_by};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::until;
-use leasegate_tests::rest::Answer;
+use leasegate_tests::rest::{Answer, HTTP, text_of};
 use leasegate_tests::sidecar::{self, Builder, Sidecar};
 use leasegate_tests::tls::{Authority, Identity};
 
@@ -66,11 +66,9 @@ async fn mutual_tls_admits_only_certificates_of_its_authority_and_probes() {
     let (ca, stranger) = (Authority::generate(), Authority::generate());
     let sidecar = mutual(&ca).start().await;
     let (good, foreign) = (ca.issue("on-call"), stranger.issue("on-call"));
-    denied(
-        grpc(&sidecar, &ca, None).connect().await,
-        "client certificate",
-    );
-    assert!(grpc(&sidecar, &ca, Some(&foreign)).connect().await.is_err());
+    let connect = |identity| grpc(&sidecar, &ca, identity).connect();
+    denied(connect(None).await, "client certificate");
+    assert!(connect(Some(&foreign)).await.is_err());
     for path in ["/v1/config", "/metrics", "/ui/status"] {
         assert_eq!(https(&sidecar, &ca, Some(&good), path).await, 200);
         assert_eq!(https(&sidecar, &ca, None, path).await, 401);
@@ -132,30 +130,17 @@ async fn a_renewed_certificate_is_served_without_a_restart() {
 #[tokio::test]
 async fn a_bad_file_is_named_at_the_start() {
     let ca = Authority::generate();
-    let (Identity(certificate, key), other) = (ca.issue("a"), ca.issue("b"));
+    let (Identity(cert, key), other) = (ca.issue("a"), ca.issue("b"));
+    let tls = |cert, key| ["--tls-cert", cert, "--tls-key", key];
     for (flags, cause) in [
-        (
-            &["--tls-cert", &key, "--tls-key", &key][..],
-            "a.key: it holds no certificate",
-        ),
-        (
-            &["--tls-cert", &certificate, "--tls-key", &certificate],
-            "a.pem: it holds no unencrypted",
-        ),
-        (
-            &["--tls-cert", &certificate, "--tls-key", &other.1],
-            "b.key: it is not the key of",
-        ),
+        (&tls(&key, &key)[..], "a.key: it holds no certificate"),
+        (&tls(&cert, &cert), "a.pem: it holds no unencrypted"),
+        (&tls(&cert, &other.1), "b.key: it is not the key of"),
         (&["--auth-file", "missing"], "cannot read missing"),
         (&["--auth-file", &ca.write("empty", "")], "holds no token"),
         (&["--auth-file", &key], "line 1"),
         (
-            &[
-                "--upstream",
-                "http://127.0.0.1:1",
-                "--upstream-ca",
-                &certificate,
-            ],
+            &["--upstream", "http://127.0.0.1:1", "--upstream-ca", &cert],
             "needs https",
         ),
     ] {
@@ -275,15 +260,12 @@ async fn etcd_is_reached_over_mutual_tls_with_a_user_and_password() {
 
     // Only a caller with a token learns where etcd is.
     etcd.kill(0);
-    let readyz = || leasegate_tests::rest::HTTP.get(guarded.sidecar.http() + "/readyz");
-    let text = async |request: reqwest::RequestBuilder| {
-        request.send().await.unwrap().text().await.unwrap()
-    };
+    let readyz = || HTTP.get(guarded.sidecar.http() + "/readyz");
     let told = async || {
-        text(readyz().bearer_auth(secret("admin")))
+        text_of(readyz().bearer_auth(secret("admin")))
             .await
             .contains("etcd")
     };
     until("the cause", told).await;
-    assert_eq!(text(readyz()).await, "not ready\n");
+    assert_eq!(text_of(readyz()).await, "not ready\n");
 }

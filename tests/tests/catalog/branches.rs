@@ -1,10 +1,11 @@
 //! Branches and tags.
 
+use leasegate_tests::asserts::assert_fields;
 use leasegate_tests::rest::TURNS;
 use serde_json::json;
 
 use crate::calls::{
-    Rig, branch, create_branch, create_tag, delete, names, pages_of, read_json, set,
+    Rig, branch, create_branch, create_tag, delete, forward, names, pages_of, read_json, set,
 };
 
 const FALLBACK: &str = "scan.fallback-branch";
@@ -17,7 +18,7 @@ async fn a_branch_has_its_own_schemas_head_and_lease() {
     table.append("main", 2).await;
     create_branch(&table, "b", None).await.ok();
     let taken = create_branch(&table, "B", None).await;
-    assert_eq!(taken.fails(409, "b")["resourceType"], "BRANCH");
+    taken.fails_for("BRANCH", 409, "b");
     let b = branch(&table, "b");
     assert!(b.head().await.is_null());
 
@@ -26,10 +27,8 @@ async fn a_branch_has_its_own_schemas_head_and_lease() {
     b.append("other", 1).await;
     set(&b, "only", "here").await.ok();
     let (main, loaded) = (table.get("").await.ok(), b.get("").await.ok());
-    assert_eq!(
-        json!([loaded["name"], loaded["schemaId"], main["schemaId"]]),
-        json!(["t$branch_b", 1, 0])
-    );
+    assert_fields(&loaded, json!({"name": "t$branch_b", "schemaId": 1}));
+    assert_eq!(main["schemaId"], 0);
     assert_eq!(loaded["path"], main["path"]);
     assert_eq!(table.committers().await, ["main", "main"]);
     assert_eq!(table.get("/branches").await.ok()["branches"], json!(["b"]));
@@ -37,10 +36,7 @@ async fn a_branch_has_its_own_schemas_head_and_lease() {
     assert!(b.lock("other").await.acquired());
     delete(&table, "/branches/b").await.ok();
     assert!(names(table.dir().await.join("branch")).is_empty());
-    assert_eq!(
-        b.get("").await.fails(404, "t$branch_b")["resourceType"],
-        "TABLE"
-    );
+    b.get("").await.fails_for("TABLE", 404, "t$branch_b");
     create_branch(&table, "b", None).await.ok();
     assert!(b.head().await.is_null());
     assert!(b.lock("third").await.acquired());
@@ -54,7 +50,7 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     create_tag(&table, "two", 2).await.ok();
     create_tag(&table, "three", 3).await.ok();
     let missing = create_branch(&table, "b", Some("nope")).await;
-    assert_eq!(missing.fails(404, "nope")["resourceType"], "TAG");
+    missing.fails_for("TAG", 404, "nope");
     create_branch(&table, "b", Some("two")).await.ok();
     let b = branch(&table, "b");
     assert_eq!(b.head().await, table.history().await[1]);
@@ -63,16 +59,11 @@ async fn a_branch_from_a_tag_starts_at_its_snapshot_and_schema_and_can_become_ma
     b.append("b", 1).await;
 
     create_branch(&table, "empty", None).await.ok();
-    let forward = async |name: &str| {
-        table
-            .post(&format!("/branches/{name}/forward"), &json!({}))
-            .await
-    };
-    forward("empty").await.fails(400, "no snapshot");
-    forward("nope").await.fails(404, "Branch nope");
-    forward("main").await.fails(400, "itself");
+    forward(&table, "empty").await.fails(400, "no snapshot");
+    forward(&table, "nope").await.fails(404, "Branch nope");
+    forward(&table, "main").await.fails(400, "itself");
     let overtaken = table.prepare("overtaken").await;
-    forward("b").await.ok();
+    forward(&table, "b").await.ok();
     assert!(!table.send(&overtaken).await.success());
     delete(&table, "/branches/b").await.ok();
     table.append("after", 1).await;
@@ -100,10 +91,8 @@ async fn tags_are_files_that_clients_may_write_too() {
     let tags = table.dir().await.join("tag");
     assert_eq!(read_json(tags.join("tag-kept"))["tagTimeRetained"], 86400.0);
     let loaded = table.get("/tags/kept").await.ok();
-    assert_eq!(
-        (&loaded["snapshot"], &loaded["tagTimeRetained"]),
-        (&history[1], &json!("PT24H"))
-    );
+    let expected = json!({"snapshot": history[1], "tagTimeRetained": "PT24H"});
+    assert_fields(&loaded, expected);
     assert!(loaded["tagCreateTime"].is_i64());
 
     std::fs::write(tags.join("tag-client"), history[0].to_string()).unwrap();
@@ -151,8 +140,7 @@ async fn no_change_leaves_a_fallback_dangling_or_in_a_loop() {
     set(&table, FALLBACK, "").await.ok();
     set(&b, FALLBACK, "main").await.ok();
     b.append("b", 1).await;
-    let forward = table.post("/branches/b/forward", &json!({})).await;
-    forward.fails(400, "loop: main -> main");
+    forward(&table, "b").await.fails(400, "loop: main -> main");
     delete(&table, "/branches/b").await.ok();
 
     set(&table, DELTA, "delta").await.ok();

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use leasegate_client::metadata::{Entity, Error, Refusal};
 use leasegate_tests::rest::{Answer, Api, Table};
 pub use leasegate_tests::rig::Rig;
 use serde_json::{Value, json};
@@ -14,6 +13,11 @@ pub async fn delete(table: &Table, tail: &str) -> Answer {
 pub async fn create_branch(table: &Table, name: &str, tag: Option<&str>) -> Answer {
     let body = json!({"branch": name, "fromTag": tag});
     table.post("/branches", &body).await
+}
+
+pub async fn forward(table: &Table, branch: &str) -> Answer {
+    let tail = format!("/branches/{branch}/forward");
+    table.post(&tail, &json!({})).await
 }
 
 pub fn branch(table: &Table, name: &str) -> Table {
@@ -36,11 +40,6 @@ pub async fn set(table: &Table, key: &str, value: &str) -> Answer {
 pub async fn roll_back(table: &Table, id: i64, from: Option<i64>) -> Answer {
     let body = json!({"instant": {"type": "snapshot", "snapshotId": id}, "fromSnapshot": from});
     table.post("/rollback", &body).await
-}
-
-/// Whether the store has no such entity.
-pub fn is_gone(read: Result<Entity, Error>) -> bool {
-    matches!(read, Err(Error::Refused(Refusal::NotFound, _)))
 }
 
 /// The names in a directory, in order.

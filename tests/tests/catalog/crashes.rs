@@ -5,9 +5,8 @@ use std::path::Path;
 
 use leasegate_client::metadata;
 use leasegate_tests::process::until;
-use serde_json::json;
 
-use crate::calls::{Rig, branch, create_branch, create_tag, names, read_json, roll_back};
+use crate::calls::{Rig, branch, create_branch, create_tag, forward, names, read_json, roll_back};
 
 fn trap(path: &Path) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -98,9 +97,7 @@ async fn a_fast_forward_killed_half_way_is_finished_before_its_head_is_shown() {
     trap(&hint);
     let [own, theirs] = ["", "branch/branch-b"].map(|it| dir.join(it).join("snapshot/snapshot-2"));
     let half_way = async || std::fs::read(&own).ok() == std::fs::read(&theirs).ok();
-    let body = json!({});
-    let forward = table.post("/branches/b/forward", &body);
-    let (answer, ()) = tokio::join!(forward, kill_when(&rig, &hint, half_way));
+    let (answer, ()) = tokio::join!(forward(&table, "b"), kill_when(&rig, &hint, half_way));
     assert_eq!(answer.status, 0, "{answer:?}");
     assert!(dir.join("snapshot/snapshot-4").exists());
 

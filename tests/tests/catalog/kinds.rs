@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Table};
+use leasegate_tests::sdk::is_missing;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, create_branch, create_tag, is_gone, names, read_json, roll_back, set};
+use crate::calls::{Rig, create_branch, create_tag, names, read_json, roll_back, set};
 
 const FORMAT: (&str, &str) = ("type", "format-table");
 
@@ -33,7 +34,7 @@ fn columns(schema: &Value) -> Vec<&str> {
 async fn drop_and_sweep(rig: &Rig, table: &Table) {
     table.api.delete(&table.path).await.ok();
     let metadata = rig.deployment.client().metadata();
-    let swept = async || is_gone(metadata.get_by_id(&table.id).await);
+    let swept = async || is_missing(metadata.get_by_id(&table.id).await);
     until("the sweeper", swept).await;
 }
 
@@ -140,11 +141,10 @@ async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlive
 #[tokio::test]
 async fn where_callers_have_rights_a_place_in_the_warehouse_has_one_table() {
     let dir = tempfile::tempdir().unwrap();
-    let (tokens, files) = (dir.path().join("tokens"), dir.path().join("w/x"));
+    let files = dir.path().join("w/x");
     // Of what `Api` sends.
     let hash = "4c5dc9b7708905f77f5e5d16316b5dfb425e68cb326dcd55a860e90a7707031e";
-    std::fs::write(&tokens, format!("token ann sha256:{hash}\nwrite *\n")).unwrap();
-    let builder = Sidecar::builder().env("LEASEGATE_AUTH_FILE", &tokens);
+    let builder = Sidecar::builder().tokens(format!("token ann sha256:{hash}\nwrite *\n"));
     let builder = builder.warehouse(dir.path().join("w"));
     let sidecar = builder.start().await;
     let api = sidecar.api();

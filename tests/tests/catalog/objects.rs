@@ -1,13 +1,15 @@
 //! Views, functions and audit fields.
 
 use leasegate_client::metadata::Path;
+use leasegate_tests::asserts::assert_fields;
 use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Api};
+use leasegate_tests::sdk::is_missing;
 use leasegate_tests::sidecar::Sidecar;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, is_gone, pages};
+use crate::calls::{Rig, pages};
 
 const VIEW: &str = "/databases/d/views/v";
 const FUNCTION: &str = "/databases/d/functions/f";
@@ -66,10 +68,9 @@ async fn rename_view(api: &Api, source: Value, destination: Value) -> Answer {
     api.post("/views/rename", &body).await
 }
 
-/// Clients choose their exception by the type.
 #[track_caller]
 fn refused(answer: Answer, status: u16, resource: &str) {
-    assert_eq!(answer.fails(status, "")["resourceType"], resource);
+    answer.fails_for(resource, status, "");
 }
 
 #[tokio::test]
@@ -113,10 +114,7 @@ async fn a_view_is_kept_as_given_and_its_changes_apply_all_or_none() {
     expected["dialects"] = json!({"spark": "updateDialect"});
     expected["options"] = json!({"b": "2"});
     assert_eq!(moved["schema"], expected);
-    assert_eq!(
-        (&moved["id"], &moved["name"]),
-        (&created["id"], &json!("w"))
-    );
+    assert_fields(&moved, json!({"id": created["id"], "name": "w"}));
     api.delete("/databases/e/views/w").await.ok();
     refused(api.delete("/databases/e/views/w").await, 404, "VIEW");
 }
@@ -153,14 +151,9 @@ async fn a_function_is_kept_as_given_and_its_definitions_change() {
     ]);
     alter(&api, FUNCTION, changes).await.ok();
     let altered = api.get(FUNCTION).await.ok();
-    assert_eq!(
-        json!([
-            altered["definitions"],
-            altered["comment"],
-            altered["options"]
-        ]),
-        json!([{"trino": sql("addDefinition"), "spark": sql("updateDefinition")}, "new", {"b": "2"}])
-    );
+    let definitions = json!({"trino": sql("addDefinition"), "spark": sql("updateDefinition")});
+    let expected = json!({"definitions": definitions, "comment": "new", "options": {"b": "2"}});
+    assert_fields(&altered, expected);
     api.delete(FUNCTION).await.ok();
     refused(api.get(FUNCTION).await, 404, "FUNCTION");
 }
@@ -311,7 +304,7 @@ async fn a_dropped_database_takes_its_views_and_functions_even_those_made_meanwh
         }
         let id = database["id"].as_str().unwrap();
         let trashed = root.child("trash", "all").child("database", id);
-        let swept = async || is_gone(metadata.get(&trashed).await);
+        let swept = async || is_missing(metadata.get(&trashed).await);
         until("the sweeper", swept).await;
     }
 }
@@ -323,11 +316,9 @@ fn authors(object: &Value) -> Value {
 
 #[tokio::test]
 async fn every_object_names_who_made_it_and_who_changed_it() {
-    let dir = tempfile::tempdir().unwrap();
-    let (file, secret) = (dir.path().join("tokens"), |name: &str| name.repeat(12));
+    let secret = |name: &str| name.repeat(12);
     let entry = |name| format!("token {name} {}\nwrite *\n", secret(name));
-    std::fs::write(&file, entry("ann") + &entry("bob")).unwrap();
-    let builder = Sidecar::builder().env("LEASEGATE_AUTH_FILE", &file);
+    let builder = Sidecar::builder().tokens(entry("ann") + &entry("bob"));
     let sidecar = builder.start().await;
     let api = sidecar.api();
     let call = async |user, method, path: &str, body: Value| {

@@ -27,18 +27,17 @@ async fn a_rollback_deletes_what_came_later_and_ignores_the_lease() {
     assert!(table.lock("holder").await.acquired());
     let overtaken = table.prepare("holder").await;
 
-    assert_eq!(
-        roll_back(&table, 9, None).await.fails(404, "9")["resourceType"],
-        "SNAPSHOT"
-    );
+    roll_back(&table, 9, None)
+        .await
+        .fails_for("SNAPSHOT", 404, "9");
     roll_back(&table, 2, Some(3))
         .await
         .fails(409, "snapshot 4 is not 3");
     let other = json!({"instant": {"type": "snapshot", "snapshotId": 2}, "tableId": "other"});
-    assert_eq!(
-        table.post("/rollback", &other).await.fails(404, "d.t")["resourceType"],
-        "TABLE"
-    );
+    table
+        .post("/rollback", &other)
+        .await
+        .fails_for("TABLE", 404, "d.t");
     roll_back(&table, 2, Some(4)).await.ok();
 
     assert_eq!(

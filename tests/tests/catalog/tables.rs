@@ -18,7 +18,7 @@ async fn a_database_keeps_its_options_until_it_is_dropped() {
     let create = json!({"name": "e", "options": null});
     api.post("/databases", &create).await.ok();
     let taken = api.post("/databases", &create).await;
-    assert_eq!(taken.fails(409, "exists")["resourceType"], "DATABASE");
+    taken.fails_for("DATABASE", 409, "exists");
 
     let first = json!({"removals": null, "updates": {"a": "1", "b": "2"}});
     api.post("/databases/e", &first).await.ok();
@@ -37,7 +37,7 @@ async fn a_database_keeps_its_options_until_it_is_dropped() {
         api.delete("/databases/e").await,
         api.try_create_table("e", "t", &[]).await,
     ] {
-        assert_eq!(answer.fails(404, "not exist")["resourceType"], "DATABASE");
+        answer.fails_for("DATABASE", 404, "not exist");
     }
 }
 
@@ -135,14 +135,11 @@ async fn an_alter_is_all_or_nothing_and_ignores_the_commit_lease() {
     table.post("", &add_column("v")).await.ok();
 
     let twice = table.post("", &add_column("v")).await;
-    assert_eq!(twice.fails(409, "v")["resourceType"], "COLUMN");
+    twice.fails_for("COLUMN", 409, "v");
     let half = json!({"changes": [
         add_column("w")["changes"][0], {"action": "dropColumn", "fieldNames": ["nope"]},
     ]});
-    assert_eq!(
-        table.post("", &half).await.fails(404, "nope")["resourceType"],
-        "COLUMN"
-    );
+    table.post("", &half).await.fails_for("COLUMN", 404, "nope");
     let unknown = json!({"changes": [{"action": "explode"}]});
     table.post("", &unknown).await.fails(400, "explode");
     set(&table, "comment", &"x".repeat(2 << 20))

@@ -45,39 +45,22 @@ async fn the_services_form_one_deployment_that_compacts_by_itself() {
         start(&mut net, name);
     }
     let member = net.address("etcd-0", "2379");
-    let check = strings(&services["etcd-0"]["healthcheck"]["test"]);
-    let healthy = async || {
-        output(
-            Command::new(&check[1])
-                .args(&check[2..])
-                .env("ETCDCTL_ENDPOINTS", &member),
-        )
-        .ok()
-    };
-    eventually("etcd's health check", healthy).await;
-    for name in ["sidecar-0", "sidecar-1"] {
+    let check = |name: &str| strings(&services[name]["healthcheck"]["test"]);
+    let mut etcdctl = Command::new(&check("etcd-0")[1]);
+    etcdctl
+        .args(&check("etcd-0")[2..])
+        .env("ETCDCTL_ENDPOINTS", &member);
+    eventually("etcd's health check", async || output(&mut etcdctl).ok()).await;
+    let [first, second] = ["sidecar-0", "sidecar-1"].map(|name| net.address(name, "7420"));
+    for (name, own) in [("sidecar-0", &first), ("sidecar-1", &second)] {
         start(&mut net, name);
-        let (check, own) = (
-            strings(&services[name]["healthcheck"]["test"]),
-            net.address(name, "7420"),
-        );
-        let healthy = async || {
-            output(
-                sidecar::command()
-                    .args(&check[2..])
-                    .env("LEASEGATE_ENDPOINT", &own),
-            )
-            .ok()
-        };
-        eventually("a sidecar's health check", healthy).await;
+        let mut probe = sidecar::command();
+        probe.args(&check(name)[2..]).env("LEASEGATE_ENDPOINT", own);
+        eventually("a sidecar's health check", async || output(&mut probe).ok()).await;
     }
 
-    let first = Client::connect(&net.address("sidecar-0", "7420"))
-        .await
-        .unwrap();
-    let second = Client::connect(&net.address("sidecar-1", "7420"))
-        .await
-        .unwrap();
+    let first = Client::connect(&first).await.unwrap();
+    let second = Client::connect(&second).await.unwrap();
     let guard = first.acquire(Acquire::new("orders")).await.unwrap();
     assert!(second.check("orders", guard.token()).await.unwrap().held);
     let mut api = |name| Api(format!("http://{}", net.address(name, "7421")));

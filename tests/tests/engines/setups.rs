@@ -1,6 +1,5 @@
 //! The other ways to set up a catalog, and a store that is restored under one.
 
-use std::ffi::OsStr;
 use std::process::Command;
 
 use leasegate_tests::paimon_clients::{TOKEN, output, rest_server};
@@ -8,7 +7,6 @@ use leasegate_tests::rest::{Answer, HTTP, TURNS, new_table};
 use leasegate_tests::s3::S3;
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::json;
-use tempfile::TempDir;
 
 use crate::engine::Engine;
 use crate::script::{check, load};
@@ -63,28 +61,21 @@ pub async fn format_1(engine: Engine) {
     short_set(engine, &rest(&sidecar.http(), "none")).await;
 }
 
-/// A sidecar on which `SCOPED` may write only `scope`, and the directory of its token file.
-async fn guarded(scope: &str) -> (Sidecar, TempDir) {
-    let dir = tempfile::tempdir().unwrap();
-    let file = dir.path().join("tokens");
+/// A sidecar on which `SCOPED` may write only `scope`.
+async fn guarded(scope: &str) -> Sidecar {
     let admin = format!("token admin {}\n write *\n", SCOPED.to_uppercase());
-    std::fs::write(
-        &file,
-        format!("{admin}token job {SCOPED}\n write {scope}\n"),
-    )
-    .unwrap();
-    let flags = [OsStr::new("--auth-file"), file.as_os_str()];
-    (Sidecar::builder().args(flags).start().await, dir)
+    let tokens = format!("{admin}token job {SCOPED}\n write {scope}\n");
+    Sidecar::builder().tokens(tokens).start().await
 }
 
 pub async fn database_token(engine: Engine) {
-    let (sidecar, _tokens) = guarded("paimon:shop").await;
+    let sidecar = guarded("paimon:shop").await;
     short_set(engine, &rest(&sidecar.http(), SCOPED)).await;
 }
 
 /// The administrator goes round the engines, which would create the database `default`.
 pub async fn table_token(engine: Engine) {
-    let (sidecar, _tokens) = guarded("paimon:shop.mine").await;
+    let sidecar = guarded("paimon:shop.mine").await;
     let create = async |path: &str, body: serde_json::Value| {
         let url = format!("{}/v1/p/databases{path}", sidecar.http());
         let request = HTTP.post(url).bearer_auth(SCOPED.to_uppercase());

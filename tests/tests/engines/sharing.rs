@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::paimon_clients::output;
 use leasegate_tests::process::{Port, Process, eventually};
-use leasegate_tests::rest::{Api, HTTP, Table};
+use leasegate_tests::rest::{Api, HTTP, Table, text_of};
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::engine::{Engine, Jvm, PATIENCE, Session, scratch};
@@ -54,10 +54,8 @@ async fn commits(table: &Table, skipped: usize, jobs: &[&str]) {
     let mut missing = jobs.to_vec();
     let mut next = skipped + 1;
     until(&format!("commits by {jobs:?}"), async || {
-        let path = |id| format!("{}/snapshots/{id}", table.path);
-        while let Some(user) =
-            table.api.get(&path(next)).await.body["snapshot"]["commitUser"].as_str()
-        {
+        let snapshot = async |id| table.get(&format!("/snapshots/{id}")).await.body;
+        while let Some(user) = snapshot(next).await["snapshot"]["commitUser"].as_str() {
             missing.retain(|job| !user.starts_with(job));
             next += 1;
         }
@@ -103,8 +101,7 @@ async fn a_stream_a_compactor_and_spark_lose_no_row_when_a_sidecar_is_killed() {
     commits(&table, 0, &JOBS).await;
     for sidecar in [victim, survivor] {
         until("each sidecar to publish a commit", async || {
-            let metrics = HTTP.get(format!("{}/metrics", sidecar.http())).send().await;
-            let metrics = metrics.unwrap().text().await.unwrap();
+            let metrics = text_of(HTTP.get(format!("{}/metrics", sidecar.http()))).await;
             let counter = r#"leasegate_paimon_commits_total{outcome="published"} "#;
             let mut counts = metrics
                 .lines()

@@ -40,10 +40,7 @@ impl Cluster {
         let to_etcd = join_all((0..SIZE).map(links)).await;
         let sidecars = join_all(to_etcd.iter().map(|links| {
             let sidecar = Sidecar::builder().etcd(urls(links).join(","));
-            sidecar
-                .args(["--warehouse"])
-                .args([warehouse.path()])
-                .start()
+            sidecar.warehouse(warehouse.path()).start()
         }))
         .await;
         let zone = async |_| Zone {

@@ -1,11 +1,10 @@
 //! A sidecar on the embedded store, killed at random and out of space.
 
 use std::process::Command;
-use std::time::Duration;
 
-use leasegate_client::Acquire;
 use leasegate_client::metadata::Path;
 use leasegate_tests::process::Process;
+use leasegate_tests::sdk::{lasting, token_of};
 use leasegate_tests::sidecar::{self, Sidecar};
 
 use crate::traffic::{Routes, Traffic};
@@ -34,8 +33,7 @@ async fn nothing_acknowledged_is_lost_to_kill_9_at_random_moments() {
 async fn a_full_disk_refuses_writes_by_name_and_loses_nothing() {
     let sidecar = Sidecar::embedded().await;
     let client = sidecar.client();
-    let acquire = Acquire::new("held").ttl(Duration::from_secs(600));
-    let token = client.grant(acquire).await.unwrap().lease.token;
+    let token = token_of(&client, lasting("held", 600)).await;
     sidecar.kill();
 
     let mut limited = Command::new("bash");

@@ -150,18 +150,14 @@ async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut
             cluster.sidecars[target].thaw();
         }
         Fault::SidecarToEtcd(link) => {
-            cluster.to_etcd[target]
-                .iter()
-                .for_each(|proxy| link.spoil(proxy));
+            link.spoil(cluster.to_etcd[target].iter());
             lasts.await;
             // The other deck may have etcd down just now.
             let _ = tokio::time::timeout(Duration::from_millis(300), compact(cluster, any)).await;
             cluster.to_etcd[target].iter().for_each(Proxy::heal);
         }
         Fault::ZoneToSidecars(link) => {
-            cluster.zones[target]
-                .links()
-                .for_each(|proxy| link.spoil(proxy));
+            link.spoil(cluster.zones[target].links());
             lasts.await;
             cluster.zones[target].links().for_each(Proxy::heal);
         }
@@ -188,12 +184,12 @@ async fn compact(cluster: &Cluster, member: usize) -> Option<()> {
 }
 
 impl Link {
-    fn spoil(self, proxy: &Proxy) {
-        match self {
-            Self::DropSilently => proxy.drop_silently(),
-            Self::LoseReplies => proxy.lose_replies(),
-            Self::Delay => proxy.stall(),
-            Self::Cut => proxy.cut(),
-        }
+    fn spoil<'a>(self, proxies: impl Iterator<Item = &'a Proxy>) {
+        proxies.for_each(match self {
+            Self::DropSilently => Proxy::drop_silently,
+            Self::LoseReplies => Proxy::lose_replies,
+            Self::Delay => Proxy::stall,
+            Self::Cut => Proxy::cut,
+        });
     }
 }

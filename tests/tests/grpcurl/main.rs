@@ -2,6 +2,7 @@
 
 use std::process::Output;
 
+use leasegate_tests::asserts::assert_fields;
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
@@ -23,27 +24,23 @@ async fn grpcurl(sidecar: &Sidecar, method: &str, request: &Value) -> Output {
 #[tokio::test]
 async fn grpcurl_alone_acquires_renews_checks_and_releases() {
     let sidecar = Sidecar::embedded().await;
+    let attempt = async |method: &str, request: &Value| {
+        let method = format!("leasegate.v1.LeaseService/{method}");
+        grpcurl(&sidecar, &method, request).await
+    };
     let call = async |method: &str, request: &Value| {
-        let output = grpcurl(
-            &sidecar,
-            &format!("leasegate.v1.LeaseService/{method}"),
-            request,
-        )
-        .await;
+        let output = attempt(method, request).await;
         assert!(output.status.success(), "{output:?}");
         serde_json::from_slice::<Value>(&output.stdout).unwrap()
     };
 
     let request = json!({"resource": "r", "holder": "alice", "ttl": "300s"});
     let granted = call("Acquire", &request).await;
-    assert_eq!(
-        (&granted["granted"], &granted["validFor"]),
-        (&json!(true), &json!("300s"))
-    );
+    assert_fields(&granted, json!({"granted": true, "validFor": "300s"}));
     let busy = call("Acquire", &request).await;
-    assert_eq!(
-        (&busy["granted"], &busy["current"]),
-        (&json!(false), &granted["lease"])
+    assert_fields(
+        &busy,
+        json!({"granted": false, "current": granted["lease"]}),
     );
 
     let lease = json!({"resource": "r", "token": granted["lease"]["token"]});
@@ -53,12 +50,7 @@ async fn grpcurl_alone_acquires_renews_checks_and_releases() {
         assert_eq!(call("Release", &lease).await["released"], answer);
     }
 
-    let refused = grpcurl(
-        &sidecar,
-        "leasegate.v1.LeaseService/Renew",
-        &json!({"resource": "r"}),
-    )
-    .await;
+    let refused = attempt("Renew", &json!({"resource": "r"})).await;
     let refused = String::from_utf8_lossy(&refused.stderr);
     assert_says(&refused, &["InvalidArgument", "token"]);
     let health = grpcurl(&sidecar, "grpc.health.v1.Health/Check", &json!({})).await;

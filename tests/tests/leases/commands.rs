@@ -1,10 +1,11 @@
 //! The commands as a user or a script meets them.
 
+use leasegate_tests::asserts::assert_fields;
 use leasegate_tests::cli::{assert_says, cli, exits, ran};
 use leasegate_tests::process::{Port, Process, Signal};
 use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::{Sidecar, command};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{queue, until_queued, waiters};
 
@@ -20,10 +21,7 @@ async fn a_lease_is_taken_renewed_checked_and_released() {
     };
     prints(1, "check r", &["not held"]).await;
     let granted = json_of(sidecar, 0, "acquire r --holder alice --ttl 5m --json").await;
-    assert_eq!(
-        (&granted["granted"], &granted["ttl_ms"]),
-        (&true.into(), &300_000.into())
-    );
+    assert_fields(&granted, json!({"granted": true, "ttl_ms": 300_000}));
     let token = &granted["token"];
 
     prints(1, "acquire r", &["busy", "alice", &token.to_string()]).await;
@@ -78,13 +76,9 @@ async fn bad_usage_exits_2_and_no_answer_exits_3() {
 
     let closed = Port::reserve();
     let closed = closed.address().to_string();
+    let flags = format!("--endpoint {closed} --timeout 0s --json");
     for verb in ["acquire r", "check r", "list", "watch", "bench"] {
-        let failed = exits(
-            sidecar,
-            3,
-            &format!("{verb} --endpoint {closed} --timeout 0s --json"),
-        )
-        .await;
+        let failed = exits(sidecar, 3, &format!("{verb} {flags}")).await;
         assert_eq!(failed.json()["error"], "unavailable");
         assert_says(&failed.stderr, &[&closed, "refused"]);
     }
@@ -106,10 +100,7 @@ async fn variables_stand_in_for_flags_and_flags_win() {
         ("LEASEGATE_JSON", "1"),
     ]);
     let granted = ran(acquire).await.exits(0).json();
-    assert_eq!(
-        (&granted["holder"], &granted["ttl_ms"]),
-        (&"env".into(), &120_000.into())
-    );
+    assert_fields(&granted, json!({"holder": "env", "ttl_ms": 120_000}));
 }
 
 #[tokio::test]

@@ -6,12 +6,12 @@ use leasegate_client::Ended;
 use leasegate_tests::cli::{cli, exits};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
-use leasegate_tests::process::{PATIENCE, until};
+use leasegate_tests::process::until;
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::sdk::{ask, assert_lost, connect, guard_of, is_held, take};
 use tokio::time::sleep;
 
-use crate::support::{SECOND, SLACK, holding_process, listed};
+use crate::support::{SECOND, SLACK, brief, holding_process, listed};
 
 on_both_stores!(
     a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_granted,
@@ -24,11 +24,7 @@ async fn a_holder_whose_traffic_is_dropped_reports_loss_before_a_rival_is_grante
     deployment: Deployment,
 ) {
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
-    let guard = guard_of(
-        &connect(&proxy.url()),
-        ask("r", "a").ttl(SECOND).wait(PATIENCE),
-    )
-    .await;
+    let guard = guard_of(&connect(&proxy.url()), brief("a", SECOND)).await;
     proxy.drop_silently();
 
     let token = take(&deployment.sidecar(1).client(), ask("r", "b")).await;
@@ -41,7 +37,7 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     let ttl = SECOND * 3 / 2;
     let proxy = Proxy::to(deployment.sidecar(0).address()).await;
     let (client, witness) = (connect(&proxy.url()), deployment.sidecar(1).client());
-    let old = guard_of(&client, ask("r", "a").ttl(ttl).wait(PATIENCE)).await;
+    let old = guard_of(&client, brief("a", ttl)).await;
     proxy.stall();
     until("the expiry", async || {
         !is_held(&witness, "r", old.token()).await
@@ -56,7 +52,7 @@ async fn late_renewals_revive_nothing_and_the_same_client_can_hold_again(deploym
     }
     assert!(!old.is_held());
 
-    let new = guard_of(&client, ask("r", "a").ttl(4 * ttl).wait(PATIENCE)).await;
+    let new = guard_of(&client, brief("a", 4 * ttl)).await;
     drop(old);
     sleep(5 * ttl).await;
     new.check().unwrap();

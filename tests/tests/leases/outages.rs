@@ -13,7 +13,7 @@ use leasegate_tests::wire::{acquire_request, unary};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
-use crate::support::{SECOND, SLACK, queue, waiters};
+use crate::support::{SECOND, SLACK, brief, queue, waiters};
 
 #[tokio::test]
 async fn a_holder_and_a_waiter_outlive_a_killed_sidecar_and_a_frozen_one() {
@@ -81,11 +81,7 @@ async fn elections_do_not_keep_a_dead_holder_alive() {
 #[tokio::test]
 async fn after_all_of_etcd_was_down_there_is_one_holder_and_the_lost_stay_lost() {
     let deployment = Deployment::on_etcd(3, 3).await;
-    let old = guard_of(
-        &deployment.client(),
-        ask("r", "old").ttl(SECOND).wait(PATIENCE),
-    )
-    .await;
+    let old = guard_of(&deployment.client(), brief("old", SECOND)).await;
     deployment.etcd().kill_all();
     let racers = [1, 2].map(|index| {
         let client = deployment.sidecar(index).client();

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use leasegate_client::Error;
+use leasegate_tests::assert_matches;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, Process, until};
@@ -12,7 +13,7 @@ use leasegate_tests::sidecar::Sidecar;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
-use crate::support::{SECOND, SLACK, queue, until_queued, waiters};
+use crate::support::{SECOND, SLACK, queue, run, until_queued, waiters};
 
 on_both_stores!(
     waiters_are_served_in_arrival_order,
@@ -30,22 +31,19 @@ async fn waiters_are_served_in_arrival_order(deployment: Deployment) {
         waiting.push(queue(&deployment.sidecar(index).client(), "r", name).await);
     }
     let late = client.grant(ask("r", "impatient").wait(SECOND / 10)).await;
-    assert!(
-        matches!(
-            late,
-            Err(Error::Busy {
-                current: Some(_),
-                ..
-            })
-        ),
-        "{late:?}"
+    assert_matches!(
+        late,
+        Err(Error::Busy {
+            current: Some(_),
+            ..
+        })
     );
     assert_eq!(waiters(&client, "r").await, names);
 
     for waiter in waiting {
         holder.release().await.unwrap();
         let barging = client.grant(ask("r", "barger")).await;
-        assert!(matches!(barging, Err(Error::Busy { .. })), "{barging:?}");
+        assert_matches!(barging, Err(Error::Busy { .. }));
         // Had another waiter been served, it would hold on, and this one's wait would run out.
         holder = waiter.await.unwrap().unwrap();
     }
@@ -75,10 +73,8 @@ async fn a_frozen_or_dead_waiter_neither_blocks_the_queue_nor_holds_beside_its_s
     let client = deployment.client();
     let first = take(&client, ask("r", "a")).await;
     let wait = async |name: &str| {
-        let mut command = deployment
-            .sidecar(1)
-            .command(["run", "r", "--holder", name, "--ttl", "2s", "--wait", "1m"]);
-        command.args(["--", "echo", "started"]);
+        let flags = format!("r --holder {name} --ttl 2s --wait 1m");
+        let command = run(deployment.sidecar(1), &flags, "echo started");
         let process = Process::spawn(name, command);
         until_queued(&client, "r", name).await;
         process

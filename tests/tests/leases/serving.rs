@@ -4,7 +4,7 @@ use leasegate_tests::cli::{assert_says, exits, ran};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{Port, until};
-use leasegate_tests::rest::HTTP;
+use leasegate_tests::rest::{Answer, HTTP};
 use leasegate_tests::sdk::{ask, take};
 use leasegate_tests::sidecar::{Sidecar, command};
 use leasegate_tests::wire::channel;
@@ -89,13 +89,7 @@ async fn health_follows_the_store() {
     let deployment = Deployment::on_etcd(1, 1).await;
     let (etcd, sidecar) = (deployment.etcd(), deployment.sidecar(0));
     let mut health = HealthClient::new(channel(sidecar).await);
-    let get = async |path| {
-        HTTP.get(format!("{}{path}", sidecar.http()))
-            .send()
-            .await
-            .unwrap()
-            .status()
-    };
+    let get = |path| Answer::to(HTTP.get(format!("{}{path}", sidecar.http())));
     let mut becomes = async |wanted: ServingStatus, ready: u16| {
         for service in ["", "leasegate.v1.LeaseService"] {
             until(wanted.as_str_name(), async || {
@@ -108,9 +102,9 @@ async fn health_follows_the_store() {
             })
             .await;
         }
-        until("/readyz", async || get("/readyz").await == ready).await;
+        until("/readyz", async || get("/readyz").await.status == ready).await;
         // A restart would not bring etcd back, so the process stays alive.
-        assert_eq!(get("/healthz").await, 200);
+        assert_eq!(get("/healthz").await.status, 200);
     };
 
     becomes(ServingStatus::Serving, 200).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasegate_client::{Client, Error, Guard, Resource};
+use leasegate_client::{Acquire, Client, Error, Guard, Resource};
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::sdk::ask;
 use leasegate_tests::sidecar::Sidecar;
@@ -12,6 +12,11 @@ pub const SECOND: Duration = Duration::from_secs(1);
 
 /// What "about one TTL" may overrun by on a loaded machine.
 pub const SLACK: Duration = Duration::from_secs(5);
+
+/// A request for `r` that waits its turn, and whose lease must be renewed.
+pub fn brief(holder: &str, ttl: Duration) -> Acquire {
+    ask("r", holder).ttl(ttl).wait(PATIENCE)
+}
 
 pub async fn listed(client: &Client, resource: &str) -> Option<Resource> {
     let page = client.list(resource, 1000, None).await.unwrap();

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join_all;
-use http::uri::PathAndQuery;
 use leasegate_client::metadata::{List, Path};
 use leasegate_client::{Acquire, Error};
 use leasegate_proto::v1::session_request::Call;
 use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
+use leasegate_tests::assert_matches;
 use leasegate_tests::process::{PATIENCE, eventually};
-use leasegate_tests::sdk::{guard_of, lease_of};
+use leasegate_tests::sdk::{guard_of, lasting, lease_of};
 use leasegate_tests::wire::{Raw, channel, open_session, unary};
 use tonic::{Code, Request, Status};
 
@@ -21,16 +21,12 @@ pub fn longest(start: impl ToString) -> String {
     format!("{:/<1024}", start.to_string())
 }
 
-async fn refusal(sidecar: &Capped, method: &'static str, message: Bytes) -> Status {
+async fn refusal(sidecar: &Capped, method: &str, message: Bytes) -> Status {
     let mut grpc = tonic::client::Grpc::new(channel(sidecar).await);
     grpc.ready().await.unwrap();
-    grpc.unary(
-        Request::new(message),
-        PathAndQuery::from_static(method),
-        Raw,
-    )
-    .await
-    .unwrap_err()
+    let path = format!("/leasegate.v1.{method}").parse().unwrap();
+    let answer = grpc.unary(Request::new(message), path, Raw).await;
+    answer.unwrap_err()
 }
 
 #[tokio::test]
@@ -39,13 +35,7 @@ async fn paths_of_millions_of_segments_are_refused_by_name() {
     // An empty segment is 2 bytes long, and 48 once it is decoded.
     for size in [2 * MIB, 16 * MIB, 64 * MIB] {
         let path = Bytes::from(b"\x0a\x00".repeat(size / 2));
-        let creates = (0..3).map(|_| {
-            refusal(
-                &sidecar,
-                "/leasegate.v1.MetadataService/Create",
-                path.clone(),
-            )
-        });
+        let creates = (0..3).map(|_| refusal(&sidecar, "MetadataService/Create", path.clone()));
         for status in join_all(creates).await {
             assert!(
                 status.code() == Code::InvalidArgument && status.message().contains("of 32"),
@@ -59,12 +49,7 @@ async fn paths_of_millions_of_segments_are_refused_by_name() {
 #[tokio::test]
 async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases() {
     let sidecar = Capped::start().await;
-    let status = refusal(
-        &sidecar,
-        "/leasegate.v1.LeaseService/Acquire",
-        vec![0; 64 * MIB].into(),
-    )
-    .await;
+    let status = refusal(&sidecar, "LeaseService/Acquire", vec![0; 64 * MIB].into()).await;
     assert!(status.message().contains("limit"), "{status}");
 
     let client = sidecar.client();
@@ -73,10 +58,7 @@ async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases()
         .acquire(Acquire::new("x".repeat(64 * MIB)))
         .await
         .unwrap_err();
-    assert!(
-        matches!(&error, Error::Invalid(cause) if cause.contains("resource")),
-        "{error}"
-    );
+    assert_matches!(&error, Error::Invalid(cause) if cause.contains("resource"));
     client.renew("held", held.token()).await.unwrap();
     sidecar.assert_serves().await;
 }
@@ -85,11 +67,7 @@ async fn an_enormous_lease_call_is_refused_and_spares_the_clients_other_leases()
 async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
     let sidecar = Capped::start().await;
     let (client, resource) = (sidecar.client(), "r".repeat(1024));
-    lease_of(
-        &client,
-        Acquire::new(&resource).ttl(Duration::from_secs(86_400)),
-    )
-    .await;
+    lease_of(&client, lasting(&resource, 86_400)).await;
     let request = v1::AcquireRequest {
         resource: resource.clone(),
         holder: longest("holder"),
@@ -164,11 +142,9 @@ async fn a_page_stops_at_its_count_or_its_bytes_and_the_next_goes_on() {
         granted.unwrap();
     }
     for (prefix, first_page) in [("s", 1000..=1000), ("l", 600..=700)] {
-        let first = client.list(prefix, usize::MAX, None).await.unwrap();
-        let rest = client
-            .list(prefix, usize::MAX, first.next.as_deref())
-            .await
-            .unwrap();
+        let page = async |next: Option<&str>| client.list(prefix, usize::MAX, next).await.unwrap();
+        let first = page(None).await;
+        let rest = page(first.next.as_deref()).await;
         assert!(
             first_page.contains(&first.resources.len()),
             "{}",

@@ -12,7 +12,7 @@ use leasegate_proto::v1::session_request::Call;
 use leasegate_proto::v1::session_response::Reply;
 use leasegate_proto::{to_wire, v1};
 use leasegate_tests::process::{PATIENCE, eventually};
-use leasegate_tests::sdk::guard_of;
+use leasegate_tests::sdk::{ask, guard_of};
 use leasegate_tests::wire::{acquire_request, open_session};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -39,10 +39,7 @@ async fn a_session_that_never_reads_is_held_back_and_blocks_nobody() {
     const CALLS: u64 = 1 << 20;
     let sidecar = Capped::start().await;
     let client = sidecar.client();
-    let large = Acquire::new(longest("r"))
-        .holder(longest("holder"))
-        .label(longest("label"))
-        .ttl(PATIENCE * 10);
+    let large = ask(&longest("r"), &longest("holder")).label(longest("label"));
     client.grant(large).await.unwrap();
     let turn = client.acquire(Acquire::new("turn")).await.unwrap();
 

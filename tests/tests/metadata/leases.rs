@@ -9,6 +9,7 @@ use leasegate::lease::keys::LeaseKeys;
 use leasegate::store::{KeyRange, Op, Txn};
 use leasegate_client::metadata::{Entity, Error, Refusal::*, UpdateError};
 use leasegate_client::{Acquire, Guard};
+use leasegate_tests::assert_matches;
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::sdk::{current, is_held, path};
@@ -224,10 +225,7 @@ async fn an_update_in_doubt_abandons_its_lease(mut pair: Pair) {
         Ok("in doubt")
     });
     let updated = updated.await;
-    assert!(
-        matches!(&updated, Err(UpdateError::Metadata(e)) if Error::is_unknown(e)),
-        "{updated:?}"
-    );
+    assert_matches!(&updated, Err(UpdateError::Metadata(e)) if Error::is_unknown(e));
     assert!(is_held(&pair.leases, &resource, 0).await);
     pair.assert_stored(&["t:x v3 in doubt"]).await;
 }

@@ -6,7 +6,7 @@ use leasegate_tests::sdk::path;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
-use crate::pair::{Pair, on_both_stores};
+use crate::pair::{Pair, fails_saying, on_both_stores};
 
 on_both_stores!(
     the_largest_write_fits,
@@ -26,6 +26,11 @@ fn wire(depth: usize, kind: &str, name: &str) -> Vec<v1::Segment> {
     vec![v1::Segment { kind, name }; depth]
 }
 
+/// Creates an empty entity and its ancestors, through the first sidecar.
+async fn make(pair: &Pair, path: &Path) {
+    pair.a.with_parents().create(path, "").await.unwrap();
+}
+
 async fn the_largest_write_fits(pair: Pair) {
     let kind = "/".repeat(128);
     let (from, to) = (
@@ -37,11 +42,7 @@ async fn the_largest_write_fits(pair: Pair) {
     let entity = pair.b.alter(&entity, vec![2; MIB]).await.unwrap();
     let missing = pair.b.rename(&entity, &to).await.unwrap_err();
     assert!(missing.to_string().ends_with("does not exist"), "{missing}");
-    pair.a
-        .with_parents()
-        .create(&to.parent(), "")
-        .await
-        .unwrap();
+    make(&pair, &to.parent()).await;
     pair.b.rename(&entity, &to).await.unwrap();
     assert_eq!(
         pair.a.get_by_id(&entity.id).await.unwrap().body,
@@ -84,28 +85,19 @@ async fn what_is_past_a_limit_is_refused_by_name_and_changes_nothing(pair: Pair)
         assert_eq!(status.code(), Code::InvalidArgument);
         assert!(status.message().contains(named), "{status}");
     }
-    let error = pair
-        .a
-        .create(&path("t:x"), vec![0; 20 * MIB])
-        .await
-        .unwrap_err();
-    assert!(
-        !error.is_unknown() && error.to_string().contains("1 MiB"),
-        "{error}"
-    );
+    let huge = pair.a.create(&path("t:x"), vec![0; 20 * MIB]).await;
+    assert!(!fails_saying(huge, "1 MiB").is_unknown());
     assert_eq!(pair.keys().await.len(), 0);
 }
 
 async fn a_move_cannot_push_a_descendant_past_the_depth_limit(pair: Pair) {
-    pair.a
-        .with_parents()
-        .create(&deep(31, "s", "x"), "")
-        .await
-        .unwrap();
+    make(&pair, &deep(31, "s", "x")).await;
     pair.add("c:1/c:2").await;
     let top = pair.a.get(&path("s:x")).await.unwrap();
-    let error = pair.a.rename(&top, &path("c:1/c:2/s:x")).await.unwrap_err();
-    assert!(error.to_string().contains("depth limit of 32"), "{error}");
+    fails_saying(
+        pair.a.rename(&top, &path("c:1/c:2/s:x")).await,
+        "depth limit of 32",
+    );
     pair.a.rename(&top, &path("c:1/s:x")).await.unwrap();
 }
 

@@ -192,3 +192,10 @@ pub fn refusal<T: Debug>(outcome: Result<T, Error>) -> Refusal {
         other => panic!("expected a refusal, got {other:?}"),
     }
 }
+
+#[track_caller]
+pub fn fails_saying<T: Debug>(outcome: Result<T, Error>, cause: &str) -> Error {
+    let error = outcome.unwrap_err();
+    assert!(error.to_string().contains(cause), "{error}");
+    error
+}

@@ -7,7 +7,7 @@ use leasegate_tests::sdk::path;
 use tokio::sync::oneshot;
 
 use crate::gate::Fault;
-use crate::pair::{Pair, on_both_stores, refusal};
+use crate::pair::{Pair, fails_saying, on_both_stores, refusal};
 
 on_both_stores!(
     the_sdk_repeats_each_write_elsewhere_and_it_is_applied_once,
@@ -85,7 +85,6 @@ async fn a_refused_write_cannot_be_applied_by_a_late_copy(pair: Pair) {
 async fn a_request_id_names_one_request(pair: Pair) {
     let named = pair.a.with_request_id("r");
     named.create(&path("t:x"), "1").await.unwrap();
-    let error = named.create(&path("t:y"), "1").await.unwrap_err();
-    assert!(error.to_string().contains("different request"), "{error}");
+    fails_saying(named.create(&path("t:y"), "1").await, "different request");
     pair.assert_stored(&["t:x v1 1"]).await;
 }

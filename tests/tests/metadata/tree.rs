@@ -4,9 +4,10 @@ use leasegate::metadata::{self as inner, Location, Segment};
 use leasegate::store::Op;
 use leasegate_client::metadata::{List, Metadata, Path, Refusal::*};
 use leasegate_client::{Error, metadata};
+use leasegate_tests::assert_matches;
 use leasegate_tests::sdk::path;
 
-use crate::pair::{Pair, on_both_stores, refusal};
+use crate::pair::{Pair, fails_saying, on_both_stores, refusal};
 
 on_both_stores!(
     parents_are_made_only_when_asked_for,
@@ -124,12 +125,10 @@ async fn a_move_is_one_small_transaction_and_ids_follow_it(pair: Pair) {
     let (schema, leaf) = (pair.add("s:a").await, pair.add("s:a/t:x/c:c").await);
     let catalog = pair.add("c:c").await;
     assert_eq!(pair.b.get_by_id(&leaf.id).await.unwrap(), leaf);
-    let error = pair
-        .a
-        .rename(&schema, &path("s:a/t:x/s:a"))
-        .await
-        .unwrap_err();
-    assert!(error.to_string().contains("under itself"), "{error}");
+    fails_saying(
+        pair.a.rename(&schema, &path("s:a/t:x/s:a")).await,
+        "under itself",
+    );
 
     pair.gate.take_seen();
     pair.a.rename(&schema, &path("c:c/s:b")).await.unwrap();
@@ -164,10 +163,7 @@ async fn the_reserved_subtree_can_only_be_read(pair: Pair) {
         pair.b.rename(&outside, &inside).await.unwrap_err(),
         pair.b.drop(&read).await.unwrap_err(),
     ] {
-        assert!(
-            matches!(error, metadata::Error::Call(Error::Denied(_))),
-            "{error}"
-        );
+        assert_matches!(error, metadata::Error::Call(Error::Denied(_)));
     }
     let stored = ["leasegate%2Eown:x v1", "leasegate%2Eown:x/t:x v1", "t:x v1"];
     pair.assert_stored(&stored).await;

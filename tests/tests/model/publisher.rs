@@ -62,6 +62,10 @@ impl Publisher {
             latest_rival: None,
         }
     }
+
+    fn drive<T>(&mut self, step: impl FnOnce(&mut Machine) -> T) -> T {
+        self.machine.change(step)
+    }
 }
 
 impl System {
@@ -78,12 +82,11 @@ impl System {
             return;
         };
         let (now, mut add) = (self.time(), |chosen| moves.push(Move::Publisher(chosen)));
+        let fates = || self.fates().iter().copied();
         let mut polled = Machine::clone(&publisher.machine);
         match polled.poll(now) {
             Some(action @ (Action::Claim | Action::Release(_))) => {
-                self.fates()
-                    .iter()
-                    .for_each(|&delayed| add(PublisherMove::Poll { delayed }));
+                fates().for_each(|delayed| add(PublisherMove::Poll { delayed }));
                 if action == Action::Claim && self.faults_left > 0 {
                     add(PublisherMove::PollInOutage);
                 }
@@ -93,14 +96,10 @@ impl System {
         }
         let state = publisher.machine.state(now);
         if publisher.machine.token(now).is_some() && publisher.renewals > 0 {
-            self.fates()
-                .iter()
-                .for_each(|&delayed| add(PublisherMove::Renew { delayed }));
+            fates().for_each(|delayed| add(PublisherMove::Renew { delayed }));
         }
         if publisher.publishing.is_some() {
-            self.fates()
-                .iter()
-                .for_each(|&in_doubt| add(PublisherMove::Write { in_doubt }));
+            fates().for_each(|in_doubt| add(PublisherMove::Write { in_doubt }));
         } else if publisher.publications > 0 && matches!(state, State::Held { .. }) {
             add(PublisherMove::Begin);
         }
@@ -115,7 +114,7 @@ impl System {
         let publisher = self.publisher();
         match chosen {
             PublisherMove::Poll { delayed } => {
-                let ask = match publisher.machine.change(|machine| machine.poll(now)) {
+                let ask = match publisher.drive(|machine| machine.poll(now)) {
                     Some(Action::Claim) => Ask::Acquire(Patience::None),
                     Some(Action::Release(token)) => Ask::Release(token),
                     Some(Action::Abandon(_)) | None => return,
@@ -127,7 +126,7 @@ impl System {
                 self.call(scenario, request, 0, ask, delayed);
             }
             PublisherMove::PollInOutage => {
-                publisher.machine.change(|machine| {
+                publisher.drive(|machine| {
                     machine.poll(now);
                     machine.claimed(now, Claim::Unsent(String::new()));
                 });
@@ -140,9 +139,7 @@ impl System {
             }
             PublisherMove::Begin => {
                 publisher.publications -= 1;
-                publisher.publishing = publisher
-                    .machine
-                    .change(|machine| machine.begin_publish(now));
+                publisher.publishing = publisher.drive(|machine| machine.begin_publish(now));
                 let in_doubt = publisher.in_doubt_since.is_some();
                 self.note(Note::SpokeInQuarantine, in_doubt);
             }
@@ -152,7 +149,7 @@ impl System {
                     .send(guarded_write(token), in_doubt)
                     .map(|result| result.succeeded);
                 self.publisher().in_doubt_since = in_doubt.then_some(second);
-                self.publisher().machine.change(|machine| match landed {
+                self.publisher().drive(|machine| match landed {
                     None => machine.publish_unknown(now),
                     Some(true) => machine.publish_settled(),
                     Some(false) => {
@@ -161,7 +158,7 @@ impl System {
                     }
                 });
             }
-            PublisherMove::Stop => publisher.machine.change(Machine::stop),
+            PublisherMove::Stop => publisher.drive(Machine::stop),
         }
     }
 
@@ -171,11 +168,9 @@ impl System {
         let publisher = self.publisher();
         let claim = match (answer, &call.stage) {
             (Answer::Renewed, _) => {
-                return publisher
-                    .machine
-                    .change(|machine| machine.renewed(now, deadline));
+                return publisher.drive(|machine| machine.renewed(now, deadline));
             }
-            (Answer::Lost, _) => return publisher.machine.change(|machine| machine.refused(now)),
+            (Answer::Lost, _) => return publisher.drive(|machine| machine.refused(now)),
             (Answer::Granted(token), _) => Claim::Granted { token, deadline },
             (Answer::Busy(Some(held)), _) if held.record.holder != PUBLISHER => Claim::Refused(
                 Rival::new(&held.record.holder, held.token, held.record.ttl()),
@@ -188,9 +183,7 @@ impl System {
             (Answer::Unknown | Answer::Done, _) => return,
         };
         let publisher = self.publisher();
-        publisher
-            .machine
-            .change(|machine| machine.claimed(now, claim.clone()));
+        publisher.drive(|machine| machine.claimed(now, claim.clone()));
         let latched = matches!(publisher.machine.state(now), State::Latched(_));
         publisher.spent_ids +=
             usize::from(matches!(claim, Claim::Granted { .. } | Claim::Unknown(_)));

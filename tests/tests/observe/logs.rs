@@ -3,7 +3,7 @@ use std::process::Stdio;
 use futures::future::try_join_all;
 use leasegate_client::Client;
 use leasegate_tests::process::{PATIENCE, Port};
-use leasegate_tests::rest::HTTP;
+use leasegate_tests::rest::{HTTP, text_of};
 use leasegate_tests::sdk::{ask, lease_of};
 use leasegate_tests::sidecar::{self, Sidecar};
 use serde_json::Value;
@@ -80,8 +80,7 @@ async fn a_log_that_nobody_reads_holds_up_no_call() {
             .unwrap();
     }
     client.grant(ask("r", "h")).await.unwrap();
-    let metrics = HTTP.get(format!("http://{http}/metrics")).send().await;
-    let metrics = metrics.unwrap().text().await.unwrap();
+    let metrics = text_of(HTTP.get(format!("http://{http}/metrics"))).await;
     let dropped = |line: &str| {
         line.strip_prefix("leasegate_dropped_log_lines_total ")?
             .parse()

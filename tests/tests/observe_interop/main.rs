@@ -7,17 +7,13 @@ mod traces;
 
 use std::path::{Path, PathBuf};
 
+use leasegate_tests::rest::{Answer, HTTP};
+
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
 async fn get_json(url: &str) -> Option<serde_json::Value> {
-    leasegate_tests::rest::HTTP
-        .get(url)
-        .send()
-        .await
-        .ok()?
-        .json()
-        .await
-        .ok()
+    let answer = Answer::to(HTTP.get(url)).await;
+    (answer.status != 0).then_some(answer.body)
 }

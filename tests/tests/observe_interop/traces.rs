@@ -5,10 +5,11 @@ use http::Method;
 use leasegate_client::metadata::Path;
 use leasegate_client::{Acquire, Lease, Renewal};
 use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
+use leasegate_tests::assert_matches;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Answer, LEASE, TURNS};
-use leasegate_tests::sdk::lease_of;
+use leasegate_tests::sdk::{lasting, lease_of};
 use leasegate_tests::sidecar::Sidecar;
 use leasegate_tests::wire::acquire_request;
 use opentelemetry::trace::TracerProvider;
@@ -59,21 +60,13 @@ async fn one_trace_runs_from_the_sdk_to_etcd_and_a_wait_links_to_the_holder() {
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _subscriber = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
 
-    let request = |holder| {
-        Acquire::new("orders")
-            .holder(holder)
-            .ttl(Duration::from_secs(9))
-            .wait(LONG)
-    };
+    let request = |holder| lasting("orders", 9).holder(holder).wait(LONG);
     let (holder, waiter) = (a.client(), b.client());
     let first = holder.acquire(request("first")).await.unwrap();
     let first_trace = trace_id(first.lease());
     let work = async {
         shown(&b, "", "/waiters/0").await;
-        assert!(matches!(
-            first.renewals().next().await,
-            Some(Renewal::Renewed(_))
-        ));
+        assert_matches!(first.renewals().next().await, Some(Renewal::Renewed(_)));
         let (metadata, path) = (holder.metadata(), Path::root().child("table", "orders"));
         metadata
             .create(&path, "v1")

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use leasegate_tests::asserts::assert_fields;
 use leasegate_tests::paimon_clients::{java, output};
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{LEASE, TURNS, new_table};
@@ -28,10 +29,7 @@ async fn take_turns(mode: Mode) {
 
     let one_slow = ["--table=race.slow", "--writers=4", "--slow=0.5"];
     let report = lossless(writers(&deployment.sidecars, &one_slow)).await;
-    assert_eq!(
-        (&report["slow"]["commits"], &report["slow"]["most_attempts"]),
-        (&json!(1), &json!(2))
-    );
+    assert_fields(&report["slow"], json!({"commits": 1, "most_attempts": 2}));
     assert_eq!(report["fast"]["most_attempts"], 2);
 
     let mut race = java("client", "Race.java");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use leasegate_client::commit;
 use leasegate_client::paimon::{Catalog, Config, Error, Layout, TableName};
+use leasegate_tests::assert_matches;
 use leasegate_tests::paimon_clients::{TOKEN, rest_server};
 use leasegate_tests::rest::HTTP;
 use leasegate_tests::sidecar::Sidecar;
@@ -76,10 +77,7 @@ async fn the_sdk_commits_and_pins_on_paimons_own_server() {
 
     // The server has no leases, so a writer that asks it for one must not go on without.
     let refused = append(&direct, &main, &options(ALWAYS)).await;
-    assert!(
-        matches!(refused, Err(commit::Error::NoLease { .. })),
-        "{refused:?}"
-    );
+    assert_matches!(refused, Err(commit::Error::NoLease { .. }));
     assert_eq!(append(&direct, &main, &options(ON_RETRY)).await, Ok(1));
     assert_eq!(append(&through, &main, &options(ALWAYS)).await, Ok(1));
     assert_pins([Some(2), None]).await;

@@ -5,12 +5,14 @@ use std::time::Duration;
 use futures::future::join_all;
 use leasegate_client::commit::{self, LeaseSource, Outcome};
 use leasegate_client::paimon::{Catalog, CommitLease, Error, Layout, Table, TableName};
+use leasegate_tests::assert_matches;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::eventually;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
 use crate::append::{ALWAYS, Append, ON_RETRY, options, snapshot};
+use crate::commit_lease_faults::take_and_release;
 use crate::pin_command;
 use crate::pin_faults::{chain_options, reads};
 
@@ -151,12 +153,7 @@ async fn a_lease_excludes_others_until_it_is_released(adapter: &Adapter) {
         Error::Busy("d.held".into())
     );
     guard.release().await.unwrap();
-    b.acquire(Duration::from_secs(60))
-        .await
-        .unwrap()
-        .release()
-        .await
-        .unwrap();
+    take_and_release(&b, Duration::from_secs(60)).await;
 }
 
 async fn a_revoked_lease_publishes_nothing(adapter: &Adapter) {
@@ -191,19 +188,16 @@ async fn the_adapters_refusals_have_their_own_errors(adapter: &Adapter) {
         .options
         .insert("rest.commit.lock-enabled".into(), "true".into());
     let refused = adapter.lease(0, &table, "a").acquire(Duration::ZERO).await;
-    assert!(matches!(refused, Err(Error::BadRequest(_))), "{refused:?}");
+    assert_matches!(refused, Err(Error::BadRequest(_)));
 
     let mut table = adapter.create("replaced", leased("5s")).await;
     table.id = Some("an earlier table".into());
     let refused = adapter.lease(0, &table, "a").acquire(Duration::ZERO).await;
-    assert!(matches!(refused, Err(Error::NotFound(_))), "{refused:?}");
+    assert_matches!(refused, Err(Error::NotFound(_)));
     let refused = adapter.catalogs[0]
         .commit(&table, None, &snapshot(1, "a"), &[])
         .await;
-    assert!(
-        matches!(refused, Outcome::Failed(Error::NotFound(_))),
-        "{refused:?}"
-    );
+    assert_matches!(refused, Outcome::Failed(Error::NotFound(_)));
 }
 
 async fn commit_leases(in_front: bool) {
@@ -234,11 +228,8 @@ async fn a_pair_is_pinned_branch_by_branch(adapter: &Adapter) {
     }
     let view = adapter.catalogs[1].pin(&name).await.unwrap();
     assert_eq!(reads(&view), [Some(2), Some(1)]);
-    let (status, json) = pin_command::pin(
-        &adapter.front.sidecar(1).http(),
-        &["d.pair", "--snapshot=1", "--json"],
-    )
-    .await;
+    let url = adapter.front.sidecar(1).http();
+    let (status, json) = pin_command::pin(&url, "d.pair --snapshot=1 --json").await;
     assert_eq!(
         (status, reads(&serde_json::from_str(&json).unwrap())),
         (0, vec![Some(1), Some(1)])
@@ -270,15 +261,15 @@ async fn a_chain_is_pinned_to_what_was_published(adapter: &Adapter) {
     .unwrap();
 
     let view = catalog.pin(&name).await.unwrap();
-    assert!(matches!(view.layout(), Layout::Chain { .. }));
+    assert_matches!(view.layout(), Layout::Chain { .. });
     assert_eq!(reads(&view), [Some(1), None, Some(1)]);
-    assert!(matches!(
+    assert_matches!(
         view.single(),
         Err(Error::NotSingleBranch {
             option: "chain-table.enabled",
             ..
         })
-    ));
+    );
     assert_eq!(
         catalog
             .pin(&delta)
@@ -289,10 +280,10 @@ async fn a_chain_is_pinned_to_what_was_published(adapter: &Adapter) {
             .snapshot_id(),
         Some(1)
     );
-    assert!(matches!(
+    assert_matches!(
         catalog.pin(&name.on_branch("none").unwrap()).await,
         Err(Error::NotFound(_))
-    ));
+    );
 }
 
 /// A writer commits to main and then to the fallback, so main is never behind or two ahead.

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use leasegate_client::commit::{self, LeaseSource};
 use leasegate_client::paimon::{Catalog, CommitLease, Config, Error, Table};
+use leasegate_tests::assert_matches;
+use leasegate_tests::asserts::assert_fields;
 use serde_json::{Value, json};
 
 use crate::append::{ALWAYS, Append, ON_RETRY, options};
@@ -23,6 +25,11 @@ fn grant(user: Value, millis: Value) -> Reply {
 
 fn success(success: bool) -> Reply {
     ok(json!({"success": success}))
+}
+
+pub async fn take_and_release(lease: &CommitLease, wait: Duration) {
+    let guard = lease.acquire(wait).await.unwrap();
+    guard.release().await.unwrap();
 }
 
 struct Setup {
@@ -137,14 +144,9 @@ async fn the_requests_have_paimons_fields() {
     let [lock, _, commit, release] = setup.mock.take_calls().try_into().unwrap();
     let owner = json!({"tableId": "id", "commitUser": "me"});
     assert_eq!((&lock.body, &release.body), (&owner, &owner));
-    assert_eq!(
-        (&commit.body["tableId"], &commit.body["baseSnapshotUuid"]),
-        (&json!("id"), &json!("u1"))
-    );
-    assert_eq!(
-        (&commit.body["snapshot"]["id"], &commit.body["statistics"]),
-        (&json!(2), &json!([]))
-    );
+    let expected = json!({"tableId": "id", "baseSnapshotUuid": "u1", "statistics": []});
+    assert_fields(&commit.body, expected);
+    assert_eq!(commit.body["snapshot"]["id"], 2);
 }
 
 #[tokio::test]
@@ -192,7 +194,7 @@ async fn a_grant_for_another_user_or_without_a_positive_length_is_rejected() {
     for reply in grants {
         let setup = Setup::failing(LOCK, reply).await;
         let acquired = setup.lease().acquire(Duration::from_secs(60)).await;
-        assert!(matches!(acquired, Err(Error::Protocol(_))), "{acquired:?}");
+        assert_matches!(acquired, Err(Error::Protocol(_)));
         assert_eq!(setup.mock.take_paths(), [LOCK]);
     }
 }
@@ -247,13 +249,7 @@ async fn a_server_with_no_release_call_is_asked_for_it_once() {
         let setup = Setup::failing(RELEASE, reply).await;
         let lease = setup.lease();
         for _ in 0..2 {
-            lease
-                .acquire(Duration::ZERO)
-                .await
-                .unwrap()
-                .release()
-                .await
-                .unwrap();
+            take_and_release(&lease, Duration::ZERO).await;
         }
         assert_eq!(setup.mock.take_paths(), [LOCK, RELEASE, LOCK]);
     }
@@ -282,10 +278,7 @@ async fn a_commit_with_no_definite_answer_is_unknown_and_is_not_repeated_cleaned
         setup.catalog = Catalog::connect(impatient).await.unwrap();
         setup.mock.take_calls();
         let ended = setup.commit(&options(ALWAYS)).await;
-        assert!(
-            matches!(ended, (Err(commit::Error::Unknown(_)), 0)),
-            "{ended:?}"
-        );
+        assert_matches!(ended, (Err(commit::Error::Unknown(_)), 0));
         assert_eq!(setup.mock.take_paths(), [LOCK, HEAD, COMMIT]);
     }
 }
@@ -294,9 +287,6 @@ async fn a_commit_with_no_definite_answer_is_unknown_and_is_not_repeated_cleaned
 async fn a_commit_that_is_definitely_refused_is_cleaned_up_and_released() {
     let setup = Setup::failing(COMMIT, || error(403, "TABLE")).await;
     let ended = setup.commit(&options(ALWAYS)).await;
-    assert!(
-        matches!(ended, (Err(commit::Error::Failed(Error::Forbidden(_))), 1)),
-        "{ended:?}"
-    );
+    assert_matches!(ended, (Err(commit::Error::Failed(Error::Forbidden(_))), 1));
     assert_eq!(setup.mock.take_paths(), [LOCK, HEAD, COMMIT, RELEASE]);
 }

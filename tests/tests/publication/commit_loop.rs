@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use leasegate_client::commit::{Attempt, Commit, Committer, Error, Leased, Outcome, Policy};
+use leasegate_tests::assert_matches;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::link::{Fault, Service, TTL, request};
@@ -180,10 +181,7 @@ async fn the_wait_ends_at_the_timeout_naming_the_holder_and_not_the_earlier_conf
         .run(&mut script)
         .await
         .unwrap_err();
-    assert!(
-        matches!(error, Error::NoLease { attempts: 2, .. }),
-        "{error:?}"
-    );
+    assert_matches!(error, Error::NoLease { attempts: 2, .. });
     assert!(error.to_string().contains("compaction"), "{error}");
     assert_eq!(started.elapsed().as_secs(), TTL.as_secs() * 3);
 }
@@ -200,10 +198,7 @@ async fn a_failed_acquisition_does_no_work_and_shares_the_budget_with_conflicts(
         .run(&mut script)
         .await
         .unwrap_err();
-    assert!(
-        matches!(error, Error::NoLease { attempts: 4, .. }),
-        "{error:?}"
-    );
+    assert_matches!(error, Error::NoLease { attempts: 4, .. });
     assert_eq!(script.story(), "read publish clean");
 }
 
@@ -268,10 +263,7 @@ async fn conflicts_end_with_the_retries_or_the_timeout() {
         .timeout(TTL * 10)
         .run(&mut Script::new(&service, [CONFLICTS; 5]))
         .await;
-    assert!(
-        matches!(ended, Err(Error::Conflict { attempts: 4..=5 })),
-        "{ended:?}"
-    );
+    assert_matches!(ended, Err(Error::Conflict { attempts: 4..=5 }));
     assert!(started.elapsed() <= TTL * 10);
 }
 

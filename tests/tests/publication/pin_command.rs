@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 use crate::pin_faults::{chain_options, reads};
 use leasegate_tests::fake_catalog::{FakeCatalog, error, head, table};
 
-/// The exit status and what was printed.
-pub async fn pin(url: &str, args: &[&str]) -> (i32, String) {
+/// The exit status and what was printed. The arguments have no spaces.
+pub async fn pin(url: &str, args: &str) -> (i32, String) {
     let mut command = sidecar::command();
-    command.args(["pin", "--catalog", url]).args(args);
+    command
+        .args(["pin", "--catalog", url])
+        .args(args.split(' '));
     said_by(command).await
 }
 
@@ -37,18 +39,14 @@ main      d.t                  3     k=a=\\u{1b} scan.snapshot-id=1
 snapshot  d.t$branch_snapshot  -     empty: do not read
 delta     d.t$branch_delta     2     k=a=\\u{1b} scan.snapshot-id=2
 ";
-    let printed = pin(
-        &chain().await.url,
-        &["d.t", "--snapshot", "1", "--option", "k=a=\x1b"],
-    )
-    .await;
+    let printed = pin(&chain().await.url, "d.t --snapshot 1 --option k=a=\x1b").await;
     assert_eq!(printed, (0, text.into()));
 }
 
 #[tokio::test]
 async fn the_json_reads_back_as_a_view() {
     let mock = chain().await;
-    let (_, json) = pin(&mock.url, &["d.t", "--json", "--catalog-token", "s3cret"]).await;
+    let (_, json) = pin(&mock.url, "d.t --json --catalog-token s3cret").await;
     assert_eq!(
         reads(&serde_json::from_str::<View>(&json).unwrap()),
         [Some(3), None, Some(2)]
@@ -59,11 +57,7 @@ async fn the_json_reads_back_as_a_view() {
             .all(|call| call.headers["authorization"] == "Bearer s3cret")
     );
 
-    let (_, json) = pin(
-        &mock.url,
-        &["d.t", "--json", "--branch", "delta", "--single"],
-    )
-    .await;
+    let (_, json) = pin(&mock.url, "d.t --json --branch delta --single").await;
     let view = &serde_json::from_str::<Value>(&json).unwrap()["view"];
     assert_eq!(
         (&view["kind"], &view["branch"]["options"]),
@@ -76,27 +70,19 @@ async fn each_failure_has_its_status_and_names_its_cause() {
     let mock = chain().await;
     for (args, status, cause) in [
         (
-            &["d.t", "--single"][..],
+            "d.t --single",
             1,
             "d.t is read from several branches because of chain-table.enabled",
         ),
-        (&["d.missing"], 1, "not found"),
-        (&["d.t", "--snapshot", "4"], 1, "its head is 3"),
-        (&["t"], 2, "DATABASE.TABLE"),
-        (&["d.t$snapshots"], 2, "not a data table"),
-        (&["d.t$branch_a", "--branch", "b"], 2, "twice"),
-        (&["d.t", "--option", "branch=delta"], 2, "which branches"),
-        (
-            &["d.t", "--snapshot", "1", "--option", "scan.tag-name=g"],
-            2,
-            "give one",
-        ),
-        (
-            &["d.t", "--catalog-ca", "/dev/null"],
-            2,
-            "no PEM certificate",
-        ),
-        (&["d.secret"], 2, "forbids"),
+        ("d.missing", 1, "not found"),
+        ("d.t --snapshot 4", 1, "its head is 3"),
+        ("t", 2, "DATABASE.TABLE"),
+        ("d.t$snapshots", 2, "not a data table"),
+        ("d.t$branch_a --branch b", 2, "twice"),
+        ("d.t --option branch=delta", 2, "which branches"),
+        ("d.t --snapshot 1 --option scan.tag-name=g", 2, "give one"),
+        ("d.t --catalog-ca /dev/null", 2, "no PEM certificate"),
+        ("d.secret", 2, "forbids"),
     ] {
         let (got, text) = pin(&mock.url, args).await;
         assert!(
@@ -105,6 +91,6 @@ async fn each_failure_has_its_status_and_names_its_cause() {
         );
     }
     let closed = Port::reserve();
-    let (status, text) = pin(&format!("http://{}", closed.address()), &["d.t"]).await;
+    let (status, text) = pin(&format!("http://{}", closed.address()), "d.t").await;
     assert!(status == 3 && text.contains("refused"), "{status} {text}");
 }

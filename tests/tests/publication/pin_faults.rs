@@ -30,6 +30,10 @@ async fn pin(mock: &FakeCatalog) -> Result<View, Error> {
     mock.catalog().await.pin(&"d.t".parse().unwrap()).await
 }
 
+async fn pinned(mock: &FakeCatalog) -> Vec<Option<i64>> {
+    reads(&pin(mock).await.unwrap())
+}
+
 #[tokio::test]
 async fn the_heads_are_ones_that_held_at_the_same_moment() {
     // All three branches advance together, once, just before the read with this number.
@@ -43,7 +47,7 @@ async fn the_heads_are_ones_that_held_at_the_same_moment() {
             head(if seen > change_at { 2 } else { 1 })
         })
         .await;
-        let heads = reads(&pin(&mock).await.unwrap());
+        let heads = pinned(&mock).await;
         assert!(
             heads == [Some(1); 3] || heads == [Some(2); 3],
             "{change_at}: {heads:?}"
@@ -64,10 +68,7 @@ async fn one_branch_that_never_rests_does_not_stop_the_pin() {
         _ => table("id", chain_options()),
     })
     .await;
-    assert_eq!(
-        reads(&pin(&mock).await.unwrap()),
-        [Some(7), Some(8), Some(3)]
-    );
+    assert_eq!(pinned(&mock).await, [Some(7), Some(8), Some(3)]);
 }
 
 #[tokio::test]
@@ -99,11 +100,7 @@ async fn a_snapshot_id_that_was_used_again_after_a_rollback_counts_as_a_change()
             ),
         })
         .await;
-        assert_eq!(
-            reads(&pin(&mock).await.unwrap()),
-            [Some(2), Some(5)],
-            "{field}"
-        );
+        assert_eq!(pinned(&mock).await, [Some(2), Some(5)], "{field}");
     }
 }
 
@@ -129,7 +126,7 @@ async fn both_ways_to_say_empty_pin_a_branch_as_empty() {
         _ => table("id", chain_options()),
     })
     .await;
-    assert_eq!(reads(&pin(&mock).await.unwrap()), [None, None, Some(1)]);
+    assert_eq!(pinned(&mock).await, [None, None, Some(1)]);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use leasegate_client::Acquire;
 use leasegate_client::publisher::{Publisher, State};
+use leasegate_tests::assert_matches;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{eventually, until};
 use leasegate_tests::proxy::Proxy;
@@ -88,9 +89,6 @@ async fn after_a_timed_out_claim_the_latch_counts_from_the_second_rivals_first_r
     );
 
     let state = publisher.held().await.unwrap_err();
-    assert!(
-        matches!(&state, State::Latched(rival) if rival.holder == "b" && rival.token == b.token()),
-        "{state}"
-    );
+    assert_matches!(&state, State::Latched(rival) if rival.holder == "b" && rival.token == b.token());
     assert!(before_b_refused.elapsed() >= TTL * 2);
 }

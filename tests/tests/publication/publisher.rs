@@ -9,6 +9,7 @@ use leasegate_client::Guard;
 use leasegate_client::commit::Outcome;
 use leasegate_client::publisher::{Error, Permit, Publisher, StartFailure, State};
 use leasegate_client::transport::Call;
+use leasegate_tests::assert_matches;
 use leasegate_tests::sdk::lease_of;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -111,10 +112,7 @@ async fn a_start_beside_a_live_holder_fails_naming_it_and_leaves_it_alone() {
     let live = service.rival("live").await;
     let publisher = service.publisher();
     let state = publisher.held().await.unwrap_err();
-    assert!(
-        matches!(&state, State::Failed(StartFailure::Held(rival)) if rival.holder == "live"),
-        "{state}"
-    );
+    assert_matches!(&state, State::Failed(StartFailure::Held(rival)) if rival.holder == "live");
     assert_eq!(publisher.stop().await, state);
     assert_eq!(service.holder().await, Some(live.token()));
 }
@@ -127,10 +125,7 @@ async fn a_ttl_that_the_service_rejects_fails_the_start_with_the_cause() {
             .held()
             .await
             .unwrap_err();
-        assert!(
-            matches!(&state, State::Failed(StartFailure::Rejected(_))),
-            "{state}"
-        );
+        assert_matches!(&state, State::Failed(StartFailure::Rejected(_)));
     }
 }
 
@@ -152,7 +147,7 @@ async fn the_first_renewal_is_due_from_when_the_claim_was_sent() {
     publisher.held().await.unwrap();
     sleep(TTL).await;
     let sent = service.take_sent();
-    assert!(matches!(sent[1].1, Call::Renew(_)));
+    assert_matches!(sent[1].1, Call::Renew(_));
     assert_eq!(sent[1].0 - sent[0].0, TTL / 3);
 }
 
@@ -303,10 +298,10 @@ async fn a_rival_that_stays_latches_it_even_under_the_same_holder_name() {
     service.take_sent();
     sleep(TTL * 5).await;
     assert!(service.take_sent().is_empty());
-    assert!(matches!(
+    assert_matches!(
         publish(&publisher).await,
         Err(Error::NotHeld(State::Latched(_)))
-    ));
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -68,13 +68,10 @@ const OUTSIDER: &str = "a-token-for-leases-only";
 
 #[tokio::test]
 async fn paimons_suite_for_rest_catalogs_passes() {
-    let tokens = tempfile::NamedTempFile::new().unwrap();
     let rights = format!(
         "token insider {INSIDER}\nwrite paimon:*\ntoken outsider {OUTSIDER}\nlease lease:other\n"
     );
-    std::fs::write(&tokens, rights).unwrap();
-    let sidecar = Sidecar::builder().env("LEASEGATE_AUTH_FILE", tokens.path());
-    let sidecar = sidecar.start().await;
+    let sidecar = Sidecar::builder().tokens(rights).start().await;
 
     let listed: BTreeSet<_> = LEFT_OUT.iter().flat_map(|it| it.1).copied().collect();
     let classes = tempfile::tempdir().unwrap();

@@ -3,7 +3,7 @@
 use leasegate::store::DEFAULT_PREFIX;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::rest::Api;
-use leasegate_tests::sdk::{lasting, path, token_of};
+use leasegate_tests::sdk::{is_missing, lasting, path, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::page::{Shell, commands, cycle, refuses_to_start};
@@ -68,11 +68,8 @@ async fn an_interrupted_move_is_never_served_and_can_be_run_again() {
     let [move_store, serve] = commands("Moving to etcd");
     let (etcd, old) = tokio::join!(Etcd::start(1), Sidecar::embedded());
     let (shell, client) = (shell(&old, &etcd), old.client());
-    let doomed = client
-        .metadata()
-        .create(&path("t:doomed"), "")
-        .await
-        .unwrap();
+    let metadata = client.metadata();
+    let doomed = metadata.create(&path("t:doomed"), "").await.unwrap();
     let token = token_of(&client, lasting("long", 3600)).await;
     old.terminate().await;
     let interrupted = shell.spawn(move_store);
@@ -83,21 +80,13 @@ async fn an_interrupted_move_is_never_served_and_can_be_run_again() {
 
     old.restart().await;
     assert!(client.release("long", token).await.unwrap());
-    client.metadata().drop(&doomed).await.unwrap();
+    metadata.drop(&doomed).await.unwrap();
     let last = cycle(&client, "long", 50).await[49];
     old.terminate().await;
     shell.run(move_store).await;
     let new = shell.serve(serve).await;
     assert!(cycle(&new.client, "long", 1).await[0] > last);
-    assert!(
-        new.client
-            .metadata()
-            .get(&doomed.path)
-            .await
-            .unwrap_err()
-            .refusal()
-            .is_some()
-    );
+    assert!(is_missing(new.client.metadata().get(&doomed.path).await));
 }
 
 #[tokio::test]

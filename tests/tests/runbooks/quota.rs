@@ -3,6 +3,7 @@
 use etcd_client::GetOptions;
 use leasegate_client::Error;
 use leasegate_client::metadata::Path;
+use leasegate_tests::assert_matches;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::{PATIENCE, eventually, until};
 use leasegate_tests::sdk::{impatient, lasting, token_of};
@@ -34,10 +35,7 @@ async fn a_full_quota_grants_nothing_and_the_runbook_recovers_from_it() {
     tokio::time::timeout(PATIENCE, holder.lost()).await.unwrap();
     let hasty = impatient(&sidecar.endpoint());
     let refused = hasty.grant(lasting("new", 600)).await;
-    assert!(
-        matches!(&refused, Err(Error::Unavailable(why)) if why.contains("space quota")),
-        "{refused:?}"
-    );
+    assert_matches!(&refused, Err(Error::Unavailable(why)) if why.contains("space quota"));
     assert!(!client.check("new", 0).await.unwrap().held);
     let (exit, said, _) = shell.attempt(status).await;
     assert!(exit == 1 && said.contains("NOSPACE"), "{said}");

@@ -15,6 +15,11 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// After all that happens in this millisecond.
+    pub fn end_of(ms: Millis) -> Self {
+        Self { ms, ..Self::NEVER }
+    }
+
     pub const NEVER: Self = Self {
         step: u64::MAX,
         ms: Millis::MAX,

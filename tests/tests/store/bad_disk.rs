@@ -4,6 +4,7 @@ use std::io::{Error, ErrorKind};
 use std::sync::{Arc, Mutex};
 
 use leasegate::store::{Batcher, Embedded, SharedStore, StoreError};
+use leasegate_tests::assert_matches;
 use leasegate_tests::process::eventually;
 use redb::{BackendError, Database, StorageBackend};
 use tempfile::TempDir;
@@ -149,10 +150,7 @@ async fn the_store_recovers_by_itself_once_the_disk_does() {
     disk.fail(0, 1 << 20);
     assert!(try_write(&store, "k", "").await.is_err());
     let error = try_write(&store, "k", "").await.unwrap_err();
-    assert!(
-        matches!(&error, StoreError::Unavailable(why) if why.contains("disk")),
-        "{error}"
-    );
+    assert_matches!(&error, StoreError::Unavailable(why) if why.contains("disk"));
     disk.fail(0, 0);
     assert_eq!(write_eventually(&store, "k").await, earlier + 1);
     assert!(read(&store, "earlier").await.is_some());
@@ -172,7 +170,7 @@ async fn a_full_disk_says_so_keeps_what_it_has_and_resumes_with_more_space() {
         }
         assert!(stored < 100, "the disk never filled");
     };
-    assert!(matches!(error, StoreError::Full(_)), "{error}");
+    assert_matches!(error, StoreError::Full(_));
     let listed = store.range(under("k/"), 1000, None).await.unwrap().entries;
     assert!(stored > 0 && listed.len() == stored);
     assert!(listed.iter().all(|entry| entry.value == bytes(&value)));

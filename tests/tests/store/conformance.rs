@@ -4,6 +4,7 @@ use futures::future::join_all;
 use leasegate::store::{
     self, Compare, Event, KeyRange, KeyValue, Op, OpResult, SharedStore, StoreError, Txn,
 };
+use leasegate_tests::assert_matches;
 use leasegate_tests::etcd::Etcd;
 
 use crate::model::{concurrent_writes_act_as_if_in_order, random_transactions_match_a_model};
@@ -120,10 +121,7 @@ async fn bad_transactions_are_rejected_and_harm_no_other(store: SharedStore) {
         (Txn::of([Op::GetRange(under("k"), 0)]), "at least one"),
     ] {
         let (outcome, _) = tokio::join!(store.txn(bad), write(&store, "good", ""));
-        assert!(
-            matches!(&outcome, Err(StoreError::Rejected(why)) if why.contains(cause)),
-            "{outcome:?}"
-        );
+        assert_matches!(&outcome, Err(StoreError::Rejected(why)) if why.contains(cause));
     }
     assert_eq!(read(&store, "k").await, None);
 }
@@ -141,7 +139,7 @@ async fn the_largest_transactions_pass(store: SharedStore) {
     let writes = (0..4).map(|key| write(&store, format!("big/{key}"), &value));
     let last = join_all(writes).await.into_iter().max().unwrap();
     let all = store.txn(Txn::of([Op::GetRange(under("big/"), usize::MAX)]));
-    assert!(matches!(&all.await.unwrap().results[0], OpResult::Got(all) if all.len() == 4));
+    assert_matches!(&all.await.unwrap().results[0], OpResult::Got(all) if all.len() == 4);
     let mut changes = store.watch(under("big/"), first);
     assert_eq!(events_until(&mut changes, last).await.len(), 4);
 }
@@ -174,7 +172,7 @@ async fn pages_at_a_revision_ignore_later_writes(store: SharedStore) {
     };
     assert_eq!(store.range(backwards, 9, None).await.unwrap().entries, []);
     let future = store.range(under("p/"), 1, Some(now + 1)).await;
-    assert!(matches!(future, Err(StoreError::Rejected(_))), "{future:?}");
+    assert_matches!(future, Err(StoreError::Rejected(_)));
 }
 
 async fn a_watch_gives_each_change_in_its_range_once_and_in_order(store: SharedStore) {

@@ -1,8 +1,8 @@
 //! The embedded store's data directory.
 
-use leasegate::store::{Op, OpenError, StoreError, Txn, open_embedded};
+use leasegate::store::{Op, OpenError, Txn, open_embedded};
 
-use crate::{bytes, next_item, read, under, write};
+use crate::{assert_compacted, bytes, read, under, write};
 
 #[tokio::test]
 async fn data_and_revisions_survive_a_restart_even_when_the_last_write_was_a_delete() {
@@ -20,10 +20,7 @@ async fn data_and_revisions_survive_a_restart_even_when_the_last_write_was_a_del
     assert_eq!(read(&store, "kept").await.as_deref(), Some("v"));
     assert_eq!(write(&store, "next", "").await, last.revision + 1);
     let mut changes = store.watch(under(""), kept);
-    assert_eq!(
-        next_item(&mut changes).await,
-        Some(Err(StoreError::Compacted))
-    );
+    assert_compacted(&mut changes).await;
 }
 
 #[tokio::test]
@@ -67,8 +64,5 @@ async fn history_is_bounded_and_a_watch_that_falls_out_of_it_is_told() {
     for _ in 0..10 {
         write(&store, "k", "x".repeat(1 << 20)).await;
     }
-    assert_eq!(
-        next_item(&mut changes).await,
-        Some(Err(StoreError::Compacted))
-    );
+    assert_compacted(&mut changes).await;
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use etcd_client::Permission;
 use leasegate::store::{EtcdConfig, EtcdTls, StoreError, open_etcd};
+use leasegate_tests::assert_matches;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::tls::{Authority, Identity};
 
@@ -33,10 +34,7 @@ async fn mutual_tls_admits_only_the_right_certificates() {
     let anonymous = open(ca.pem(), None).await.unwrap();
     let wary = open(Authority::generate().pem(), identity()).await.unwrap();
     let (anonymous, wary) = tokio::join!(try_write(&anonymous, "k", ""), try_write(&wary, "k", ""));
-    assert!(
-        matches!(anonymous, Err(StoreError::Unavailable(_))),
-        "{anonymous:?}"
-    );
+    assert_matches!(anonymous, Err(StoreError::Unavailable(_)));
     let wary = wary.unwrap_err().to_string();
     assert!(wary.contains("certificate"), "{wary}");
     let garbled = open(ca.pem(), Some((b"x".into(), b"y".into()))).await;

@@ -2,6 +2,7 @@
 
 use futures::future::join_all;
 use leasegate::store::{EtcdConfig, Event, SharedStore, StoreError, open_etcd};
+use leasegate_tests::assert_matches;
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::proxy::Proxy;
@@ -93,10 +94,7 @@ async fn a_write_whose_reply_is_lost_is_unknown_and_applied_once() {
         proxies[0].cut();
         proxies[0].heal();
     });
-    assert!(
-        matches!(outcome, Err(StoreError::Unknown(_))),
-        "{outcome:?}"
-    );
+    assert_matches!(outcome, Err(StoreError::Unknown(_)));
     write_eventually(&store, "later").await;
     let stored = direct.get("/leasegate/k", None).await.unwrap();
     assert_eq!(stored.kvs()[0].version(), 1);
@@ -109,10 +107,7 @@ async fn the_store_opens_while_etcd_is_down_says_why_and_starts_when_it_does() {
     let store = store_at([etcd.address(0).to_string()]).await;
     let error = try_write(&store, "k", "").await.unwrap_err();
     let explains = |why: &str| why.contains(&etcd.url(0)) && why.contains("cannot connect");
-    assert!(
-        matches!(&error, StoreError::Unavailable(why) if explains(why)),
-        "{error}"
-    );
+    assert_matches!(&error, StoreError::Unavailable(why) if explains(why));
     etcd.restart(0).await;
     write_eventually(&store, "other").await;
     assert_eq!(read(&store, "k").await, None);
@@ -127,10 +122,7 @@ async fn a_member_without_a_quorum_answers_nothing_not_even_a_bare_compare() {
     etcd.kill(2);
     let absent = leasegate::store::Compare::absent("k".into());
     let check = store.txn(leasegate::store::Txn::when([absent])).await;
-    assert!(
-        matches!(check, Err(StoreError::Unavailable(_))),
-        "{check:?}"
-    );
+    assert_matches!(check, Err(StoreError::Unavailable(_)));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::Method;
 use leasegate_tests::sidecar;
+use reqwest::Body;
 use serde_json::json;
 
 use crate::rest::{Answer, LEASE, TURNS, Table};
@@ -73,22 +74,20 @@ async fn malformed_requests_name_their_fault(mode: Mode) {
 async fn oversized_bodies_are_refused_with_or_without_a_length(mode: Mode) {
     let (_rig, table) = Rig::with_turns(mode, NO_WAIT).await;
     let mebibyte = Bytes::from(vec![b' '; 1 << 20]);
-    let post = |path| table.api.request(Method::POST, path);
+    let post = |path, body: Body| Answer::to(table.api.request(Method::POST, path).body(body));
     let commit = format!("{}/commit", table.path);
     for path in [&commit, "/databases"] {
-        Answer::to(post(path).body(vec![b' '; (16 << 20) + 1]))
-            .await
-            .fails(413, "16 MiB");
+        let body = vec![b' '; (16 << 20) + 1];
+        post(path, body.into()).await.fails(413, "16 MiB");
     }
     let chunks =
         futures::stream::iter((0..17).map(move |_| Ok::<_, std::io::Error>(mebibyte.clone())));
-    Answer::to(post(&commit).body(reqwest::Body::wrap_stream(chunks)))
-        .await
-        .fails(413, "16 MiB");
+    let streamed = post(&commit, Body::wrap_stream(chunks)).await;
+    streamed.fails(413, "16 MiB");
 
     let mut largest = table.prepare("a").await.to_string().into_bytes();
     largest.resize(16 << 20, b' ');
-    assert!(Answer::to(post(&commit).body(largest)).await.success());
+    assert!(post(&commit, largest.into()).await.success());
 }
 
 async fn a_commit_user_may_be_any_text(mode: Mode) {

@@ -216,12 +216,10 @@ async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
 #[tokio::test]
 async fn a_refusal_is_passed_back_and_ends_only_a_turn_that_the_commit_took() {
     let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
-    let forbid = || {
-        rig.upstream.state().next_commit = Some(Reply::Text(
-            403,
-            r#"{"code":403,"message":"read only","own":1}"#.into(),
-        ))
+    let answer_next = |status, body: &'static str| {
+        rig.upstream.state().next_commit = Some(Reply::Text(status, body.into()));
     };
+    let forbid = || answer_next(403, r#"{"code":403,"message":"read only","own":1}"#);
     forbid();
     assert_eq!(table.commit("a").await.fails(403, "read only")["own"], 1);
     assert_eq!(rig.holder().await, None);
@@ -229,7 +227,7 @@ async fn a_refusal_is_passed_back_and_ends_only_a_turn_that_the_commit_took() {
     assert!(table.lock("a").await.acquired());
     forbid();
     table.commit("a").await.fails(403, "read only");
-    rig.upstream.state().next_commit = Some(Reply::Text(200, r#"{"success":false}"#.into()));
+    answer_next(200, r#"{"success":false}"#);
     assert!(!table.commit("a").await.success());
     assert_eq!(rig.holder().await.as_deref(), Some("a"));
 }

@@ -93,7 +93,7 @@ async fn a_lease_follows_a_rename_but_not_a_new_table_of_the_same_name(mode: Mod
         old.renew("a").await,
         old.commit("a").await,
     ] {
-        assert_eq!(answer.fails(404, &old.id)["resourceType"], "TABLE");
+        answer.fails_for("TABLE", 404, &old.id);
     }
 }
 

@@ -278,7 +278,7 @@ async fn dropping_a_database_while_a_table_is_created_in_it_leaves_no_orphan() {
         let (dropped, created) = tokio::join!(drop, other.try_create_table(database, "t", &[]));
         dropped.ok();
         if created.status != 200 {
-            assert_eq!(created.fails(404, database)["resourceType"], "DATABASE");
+            created.fails_for("DATABASE", 404, database);
         }
     })
     .await;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use leasegate_tests::process::eventually;
+use leasegate_tests::rest::{Api, LEASE, TURNS};
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
@@ -51,30 +52,14 @@ async fn send(request: RequestBuilder) -> reqwest::Result<(StatusCode, Value)> {
 
 /// One table whose writers take turns, one whose writers race, and one that is also written by path.
 pub async fn create_tables(sidecar: &str) -> Vec<Table> {
-    let (http, databases) = (http(), format!("{sidecar}/v1/p/databases"));
-    let succeed = async |request| {
-        let (status, body) = send(request).await.unwrap();
-        assert_eq!(status, StatusCode::OK, "{body}");
-        body
-    };
-    succeed(http.post(&databases).json(&json!({"name": "d"}))).await;
+    let api = Api(sidecar.into());
+    api.create_database("d").await;
     let mut tables = Vec::new();
     for (name, turns) in [("turns", "true"), ("races", "false"), ("bypassed", "false")] {
-        let schema = json!({
-            "fields": [{"id": 0, "name": "k", "type": "INT"}],
-            "partitionKeys": [],
-            "primaryKeys": [],
-            "options": {"rest.commit.lock-enabled": turns, "leasegate.commit-lease": "1s"},
-        });
-        let create = json!({"identifier": {"database": "d", "object": name}, "schema": schema});
-        succeed(http.post(format!("{databases}/d/tables")).json(&create)).await;
-        let table = succeed(http.get(format!("{databases}/d/tables/{name}"))).await;
-        let path = table["path"].as_str().unwrap();
-        tables.push(Table {
-            name,
-            id: table["id"].as_str().unwrap().into(),
-            dir: path.trim_start_matches("file:").into(),
-        });
+        let options = [(TURNS.0, turns), (LEASE, "1s")];
+        let table = api.create_table(name, &options).await;
+        let (dir, id) = (table.dir().await, table.id);
+        tables.push(Table { name, id, dir });
     }
     tables
 }

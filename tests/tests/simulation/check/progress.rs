@@ -6,10 +6,7 @@ use crate::world::RECOVERY;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     let recovered = &evidence.history.recovered;
-    let due = Stamp {
-        ms: evidence.plan.calm + RECOVERY,
-        ..Stamp::NEVER
-    };
+    let due = Stamp::end_of(evidence.plan.calm + RECOVERY);
     for (client, role) in evidence.plan.roles.iter().enumerate() {
         let in_time = recovered
             .iter()

@@ -50,10 +50,7 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
 
     if evidence.plan.has(Role::Shaper) {
         let live = reachable(&names);
-        let end = Stamp {
-            ms: evidence.history.end,
-            ..Stamp::NEVER
-        };
+        let end = Stamp::end_of(evidence.history.end);
         for key in evidence.truth.keys.keys().map(|key| text(key)) {
             let is_live = live.iter().any(|id| key.split('/').nth(2) == Some(id));
             report.require(is_live, end, || format!("{key} is left behind"));

@@ -6,10 +6,7 @@ use crate::plan::Role;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     let (history, finale) = (evidence.history, &evidence.history.finale);
-    let end = Stamp {
-        ms: history.end,
-        ..Stamp::NEVER
-    };
+    let end = Stamp::end_of(history.end);
     let mut shown: Vec<&Tag> = finale
         .snapshots
         .iter()
