@@ -40,7 +40,10 @@ fn api(path: &Path) -> BTreeSet<String> {
 #[test]
 fn a_program_that_compiled_against_the_released_sdk_still_does() {
     let [old, new] = ["released/sdk.json", "sdk.json"].map(|it| api(&tools().join(it)));
-    for sample in ["Guard::is_held(&self) -> bool", r#"has only {"release", "renew"}"#] {
+    for sample in [
+        "Guard::is_held(&self) -> bool",
+        r#"has only {"release", "renew"}"#,
+    ] {
         assert!(old.iter().any(|it| it.ends_with(sample)), "{sample}");
     }
     let gone = Vec::from_iter(old.difference(&new));
