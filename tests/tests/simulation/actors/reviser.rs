@@ -13,7 +13,7 @@ pub const BRANCHES: [&str; 2] = ["", "%24branch_b"];
 
 impl Actor {
     pub(super) async fn revise(&self) -> Option<()> {
-        let branch = BRANCHES[usize::from(!self.is_calm() && one_in(3))];
+        let branch = BRANCHES[usize::from(!self.is_calm() && one_in(2))];
         let head = self.read(&format!("{branch}/snapshot")).await?;
         let head = &head["snapshot"]["snapshot"];
         let id = head["id"].as_i64().unwrap_or(0);
@@ -21,12 +21,17 @@ impl Actor {
         // Without its brackets, so that the checkers of single writes leave it alone.
         let name = self.tag().replace(['<', '#', '>'], "");
         match fastrand::u8(..8) {
-            0 if branch == BRANCHES[1] => {
+            _ if branch == BRANCHES[1] && id == 0 => {
+                self.post("/tags", &json!({"tagName": name})).await?;
+                let request = json!({"branch": "b", "fromTag": name});
+                self.post("/branches", &request).await.map(drop)
+            }
+            0 | 1 if branch == BRANCHES[1] => {
                 let all = Change::Discard(0..=i64::MAX);
                 self.change(branch, all, Method::DELETE, "/branches/b", json!({}))
                     .await
             }
-            0 | 1 if branch.is_empty() && id > 1 => {
+            0 | 1 if id > 1 => {
                 let to = fastrand::i64((id - 2).max(1)..id);
                 let instant = json!({"type": "snapshot", "snapshotId": to});
                 let body = json!({"instant": instant, "fromSnapshot": id});
@@ -38,13 +43,6 @@ impl Actor {
                     body,
                 )
                 .await
-            }
-            2 if branch.is_empty() && id > 0 => {
-                self.post("/tags", &json!({"tagName": name, "snapshotId": id}))
-                    .await?;
-                self.post("/branches", &json!({"branch": "b", "fromTag": name}))
-                    .await
-                    .map(drop)
             }
             _ => {
                 let snapshot = json!({"id": id + 1, "uuid": name, "base": head["uuid"], "schemaId": 0, "commitUser": self.name});
