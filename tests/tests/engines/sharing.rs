@@ -1,7 +1,6 @@
 //! Three jobs share a table through two sidecars, set up as docs/engines.md prints it.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::paimon_clients::output;
