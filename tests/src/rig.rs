@@ -80,7 +80,10 @@ impl Rig {
     pub async fn on_etcd(mode: Mode, sidecars: usize, flags: &[&str]) -> Self {
         let mut rig = Self::unstarted(mode, flags).await;
         rig.deployment = Deployment::on_etcd_with(1, sidecars, rig.builder.clone()).await;
-        rig.api(0).create_database("d").await;
+        // Paimon's server has a prefix of its own, and its tests' clients make their databases.
+        if mode != Mode::Paimon {
+            rig.api(0).create_database("d").await;
+        }
         rig
     }
 
