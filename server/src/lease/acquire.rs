@@ -8,6 +8,7 @@ use leasegate_client::trace::traceparent;
 use leasegate_proto::{reason, v1};
 use tokio::sync::Notify;
 use tonic::Code;
+use tracing::Instrument;
 
 use super::limits::{self, MAX_WAITERS};
 use super::observe::Wait;
@@ -141,7 +142,14 @@ impl Leases {
             }
             mirror.take_overdue_of(resource, self.0.clock.now())
         };
-        join_all(overdue.into_iter().map(|it| self.0.expire(resource, it))).await;
+        if !overdue.is_empty() {
+            // The mirror will not offer these again for a while, so a hang-up must not cut this off.
+            let (inner, resource) = (self.0.clone(), resource.to_owned());
+            let expire = async move {
+                join_all(overdue.into_iter().map(|it| inner.expire(&resource, it))).await;
+            };
+            let _ = tokio::spawn(expire.in_current_span()).await;
+        }
         true
     }
 }

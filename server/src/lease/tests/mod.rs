@@ -119,6 +119,20 @@ async fn a_crowd_at_a_free_resource_queues_in_a_few_batches() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_caller_that_hangs_up_does_not_delay_the_expiry_that_it_began() {
+    let slow = hooked(&in_memory(), async |store, txn| {
+        settle().await;
+        store.txn(txn).await
+    });
+    let leases = Leases::start_with(slow, Clock::tokio(), Duration::from_millis(300));
+    take(&leases, "dead").await;
+    sleep(TTL + Duration::from_millis(100)).await;
+    assert!(futures::poll!(Box::pin(ask(&leases, "gone", LONG))).is_pending());
+    sleep(Duration::from_millis(10)).await;
+    assert_eq!(leases.check("r").await, Ok(None));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_holders_lease_passes_one_ttl_after_its_last_renewal() {
     let [a, b] = sidecars();
     let dead = take(&a, "dead").await;
