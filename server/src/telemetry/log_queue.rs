@@ -1,4 +1,6 @@
 //! Takes log lines to stderr on a thread of their own, so that a stalled reader stalls no renewal.
+//!
+//! `tracing-appender` would bound the lines but not their bytes.
 
 use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
