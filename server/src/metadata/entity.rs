@@ -95,6 +95,10 @@ impl Entity {
         Self::new(Location { id, path, guards }, node, UNWRITTEN, Bytes::new())
     }
 
+    pub fn parent_id(&self) -> &str {
+        &self.node.parent
+    }
+
     pub(super) fn body_key(&self) -> Bytes {
         keys::body(&self.id, self.node.body_slot)
     }

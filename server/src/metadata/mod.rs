@@ -32,7 +32,7 @@ pub use observe::observed;
 pub use path::{Path, Segment};
 pub use read::{Lookup, View};
 pub use service::Service;
-pub use transaction::Transaction;
+pub use transaction::{Birth, Transaction};
 
 use crate::store::SharedStore;
 

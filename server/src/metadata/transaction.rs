@@ -1,5 +1,7 @@
 //! Builds one atomic change to several entities. Nothing here does I/O until it is committed.
 
+use std::time::SystemTime;
+
 use bytes::Bytes;
 use prost::Message;
 
@@ -7,7 +9,7 @@ use super::{
     Entity, Error, Location, MAX_BODY, Metadata, Segment,
     entity::UNWRITTEN,
     keys,
-    records::{Garbage, Node, to_millis},
+    records::{Garbage, Node, from_millis, to_millis},
 };
 use crate::store::{Compare, Op, Txn, TxnResult};
 
@@ -24,7 +26,28 @@ pub struct Transaction {
     garbage: Garbage,
 }
 
+/// What an entity keeps for life.
+#[derive(Debug, Clone)]
+pub struct Birth {
+    pub id: String,
+    pub time: SystemTime,
+}
+
+impl Birth {
+    /// With a new id.
+    pub fn at(time: SystemTime) -> Self {
+        let id = format!("{:032x}", fastrand::u128(..));
+        Self { id, time }
+    }
+}
+
 impl Metadata {
+    /// Whether the id is that of an entity, or of a dropped one that is yet to be collected.
+    pub async fn knows(&self, id: &str) -> Result<bool, Error> {
+        let read = Txn::of([Op::Get(keys::node(id))]);
+        Ok(self.store.txn(read).await?.got(0).is_some())
+    }
+
     pub fn begin(&self) -> Transaction {
         Transaction {
             now_millis: to_millis(self.now()),
@@ -59,9 +82,20 @@ impl Transaction {
         segment: Segment,
         body: impl Into<Bytes>,
     ) -> Result<Entity, Error> {
+        let birth = Birth::at(from_millis(self.now_millis));
+        self.create_as(birth, parent, segment, body)
+    }
+
+    /// As [`Self::create`], for what is older than this store. Its id must be new to the store.
+    pub fn create_as(
+        &mut self,
+        Birth { id, time }: Birth,
+        parent: &Location,
+        segment: Segment,
+        body: impl Into<Bytes>,
+    ) -> Result<Entity, Error> {
         let body = body.into();
         validate_body(&body)?;
-        let id = format!("{:032x}", fastrand::u128(..));
         let location = self.claim(parent, &segment, id)?;
         self.when([Compare::absent(keys::node(&location.id))]);
         let node = Node {
@@ -71,7 +105,7 @@ impl Transaction {
             version: 1,
             body_slot: 1,
             body_size: body.len() as u64,
-            created_millis: self.now_millis,
+            created_millis: to_millis(time),
             updated_millis: self.now_millis,
         };
         if !body.is_empty() {
