@@ -215,6 +215,18 @@ impl Catalog {
     }
 }
 
+impl Catalog {
+    /// A call to a sidecar's own routes, for the `leasegate` command. It is a GET without a body.
+    #[doc(hidden)]
+    pub async fn call_leasegate(&self, call: &str, body: Option<&Value>) -> Result<Value, Error> {
+        let path = format!("leasegate/{call}");
+        Ok(match body {
+            Some(body) => http::parse(&self.http.post(&path, body).await?)?,
+            None => self.http.get(&path).await?,
+        })
+    }
+}
+
 fn table_path(name: &TableName) -> String {
     format!(
         "databases/{}/tables/{}",

@@ -28,6 +28,8 @@ struct NewDatabase {
 #[derive(Deserialize)]
 struct NewObject {
     identifier: Object,
+    /// In a `register`.
+    path: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -82,7 +84,18 @@ pub async fn check(
             require(right, &[&name])
         }
         Scope::BodyIdentifier => {
-            let NewObject { identifier } = peek(request, bodies).await?;
+            let NewObject { identifier, path } = peek(request, bodies).await?;
+            // Whoever takes in a directory can drop it, so the database that it lies in counts too.
+            if let Some(path) =
+                path.filter(|_| !upstream && matched.spec.pattern.ends_with("/register"))
+            {
+                let folder = path
+                    .trim_end_matches('/')
+                    .rsplit('/')
+                    .nth(1)
+                    .unwrap_or_default();
+                require(right, &[folder.strip_suffix(".db").unwrap_or(folder)])?;
+            }
             require_table(&matched.database, &identifier.object)?;
             require_table(&identifier.database, &identifier.object)
         }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use prost::Message;
 use tokio::time::{Instant, sleep};
 
+use super::drops::retained_path;
 use super::records::CatalogRecord;
 use super::state::{DATABASE, root_path};
 use crate::catalog::warehouse::{Warehouse, WarehouseError};
-use crate::metadata::{self, Entity, Lookup, Metadata, Query};
+use crate::metadata::{self, Entity, Location, Lookup, Metadata, Query};
 use crate::store::StoreError;
 
 /// A file in the warehouse that holds its id.
@@ -42,14 +43,19 @@ pub enum OpenError {
     Metadata(#[from] metadata::Error),
 }
 
+/// Gives the catalog's own entity.
 pub async fn check(
     metadata: &Metadata,
     warehouse: &Warehouse,
     moved: bool,
-) -> Result<(), OpenError> {
+) -> Result<Location, OpenError> {
     let deadline = Instant::now() + OUTAGE;
     loop {
-        match check_once(metadata, warehouse, moved).await {
+        let checked = async {
+            check_once(metadata, warehouse, moved).await?;
+            Ok(metadata.get(&root_path()).await?.location)
+        };
+        match checked.await {
             Err(OpenError::Metadata(metadata::Error::Store(
                 error @ (StoreError::Unavailable(_) | StoreError::Unknown(_)),
             ))) if Instant::now() < deadline => {
@@ -126,14 +132,15 @@ async fn is_empty(metadata: &Metadata) -> Result<bool, metadata::Error> {
         limit: 1,
         ..Query::default()
     };
-    Ok(metadata
-        .list(&root_path(), &query)
-        .await?
-        .entities
-        .is_empty())
+    let has_drops = match metadata.list(&retained_path(), &Query::default()).await {
+        Err(metadata::Error::NotFound(_)) => false,
+        listing => !listing?.entities.is_empty(),
+    };
+    let databases = metadata.list(&root_path(), &query).await?;
+    Ok(databases.entities.is_empty() && !has_drops)
 }
 
-async fn read_id(warehouse: &Warehouse) -> Result<Option<String>, WarehouseError> {
+pub async fn read_id(warehouse: &Warehouse) -> Result<Option<String>, WarehouseError> {
     let file = warehouse.read(MARKER).await?;
     Ok(file.map(|file| String::from_utf8_lossy(&file).trim().to_owned()))
 }

@@ -5,21 +5,24 @@ use prost::Message;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::cards::{Card, table_folder};
 use super::databases::bad_name;
 use super::error::{corrupt, log_unfinished};
 use super::intake::Doomed;
 use super::lock::Lock;
 use super::records::{BranchRecord, Fork, Forward, Published, Work};
 use super::schema::Schema;
-use super::state::{Attempts, BRANCH, Branch, CurrentSchema, field, schema_segment, sibling};
-use super::{Builtin, Result, links};
+use super::state::{
+    Attempts, BRANCH, Branch, CurrentSchema, TABLE, field, schema_segment, sibling,
+};
+use super::{Builtin, Result, audit, links};
 use crate::catalog::warehouse::{Series, check_file_name};
 use crate::metadata::Segment;
-use crate::paimon::{Identifier, MAIN};
+use crate::paimon::{Call, Identifier, MAIN};
 use crate::rest::{Reply, ResourceType, RestError};
 
 /// Every commit reads the list of them.
-const MAX_BRANCHES: usize = 1000;
+pub const MAX_BRANCHES: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,7 +39,7 @@ struct Start {
     schema_file: Bytes,
 }
 
-fn check_branch_name(name: &str) -> Result<()> {
+pub fn check_branch_name(name: &str) -> Result<()> {
     let checked = if name.eq_ignore_ascii_case(MAIN) {
         Err("that is the table itself")
     } else if name.contains('$') {
@@ -63,6 +66,12 @@ impl Builtin {
     ) -> Result<()> {
         let new = request.branch.as_str();
         check_branch_name(new)?;
+        let source = self.load(name).await?;
+        // A filesystem catalog may have made a branch of this name.
+        if source.table_record.stamp.is_some() && !self.is_displaced(&source.table_record).await? {
+            self.add_branches(&source.table.id, &Card::default(), false)
+                .await?;
+        }
         let lock = self.lock_to_change(name).await?;
         let mut attempts = Attempts::default();
         loop {
@@ -98,7 +107,10 @@ impl Builtin {
                 tag,
             });
             txn.alter(&source.table, record.with_job(new, work, None))?;
+            let folder = table_folder(&source.table_record.dir);
+            self.note(&mut txn, &folder, &source.table.id);
             if lock.commit(txn).await? {
+                self.try_write_card(&folder).await;
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());
             }
@@ -135,7 +147,12 @@ impl Builtin {
         })
     }
 
-    pub(super) async fn drop_branch(&self, name: &Identifier, doomed: &str) -> Result<()> {
+    pub(super) async fn drop_branch(
+        &self,
+        name: &Identifier,
+        doomed: &str,
+        call: &Call,
+    ) -> Result<()> {
         if doomed.eq_ignore_ascii_case(MAIN) {
             return Err(RestError::invalid("main goes only with its table"));
         }
@@ -156,7 +173,12 @@ impl Builtin {
                 &branch.table,
                 record.with_job(doomed, Work::Purge(()), discards),
             )?;
+            let folder = table_folder(&branch.table_record.dir);
+            self.note(&mut txn, &folder, &branch.table.id);
             if lock.commit(txn).await? {
+                let head = format!("it had snapshot {}", branch.head_id());
+                audit::log(call, "dropped", BRANCH, &branch.name, head);
+                self.try_write_card(&folder).await;
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());
             }
@@ -164,7 +186,12 @@ impl Builtin {
     }
 
     /// Replaces the history of `name` with that of `from`, from the latter's first snapshot on.
-    pub(super) async fn fast_forward(&self, name: &Identifier, from: &str) -> Result<()> {
+    pub(super) async fn fast_forward(
+        &self,
+        name: &Identifier,
+        from: &str,
+        call: &Call,
+    ) -> Result<()> {
         if from.eq_ignore_ascii_case(MAIN) || from == name.branch_or_main() {
             return Err(RestError::invalid(format!(
                 "{name} cannot be fast-forwarded to main or to itself"
@@ -214,7 +241,13 @@ impl Builtin {
                 .start_job(txn, &target, work.clone(), doomed.discards(&target))
                 .await?
             {
-                tracing::info!(table = ?name.to_string(), branch = ?from, "fast-forwarded");
+                audit::log(
+                    call,
+                    "fast-forwarded",
+                    TABLE,
+                    name,
+                    format_args!("to the branch {from}"),
+                );
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());
             }

@@ -73,9 +73,17 @@ impl Catalog for Builtin {
             }
             self.check_schema(&branch, current.schema.id, snapshot)
                 .await?;
+            if branch.table_record.has_moved && self.manifests(&branch).lack(snapshot).await? {
+                return Err(RestError::invalid(format!(
+                    "an export has moved {}, and this commit's files are not in its directory: load the table and write again",
+                    branch.name
+                )));
+            }
             let statistics = commit.statistics.as_deref().unwrap_or_default();
             let totals = branch.totals().map(|it| statistics.iter().fold(it, add));
             let mut txn = self.advance(&branch, snapshot, totals)?;
+            // An export may have begun to move its files.
+            txn.unchanged(&branch.table);
             txn.when([fence.compare()]);
             txn.then(fence.release());
             txn.otherwise([fence.read()]);

@@ -68,6 +68,20 @@ pub fn check_name(kind: &str, name: &str) -> Result<()> {
     Err(bad_name(kind, name, why))
 }
 
+pub fn check_database_name(name: &str) -> Result<()> {
+    match name {
+        "sys" => Err(bad_name(DATABASE, name, "Paimon keeps it for itself")),
+        _ => check_name(DATABASE, name),
+    }
+}
+
+/// A name as the commands take it. `object` is empty for the database itself.
+pub fn shown(database: &str, object: &str) -> String {
+    let quote = if database.contains('.') { "`" } else { "" };
+    let dot = if object.is_empty() { "" } else { "." };
+    format!("{quote}{database}{quote}{dot}{object}")
+}
+
 pub fn bad_name(kind: &str, name: &str, why: &str) -> RestError {
     let shown: String = name.chars().take(80).collect();
     RestError::invalid(format!("{shown:?} cannot name a {kind}: {why}"))
@@ -81,20 +95,29 @@ impl Builtin {
 
     pub(super) async fn create_database(&self, call: &Call) -> Result<()> {
         let CreateDatabase { name, options } = call.json()?;
-        check_name(DATABASE, &name)?;
-        if name == "sys" {
-            return Err(bad_name(DATABASE, &name, "Paimon keeps it for itself"));
+        check_database_name(&name)?;
+        match self
+            .add_database(&name, options, call.user.as_deref())
+            .await?
+        {
+            true => Ok(()),
+            false => Err(RestError::exists(ResourceType::Database, name)),
         }
+    }
+
+    /// The root never goes away, so false means that the name is taken.
+    pub(super) async fn add_database(
+        &self,
+        name: &str,
+        options: Options,
+        by: Option<&str>,
+    ) -> Result<bool> {
         let root = self.metadata.get(&root_path()).await?;
         let mut txn = self.metadata.begin();
         let body = DatabaseRecord { options }.encode_to_vec();
-        let database = txn.create(&root, Segment::new(DATABASE, &name), body)?;
-        audit::created(&mut txn, &database, call);
-        // The root never goes away, so only a taken name can fail this.
-        if self.metadata.commit(txn).await?.succeeded {
-            return Ok(());
-        }
-        Err(RestError::exists(ResourceType::Database, name))
+        let database = txn.create(&root, Segment::new(DATABASE, name), body)?;
+        audit::created_by(&mut txn, &database, by);
+        self.commit_with_card(txn, &database).await
     }
 
     pub(super) async fn get_database(&self, name: &str) -> Result<Reply> {
@@ -122,22 +145,11 @@ impl Builtin {
             let mut txn = self.metadata.begin();
             let altered = txn.alter(&database, record.encode_to_vec())?;
             audit::updated(&mut txn, &altered, call);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &database).await? {
                 let updated = Vec::from_iter(request.updates.keys());
                 return Reply::json(
                     &json!({"removed": removed, "updated": updated, "missing": missing}),
                 );
-            }
-        }
-    }
-
-    /// Takes all that is in it: the clients check for tables themselves.
-    pub(super) async fn drop_database(&self, name: &str) -> Result<()> {
-        let mut attempts = Attempts::default();
-        loop {
-            attempts.next().await?;
-            if self.discard(&self.database(name).await?, DATABASE).await? {
-                return Ok(());
             }
         }
     }

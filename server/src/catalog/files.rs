@@ -5,10 +5,11 @@ use futures::try_join;
 
 use super::intake::is_same;
 use super::lock::Lock;
+use super::manifests::Manifests;
 use super::records::{BranchRecord, TableRecord};
 use super::state::{Attempts, Branch, CurrentSchema, decode, sibling, table_name};
 use super::{Builtin, Result};
-use crate::catalog::warehouse::{BranchDir, Series};
+use crate::catalog::warehouse::{BranchDir, Series, made_for};
 use crate::paimon::{Identifier, Snapshot};
 
 /// How a branch's snapshot files stand to its head.
@@ -20,6 +21,13 @@ enum Files {
 }
 
 impl Builtin {
+    pub(super) fn manifests<'a>(&'a self, branch: &'a Branch) -> Manifests<'a> {
+        Manifests {
+            warehouse: &self.warehouse,
+            table_dir: &branch.table_record.dir,
+        }
+    }
+
     /// A branch whose head may be revealed, or built upon: its files agree with the store.
     pub(super) async fn settled(&self, name: &Identifier) -> Result<Branch> {
         let mut attempts = Attempts::default();
@@ -34,6 +42,9 @@ impl Builtin {
 
     /// False means that the branch may have changed meanwhile, and must be read again.
     pub(super) async fn settle(&self, branch: &Branch) -> Result<bool> {
+        if self.follow_displacement(branch).await? {
+            return Ok(false);
+        }
         if branch.awaits_job() {
             return self.lock(branch).await.map(|_| false);
         }
@@ -95,9 +106,15 @@ impl Builtin {
         )?)
     }
 
+    /// The table counts too, since an export may have moved its directory.
     async fn is_current(&self, branch: &Branch) -> Result<bool> {
-        let (then, now) = (&branch.entity, self.find(branch.entity.path.clone()).await?);
-        Ok(now.is_some_and(|now| now.id == then.id && now.version == then.version))
+        for then in [&branch.entity, &branch.table] {
+            let now = self.find(then.path.clone()).await?;
+            if now.is_none_or(|now| now.id != then.id || now.version != then.version) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Writes the file of a snapshot that was published on `branch`, without the table's lock.
@@ -144,7 +161,10 @@ impl Builtin {
         &self,
         name: &Identifier,
     ) -> Result<(Branch, CurrentSchema)> {
-        let (branch, current) = self.load_with_schema(name).await?;
+        let (mut branch, mut current) = self.load_with_schema(name).await?;
+        if self.follow_displacement(&branch).await? {
+            (branch, current) = self.load_with_schema(name).await?;
+        }
         // Whichever branch the job is on: Java reads the others' schemas as it loads this one.
         if branch.table_record.job.is_none() {
             let (dir, id) = (branch.dir(), current.schema.id);
@@ -234,10 +254,20 @@ impl Lock<'_> {
         loop {
             attempts.next().await?;
             let table = self.metadata.get_by_id(&self.table_id).await?;
-            let Some((name, table)) = table.and_then(|it| Some((table_name(&it.path)?, it))) else {
-                return self.purge(table_dir).await;
+            let Some(table) = table else {
+                // Any other directory may be a new table's by now.
+                return match made_for(table_dir) {
+                    Some(_) => self.purge(table_dir).await,
+                    None => Ok(()),
+                };
             };
-            if !decode::<TableRecord>(&table)?.branches.contains_key(branch) {
+            let record: TableRecord = decode(&table)?;
+            // A dropped table is mended if it comes back, and a moved one where it is then.
+            let is_there = record.dir == table_dir && record.moving_to.is_none();
+            let Some(name) = table_name(&table.path).filter(|_| is_there) else {
+                return Ok(());
+            };
+            if !record.branches.contains_key(branch) {
                 return self.purge(dir.key()).await;
             }
             let name = sibling(&name, branch);

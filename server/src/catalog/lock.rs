@@ -51,6 +51,9 @@ impl Builtin {
     pub(super) async fn lock(&self, branch: &Branch) -> Result<Lock<'_>> {
         let label = branch.name.to_string();
         let lock = self.acquire_lock(&branch.table.id, &label).await?;
+        if self.follow_displacement(branch).await? {
+            return Err(no_table(&branch.name));
+        }
         lock.finish_job().await?;
         Ok(lock)
     }

@@ -42,6 +42,39 @@ pub struct TableRecord {
     /// Only in format 2. Such a table has no branches.
     #[prost(message, optional, tag = "10")]
     pub registration: Option<Registration>,
+    /// What the directory's stamp holds. `None` if no other catalog would use that directory.
+    #[prost(string, optional, tag = "11")]
+    pub stamp: Option<String>,
+    /// While an export moves the files: where to. The table cannot be used until it has finished.
+    #[prost(string, optional, tag = "12")]
+    pub moving_to: Option<String>,
+    /// A writer may then still know it by its old directory.
+    #[prost(bool, tag = "13")]
+    pub has_moved: bool,
+}
+
+/// The last drop of a table or a database. It lies beside the entity, and outlasts an undrop.
+#[derive(Clone, PartialEq, Message, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dropped {
+    #[prost(string, tag = "1")]
+    pub database: String,
+    /// `None` for a database.
+    #[prost(string, optional, tag = "2")]
+    pub table: Option<String>,
+    #[prost(int64, tag = "3")]
+    pub at_millis: i64,
+    #[prost(int64, tag = "4")]
+    pub until_millis: i64,
+    #[prost(string, optional, tag = "5")]
+    pub by: Option<String>,
+    /// Why its files stay although their time is up.
+    #[prost(string, optional, tag = "6")]
+    pub held: Option<String>,
+    /// The store has since been rebuilt, so its heads do not show which files came after the drop.
+    #[prost(bool, tag = "7")]
+    #[serde(skip)]
+    pub is_rebuilt: bool,
 }
 
 /// A table whose snapshots, if it has any, the catalog does not keep.

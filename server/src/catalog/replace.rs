@@ -9,7 +9,7 @@ use super::lock::Lock;
 use super::records::Totals;
 use super::registered::{PATH, is_registered};
 use super::schema::Definition;
-use super::state::Attempts;
+use super::state::{Attempts, TABLE};
 use super::tables::{schema_file, whole_table};
 use super::truncate::Truncation;
 use super::{Builtin, Result, audit};
@@ -43,7 +43,8 @@ impl Builtin {
                 "a table keeps its type and its location when it is replaced: drop it and create it again",
             ));
         }
-        self.check_options(dir, old.options(), &definition.options)?;
+        self.check_options(dir, old.options(), &definition.options)
+            .await?;
         let next =
             aside(|| old.replaced(definition, &self.plugins.for_call(call), self.now_millis()))
                 .await?;
@@ -67,7 +68,9 @@ impl Builtin {
             let stored = current.replace(&mut txn, &branch, &next, file.clone())?;
             audit::updated(&mut txn, &stored, call);
             if lock.commit(txn).await? {
-                tracing::info!(table = ?name.to_string(), schema = next.id, "replaced");
+                let (head, schema) = (branch.head_id(), old.id);
+                let before = format!("it had snapshot {head} and schema {schema}");
+                audit::log(call, "replaced", TABLE, name, before);
                 log_unfinished(name, lock.write_newest(name).await);
                 return Reply::json(&json!({}));
             }

@@ -8,14 +8,14 @@ use super::error::log_unfinished;
 use super::history::no_snapshot;
 use super::intake::Doomed;
 use super::records::{BranchRecord, Published, Work};
-use super::state::{Attempts, Branch, field, no_table};
-use super::{Builtin, Result};
-use crate::paimon::{Identifier, Snapshot};
+use super::state::{Attempts, Branch, TABLE, field, no_table};
+use super::{Builtin, Result, audit};
+use crate::paimon::{Call, Identifier, Snapshot};
 use crate::rest::RestError;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Rollback {
+struct Rollback {
     instant: Instant,
     from_snapshot: Option<i64>,
     table_id: Option<String>,
@@ -51,7 +51,8 @@ impl Branch {
 }
 
 impl Builtin {
-    pub(super) async fn rollback(&self, name: &Identifier, request: Rollback) -> Result<()> {
+    pub(super) async fn rollback(&self, name: &Identifier, call: &Call) -> Result<()> {
+        let request: Rollback = call.json()?;
         let branch = self.load(name).await?;
         if request.table_id.is_some_and(|id| id != branch.table.id) {
             return Err(no_table(name));
@@ -83,12 +84,8 @@ impl Builtin {
                 .start_job(txn, &branch, Work::Trim(()), doomed.discards(&branch))
                 .await?
             {
-                tracing::info!(
-                    table = ?name.to_string(),
-                    from = branch.head_id(),
-                    to = target.id,
-                    "rolled back"
-                );
+                let ids = format!("from snapshot {} to {}", branch.head_id(), target.id);
+                audit::log(call, "rolled back", TABLE, name, ids);
                 log_unfinished(name, lock.finish_job().await);
                 return Ok(());
             }

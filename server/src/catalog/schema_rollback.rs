@@ -9,7 +9,7 @@ use super::error::{corrupt, log_unfinished};
 use super::intake::{Doomed, WIDTH};
 use super::records::{BranchRecord, Work};
 use super::schema::Schema;
-use super::state::{Attempts, Branch, field};
+use super::state::{Attempts, Branch, TABLE, field};
 use super::{Builtin, Result, audit, links};
 use crate::catalog::warehouse::Series;
 use crate::paimon::{Call, Identifier};
@@ -74,7 +74,8 @@ impl Builtin {
                 .start_job(txn, &branch, Work::Trim(()), discards)
                 .await?
             {
-                tracing::info!(table = ?name.to_string(), to = id, "rolled the schema back");
+                let ids = format!("from schema {} to {id}", current.schema.id);
+                audit::log(call, "rolled back", TABLE, name, ids);
                 log_unfinished(name, lock.finish_job().await);
                 return Reply::json(&json!({}));
             }

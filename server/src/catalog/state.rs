@@ -206,16 +206,41 @@ impl Builtin {
         let Some(entity) = found.next() else {
             return Err(no_branch(&table, name));
         };
-        let record: BranchRecord = decode(&entity)?;
+        let (record, table_record): (BranchRecord, TableRecord) =
+            (decode(&entity)?, decode(&table)?);
+        if table_record.moving_to.is_some() {
+            return Err(RestError::unavailable(format!(
+                "{name} is being moved: let `leasegate catalog export` finish, or run it again"
+            )));
+        }
         let branch = Branch {
             name: name.clone(),
-            table_record: decode(&table)?,
+            table_record,
             head: record.head.as_ref().map(Published::parse).transpose()?,
             table,
             entity,
             record,
         };
         Ok((branch, found.next()))
+    }
+
+    /// The ids of a branch's head and schema, also in a dropped table. Those of a branch that the
+    /// store lacks are below any.
+    pub(super) async fn newest_ids(&self, table: &Entity, branch: &str) -> Result<(i64, i64)> {
+        let path = table.path.child(BRANCH, branch);
+        let view = self
+            .metadata
+            .read(&[path.join(schema_segment()), path], &[])
+            .await?;
+        let mut found = view.lookups.into_iter().map_while(Lookup::found);
+        let (Some(schema), Some(branch)) = (found.next(), found.next()) else {
+            return Ok((0, -1));
+        };
+        let head = decode::<BranchRecord>(&branch)?.head;
+        let head = head.as_ref().map(Published::parse).transpose()?;
+        let schema: Schema =
+            serde_json::from_slice(&schema.body).map_err(|it| corrupt(&schema.path, it))?;
+        Ok((head.map_or(0, |it| it.id), schema.id))
     }
 
     pub(super) async fn find(&self, path: Path) -> Result<Option<Entity>> {

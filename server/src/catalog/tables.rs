@@ -92,7 +92,8 @@ impl Builtin {
             ));
         }
         let dir = table_dir(database, &name.table, fastrand::u64(..));
-        self.check_options(&dir, &Options::new(), &request.schema.options)?;
+        self.check_options(&dir, &Options::new(), &request.schema.options)
+            .await?;
         if is_registered(&request.schema.options) {
             return self.register(name, &dir, request.schema, call).await;
         }
@@ -121,7 +122,7 @@ impl Builtin {
             let schema = txn.create(&main, schema_segment(), file.clone())?;
             audit::created(&mut txn, &table, call);
             audit::updated(&mut txn, &schema, call);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &table).await? {
                 match self.settled_schema(name).await {
                     Err(error) if error.status == http::StatusCode::NOT_FOUND => {}
                     written => log_unfinished(name, written),
@@ -244,7 +245,8 @@ impl Builtin {
                 )
             })
             .await?;
-            self.check_options(&branch.table_record.dir, old.options(), next.options())?;
+            self.check_options(&branch.table_record.dir, old.options(), next.options())
+                .await?;
             // Until the change is stored, the store holds the only sure copy of the old schema.
             lock.write_schema(&branch, &current).await?;
             if next.definition == old.definition {
@@ -266,7 +268,7 @@ impl Builtin {
         }
     }
 
-    async fn table_entity(&self, name: &Identifier) -> Result<Entity> {
+    pub(super) async fn table_entity(&self, name: &Identifier) -> Result<Entity> {
         let found = self.find(table_path(name)).await?;
         found.ok_or_else(|| no_table(name))
     }
@@ -283,21 +285,14 @@ impl Builtin {
             let segment = Segment::new(TABLE, &to.table);
             let (mut txn, database) = self.vacancy(&to.database, &segment).await?;
             txn.rename(&table, &database, segment)?;
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &table).await? {
                 return Ok(());
             }
         }
     }
 
-    pub(super) async fn drop_table(&self, name: &Identifier) -> Result<()> {
+    pub(super) async fn drop_table(&self, name: &Identifier, call: &Call) -> Result<()> {
         whole_table(name, "dropped")?;
-        let mut attempts = Attempts::default();
-        loop {
-            attempts.next().await?;
-            if self.discard(&self.table_entity(name).await?, TABLE).await? {
-                tracing::info!(table = ?name.to_string(), "dropped");
-                return Ok(());
-            }
-        }
+        self.discard(&name.database, Some(name), call).await
     }
 }

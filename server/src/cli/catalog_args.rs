@@ -9,7 +9,7 @@ use crate::access::{CREDENTIAL_HEADER, read_identity};
 
 #[derive(clap::Args)]
 pub struct CatalogArgs {
-    /// Any Paimon REST catalog, such as http://127.0.0.1:7421
+    /// The Paimon REST catalog, such as http://127.0.0.1:7421
     #[arg(long, env = "LEASEGATE_CATALOG", value_name = "URL")]
     catalog: String,
     /// The warehouse to ask for, if the catalog serves several
@@ -57,7 +57,7 @@ impl CatalogArgs {
         Ok(Catalog::connect(self.config()?).await?)
     }
 
-    fn config(&self) -> Result<Config, Failure> {
+    pub fn config(&self) -> Result<Config, Failure> {
         let mut config = Config::new(&self.catalog);
         if let Some(warehouse) = &self.catalog_warehouse {
             config = config.warehouse(warehouse);

@@ -19,6 +19,7 @@ use crate::turns::{Settings, parse_lease};
 /// With the upstream's time, it must fit in the three minutes that Paimon's Java client waits.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const LONGEST_OUTAGE_WAIT: Duration = Duration::from_secs(45);
+const LONGEST_RETENTION: Duration = Duration::from_secs(3653 * 24 * 3600);
 const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
@@ -36,6 +37,10 @@ pub struct PaimonArgs {
     /// The warehouse was moved to the place that --warehouse names; stop every sidecar first
     #[arg(long, env = "LEASEGATE_WAREHOUSE_MOVED", requires = "warehouse")]
     pub warehouse_moved: bool,
+
+    /// How long a dropped table or database can be brought back; 0s deletes its files at once
+    #[arg(long, env = "LEASEGATE_DROP_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = parse_retention, conflicts_with = "upstream")]
+    pub drop_retention: Duration,
 
     #[command(flatten)]
     pub plugins: Plugins,
@@ -178,7 +183,9 @@ impl PaimonArgs {
         .await;
         let zone = self.writer_time_zone.clone().unwrap_or_default();
         let catalog = catalog.map_err(|error| error.to_string())?;
-        let catalog = catalog.with_writer_zone(zone);
+        let catalog = catalog
+            .with_writer_zone(zone)
+            .with_retention(self.drop_retention);
         Ok(Backend::Local(Arc::new(
             catalog.with_plugins(self.plugins.clone()),
         )))
@@ -197,6 +204,13 @@ fn parse_outage_wait(text: &str) -> Result<Duration, String> {
     (wait <= LONGEST_OUTAGE_WAIT)
         .then_some(wait)
         .ok_or("over 45s, which with the longest --commit-wait is all that clients wait".into())
+}
+
+fn parse_retention(text: &str) -> Result<Duration, String> {
+    let retention = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (retention <= LONGEST_RETENTION)
+        .then_some(retention)
+        .ok_or("over 10 years".into())
 }
 
 fn parse_hold(text: &str) -> Result<Duration, String> {

@@ -64,6 +64,11 @@ pub enum Route {
     GetFunction(String, String),
     AlterFunction(String, String),
     DropFunction(String, String),
+    RegisterTable(String),
+    Adopt,
+    ListDropped,
+    Undrop,
+    Export,
     /// A call that only an upstream can answer.
     Other,
 }
@@ -143,7 +148,7 @@ macro_rules! routes {
     };
 }
 
-/// Every route of Paimon's REST protocol. No two match one request.
+/// Every route of Paimon's REST protocol, and ours under `leasegate`. No two match one request.
 pub static ROUTES: &[RouteSpec] = routes! {
     GET    R "/config"                     Read  Nothing        Fixed(Config);
     GET    P "/databases"                  Read  Catalog        Fixed(ListDatabases);
@@ -156,6 +161,7 @@ pub static ROUTES: &[RouteSpec] = routes! {
     DELETE D ""                            Write Database       Database(DropDatabase);
     GET    D "/tables"                     Read  Database       Database(ListTables);
     POST   D "/tables"                     Write BodyIdentifier Database(CreateTable);
+    POST   D "/register"                   Write BodyIdentifier Database(RegisterTable);
     GET    D "/table-details"              Read  Database       Database(ListTableDetails);
     GET    T ""                            Read  Table          Table(GetTable);
     POST   T ""                            Write Table          Table(AlterTable);
@@ -192,7 +198,11 @@ pub static ROUTES: &[RouteSpec] = routes! {
     POST   T "/branches/{item}/rename"     Write Table          Fixed(Other);
     GET    T "/token"                      Read  Table          Fixed(Other);
     POST   T "/auth"                       Read  Table          Fixed(Other);
-    POST   D "/register"                   Write BodyIdentifier Fixed(Other);
+
+    POST   P "/leasegate/adopt"            Write Catalog        Fixed(Adopt);
+    GET    P "/leasegate/dropped"          Read  Catalog        Fixed(ListDropped);
+    POST   P "/leasegate/undrop"           Write BodyRename     Fixed(Undrop);
+    POST   P "/leasegate/export"           Write Catalog        Fixed(Export);
 
     GET    P "/views"                      Read  Catalog        Fixed(ListAllViews);
     POST   P "/views/rename"               Write BodyRename     Fixed(RenameView);

@@ -43,17 +43,24 @@ pub fn marker_name(branch_id: &str, epoch: u64) -> String {
 }
 
 /// The epochs of one branch among the names of markers, rising.
-pub fn epochs(names: &[String], branch: &Branch) -> BTreeSet<u64> {
+pub fn epochs(names: &[String], branch_id: &str) -> BTreeSet<u64> {
     let epoch = |name: &String| {
         let (id, epoch) = name.rsplit_once('-')?;
-        epoch.parse().ok().filter(|_| id == branch.entity.id)
+        epoch.parse().ok().filter(|_| id == branch_id)
     };
     names.iter().filter_map(epoch).collect()
 }
 
+/// The name of a branch's last marker, if it has any, and its epoch.
+pub fn last_marker(names: &[String], branch_id: &str) -> (Vec<String>, u64) {
+    let epoch = epochs(names, branch_id).pop_last();
+    let name = epoch.map(|epoch| marker_name(branch_id, epoch));
+    (Vec::from_iter(name), epoch.unwrap_or(0))
+}
+
 impl Builtin {
     /// All that these markers name.
-    pub(super) async fn read_markers(
+    pub(in crate::catalog) async fn read_markers(
         &self,
         dir: &BranchDir,
         names: &[String],

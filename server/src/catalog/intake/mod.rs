@@ -14,7 +14,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::try_join;
 
-pub use discards::Doomed;
+pub use discards::{Doomed, digest, last_marker};
 pub use shelf::Shelf;
 
 use super::Result;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::de::DeserializeOwned;
 
-use super::discards::{digest, epochs, marker_name};
+use super::discards::{digest, last_marker, marker_name};
 use super::{is_same, report_taken};
 use crate::catalog::lock::Lock;
 use crate::catalog::records::{BranchRecord, Published};
@@ -55,14 +55,13 @@ impl Lock<'_> {
         schemas: &[i64],
     ) -> Result<bool> {
         let (branch, current) = self.branch(name).await?;
-        let newest = epochs(markers, &branch).pop_last();
-        let Some(epoch) = newest.filter(|epoch| *epoch > branch.record.epoch) else {
+        let (last, epoch) = last_marker(markers, &branch.entity.id);
+        if epoch <= branch.record.epoch {
             return Ok(true);
-        };
+        }
         let dir = branch.dir();
         // Only the last change can be unfinished. A fast-forward may have brought back what an
         // earlier one discarded.
-        let last = [marker_name(&branch.entity.id, epoch)];
         let leftovers = self.read_markers(&dir, &last).await?;
 
         let mut txn = self.metadata.begin();

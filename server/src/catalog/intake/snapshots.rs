@@ -7,7 +7,6 @@ use super::{Found, Shelf, Verdict, report_taken};
 use crate::catalog::Result;
 use crate::catalog::commit::MAX_SNAPSHOT_BYTES;
 use crate::catalog::lock::Lock;
-use crate::catalog::manifests::Manifests;
 use crate::catalog::state::{Branch, field, millis};
 use crate::catalog::warehouse::Series;
 use crate::paimon::{Identifier, Snapshot};
@@ -106,7 +105,7 @@ impl Lock<'_> {
         if branch.name.branch.is_some() && predates(branch.entity.created) {
             return Ok(true);
         }
-        let is_recorded = epochs(markers, branch).len() as u64 == branch.record.epoch;
+        let is_recorded = epochs(markers, &branch.entity.id).len() as u64 == branch.record.epoch;
         if is_recorded || next.id > branch.record.reused_up_to {
             return Ok(false);
         }
@@ -165,13 +164,6 @@ impl Lock<'_> {
         Ok(self.manifests(branch).lack(head).await?
             || (next.is_first && next.id > head.id + 1)
             || earliest.is_some_and(|id| head.id < id && id <= next.id))
-    }
-
-    pub fn manifests<'a>(&'a self, branch: &'a Branch) -> Manifests<'a> {
-        Manifests {
-            warehouse: &self.warehouse,
-            table_dir: &branch.table_record.dir,
-        }
     }
 }
 

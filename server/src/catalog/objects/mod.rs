@@ -1,5 +1,5 @@
 //! Views and functions. Each is one entity in its database, whose body is its JSON, and has no
-//! files. A sidecar that knows only store format 1 passes over entities of these kinds.
+//! files but its card. A sidecar that knows only store format 1 passes over entities of these kinds.
 
 mod content;
 
@@ -104,7 +104,7 @@ impl Builtin {
             let (mut txn, database) = self.vacancy(database, &segment).await?;
             let entity = txn.create(&database, segment.clone(), body(&object))?;
             audit::created(&mut txn, &entity, call);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &entity).await? {
                 return Ok(());
             }
         }
@@ -152,7 +152,7 @@ impl Builtin {
             let mut txn = self.metadata.begin();
             let altered = txn.alter(&entity, body(&object))?;
             audit::updated(&mut txn, &altered, call);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &entity).await? {
                 return Ok(());
             }
         }
@@ -172,20 +172,33 @@ impl Builtin {
             let (mut txn, database) = self.vacancy(&to.database, &segment).await?;
             let renamed = txn.rename(&view, &database, segment.clone())?;
             audit::updated(&mut txn, &renamed, call);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &view).await? {
                 return Ok(());
             }
         }
     }
 
-    pub(super) async fn drop_object<T: Object>(&self, database: &str, name: &str) -> Result<()> {
+    pub(super) async fn drop_object<T: Object>(
+        &self,
+        database: &str,
+        name: &str,
+        call: &Call,
+    ) -> Result<()> {
         let mut attempts = Attempts::default();
         loop {
             attempts.next().await?;
             let entity = self.object::<T>(database, name).await?;
             let mut txn = self.metadata.begin();
             txn.drop_tree(&entity);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &entity).await? {
+                let id = format!("id {}", entity.id);
+                audit::log(
+                    call,
+                    "dropped",
+                    T::KIND,
+                    format_args!("{database}.{name}"),
+                    id,
+                );
                 return Ok(());
             }
         }

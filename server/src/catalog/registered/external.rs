@@ -4,7 +4,7 @@
 //! writes. Other catalogs may change the table too. So its files are the truth, and the catalog
 //! only ever adds one, as Paimon's filesystem catalog does.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::catalog::error::corrupt;
 use crate::catalog::schema::Schema;
@@ -23,10 +23,12 @@ impl Builtin {
         };
         let key = dir.file(Series::Schema, id);
         let file = self.warehouse.read(&key).await?;
-        file.map(|file| parse(&file)).transpose().map_err(|error| {
-            let place = self.warehouse.locate(&key);
-            RestError::invalid(format!("{place} is not a Paimon schema: {error}"))
-        })
+        file.map(|file| serde_json::from_slice(&file))
+            .transpose()
+            .map_err(|error| {
+                let place = self.warehouse.locate(&key);
+                RestError::invalid(format!("{place} is not a Paimon schema: {error}"))
+            })
     }
 
     /// pypaimon, and Java 1.3, ask the catalog even for an external table's head.
@@ -60,21 +62,4 @@ impl Builtin {
         let found = self.warehouse.read(&key).await;
         Ok(found.map_err(RestError::unknown)? == Some(file))
     }
-}
-
-/// Early versions of the file leave out fields, and imply other defaults.
-fn parse(file: &[u8]) -> serde_json::Result<Schema> {
-    let mut fields: serde_json::Map<String, Value> = serde_json::from_slice(file)?;
-    let version = fields.insert("version".into(), 3.into());
-    let version = version.and_then(|it| it.as_i64()).unwrap_or(1);
-    fields.entry("timeMillis").or_insert(0.into());
-    let mut schema: Schema = serde_json::from_value(fields.into())?;
-    let options = &mut schema.definition.options;
-    for (until, option, default) in [(1, "bucket", "1"), (2, "file.format", "orc")] {
-        if version <= until {
-            options.entry(option.into()).or_insert(default.into());
-        }
-    }
-    options.remove(super::PATH);
-    Ok(schema)
 }

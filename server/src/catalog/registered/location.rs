@@ -2,6 +2,7 @@
 
 use crate::catalog::Result;
 use crate::catalog::schema::Options;
+use crate::catalog::warehouse::made_for;
 use crate::rest::RestError;
 
 const MAX_BYTES: usize = 1024;
@@ -59,17 +60,12 @@ fn area(warehouse: &str, location: &str) -> Option<Area> {
         None => Area::Outside,
         Some([first, ..]) if first.starts_with("_leasegate") => Area::Shared,
         Some([database]) if database.ends_with(".db") => Area::Shared,
-        Some([database, table, ..]) if database.ends_with(".db") && is_table_dir(table) => {
+        // By its form alone, so that it also holds for tables that are dropped or yet to be made.
+        Some([database, table, ..]) if database.ends_with(".db") && made_for(table).is_some() => {
             Area::Table(format!("{database}/{table}"))
         }
         Some(names) => Area::Free(names.join("/")),
     })
-}
-
-/// By its form alone, so that it also holds for tables that are dropped or yet to be made.
-fn is_table_dir(name: &str) -> bool {
-    let unique = name.rsplit_once('-').map_or("", |(_, unique)| unique);
-    unique.len() == 16 && unique.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Refuses a location at which this table and one that the catalog manages could harm each other.
@@ -99,24 +95,24 @@ pub fn key(warehouse: &str, location: &str) -> Option<String> {
     }
 }
 
-/// Refuses to send the files of the table at `dir` to where the drop of another would delete them.
-pub fn check_data_paths(
-    warehouse: &str,
-    dir: &str,
-    before: &Options,
-    after: &Options,
-) -> Result<()> {
-    for option in DATA_PATHS {
-        let changed = (after.get(option)).filter(|now| before.get(option) != Some(now));
-        for path in changed.into_iter().flat_map(|list| list.split(',')) {
-            if matches!(area(warehouse, path.trim()), Some(Area::Table(other)) if other != dir) {
-                return Err(RestError::invalid(format!(
-                    "'{option}' leads into the directory of another table, which its drop deletes"
-                )));
-            }
+/// The directory of a database's table that a location is or lies in, and whether it is that one.
+pub fn table_dir(warehouse: &str, location: &str) -> Option<(String, bool)> {
+    match steps(location)?.strip_prefix(&steps(warehouse)?[..])? {
+        [database, table, rest @ ..] if database.ends_with(".db") => {
+            Some((format!("{database}/{table}"), rest.is_empty()))
         }
+        _ => None,
     }
-    Ok(())
+}
+
+/// Each place to which `after` sends a table's files and `before` did not, with its option.
+pub fn data_paths<'a>(before: &Options, after: &'a Options) -> Vec<(&'static str, &'a str)> {
+    let paths = |option| {
+        let changed = (after.get(option)).filter(|now| before.get(option) != Some(now));
+        let paths = changed.into_iter().flat_map(|list| list.split(','));
+        paths.map(move |path| (option, path.trim()))
+    };
+    DATA_PATHS.into_iter().flat_map(paths).collect()
 }
 
 #[cfg(test)]

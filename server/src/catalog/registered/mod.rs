@@ -13,6 +13,7 @@ mod outside;
 use prost::Message;
 
 pub use kind::Kind;
+pub use location::{data_paths, table_dir};
 
 use super::aside::aside;
 use super::error::corrupt;
@@ -24,7 +25,6 @@ use crate::catalog::warehouse::{BranchDir, Series, check_file_name};
 use crate::metadata::{Entity, Segment};
 use crate::paimon::{Call, Identifier};
 use crate::rest::{Reply, ResourceType, RestError};
-use crate::store::Op;
 
 /// The option that makes a new table external. It is not kept among its options.
 pub const PATH: &str = "path";
@@ -69,18 +69,12 @@ impl Registered {
     }
 }
 
-fn record(dir: &str, location: &Option<String>, schema: &Schema) -> Result<Vec<u8>> {
+fn registration(location: &Option<String>, schema: &Schema) -> Result<Option<Registration>> {
     let schema = serde_json::to_vec(schema).map_err(|e| RestError::internal(e.to_string()))?;
-    let registration = Registration {
+    Ok(Some(Registration {
         schema: schema.into(),
         location: location.clone(),
-    };
-    let record = TableRecord {
-        dir: dir.to_owned(),
-        registration: Some(registration),
-        ..TableRecord::default()
-    };
-    Ok(record.encode_to_vec())
+    }))
 }
 
 impl Builtin {
@@ -88,12 +82,6 @@ impl Builtin {
     pub(super) async fn registered(&self, name: &Identifier) -> Result<Option<Registered>> {
         let table = self.find(table_path(name)).await?;
         table.map_or(Ok(None), Registered::of)
-    }
-
-    /// The rules for a table's new options that reach beyond the table. `dir` is its own.
-    pub(super) fn check_options(&self, dir: &str, before: &Options, after: &Options) -> Result<()> {
-        unserved::check(before, after)?;
-        location::check_data_paths(self.warehouse.uri(), dir, before, after)
     }
 
     pub(super) fn path_of(&self, table: &Registered) -> String {
@@ -137,13 +125,20 @@ impl Builtin {
             attempts.next().await?;
             let (mut txn, database) = self.vacancy(&name.database, &segment).await?;
             let place = location.as_deref();
-            let claim = self.free_claim(&mut txn, kind, place, call).await?;
+            let claim = self
+                .free_place(&mut txn, kind, place, call.user.is_none())
+                .await?;
             let schema = self.furnish(dir, place, &definition).await?;
             let Some(schema) = schema else { continue };
-            let table = txn.create(&database, segment.clone(), record(dir, &location, &schema)?)?;
-            txn.then(claim.map(|key| Op::Put(key, table.id.clone().into())));
+            let record = TableRecord {
+                dir: dir.to_owned(),
+                registration: registration(&location, &schema)?,
+                ..TableRecord::default()
+            };
+            let table = txn.create(&database, segment.clone(), record.encode_to_vec())?;
+            claim.inspect(|place| self.claim(&mut txn, place, &table.id));
             audit::created(&mut txn, &table, call);
-            if self.metadata.commit(txn).await?.succeeded {
+            if self.commit_with_card(txn, &table).await? {
                 return Ok(());
             }
         }
@@ -225,7 +220,8 @@ impl Builtin {
         if next.definition == old.definition {
             return Ok(true);
         }
-        self.check_options(&table.dir, old.options(), next.options())?;
+        self.check_options(&table.dir, old.options(), next.options())
+            .await?;
         match (table.kind(), &files) {
             (Kind::Format, _) => kind::check_format_table(&next.definition, table.is_external())?,
             (Kind::Paimon, None) if next.definition.fields != old.definition.fields => {
@@ -240,17 +236,19 @@ impl Builtin {
             _ => {}
         }
         let mut txn = self.metadata.begin();
-        let altered = txn.alter(&table.table, record(&table.dir, &table.location, &next)?)?;
+        let mut record: TableRecord = decode(&table.table)?;
+        record.registration = registration(&table.location, &next)?;
+        let altered = txn.alter(&table.table, record.encode_to_vec())?;
         audit::updated(&mut txn, &altered, call);
         let Some(files) = files else {
-            return Ok(self.metadata.commit(txn).await?.succeeded);
+            return self.commit_with_card(txn, &table.table).await;
         };
         if !self.add_schema_to(&files, &next).await? {
             return Ok(false);
         }
         // The file has decided. The record follows it only for the audit fields.
         if name.branch.is_none()
-            && let Err(error) = self.metadata.commit(txn).await
+            && let Err(error) = self.commit_with_card(txn, &table.table).await
         {
             tracing::warn!(table = ?name.to_string(), %error, "cannot note who altered a table");
         }

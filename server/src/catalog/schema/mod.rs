@@ -115,7 +115,7 @@ pub struct Definition {
 
 /// One version of a branch's schema, as its `schema-N` file holds it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", from = "SchemaFile")]
 pub struct Schema {
     version: u32,
     pub id: i64,
@@ -123,7 +123,39 @@ pub struct Schema {
     pub definition: Definition,
     /// Never falls: a new column with a dropped one's id would read the old one's data.
     highest_field_id: i32,
-    time_millis: i64,
+    pub time_millis: i64,
+}
+
+/// Early versions of the file leave out fields, and imply other defaults.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SchemaFile {
+    version: Option<u32>,
+    id: i64,
+    #[serde(flatten)]
+    definition: Definition,
+    highest_field_id: i32,
+    time_millis: Option<i64>,
+}
+
+impl From<SchemaFile> for Schema {
+    fn from(mut file: SchemaFile) -> Self {
+        let (version, options) = (file.version.unwrap_or(1), &mut file.definition.options);
+        for (until, option, default) in [(1, "bucket", "1"), (2, "file.format", "orc")] {
+            if version <= until {
+                options.entry(option.into()).or_insert(default.into());
+            }
+        }
+        // It is where the table once was.
+        options.remove(super::registered::PATH);
+        Self {
+            version: version.max(FILE_VERSION),
+            id: file.id,
+            definition: file.definition,
+            highest_field_id: file.highest_field_id,
+            time_millis: file.time_millis.unwrap_or(0),
+        }
+    }
 }
 
 /// Reads `null` as empty, as Paimon's clients mean it.

@@ -7,6 +7,9 @@ use crate::paimon::MAIN;
 /// A file name may have 255 bytes, and a staged one gains a prefix and a suffix.
 const MAX_NAME_BYTES: usize = 200;
 
+/// The folder of the catalog's own files, in the warehouse and in each table.
+pub const OURS: &str = "_leasegate";
+
 /// A kind of file that has a folder of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Series {
@@ -52,12 +55,17 @@ impl BranchDir {
             MAIN => table_dir.to_owned(),
             _ => format!("{table_dir}/branch/branch-{branch}"),
         };
-        let ours = format!("{table_dir}/_leasegate/branch-{branch}");
+        let ours = format!("{table_dir}/{OURS}/branch-{branch}");
         Self { key, ours }
     }
 
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// The branch that a folder in a table's `branch` is for.
+    pub fn name_in(folder: &str) -> Option<&str> {
+        folder.strip_prefix("branch-")
     }
 
     /// The folder that records which files the branch has discarded.
@@ -95,6 +103,19 @@ pub fn database_dir(database: &str) -> String {
 /// The names are only a help to people. `unique` keeps a table apart from one that had its name.
 pub fn table_dir(database: &str, table: &str, unique: u64) -> String {
     format!("{}/{}-{unique:016x}", database_dir(database), plain(table))
+}
+
+/// The table's name in a directory's, if that has the form that [`table_dir`] gives it.
+pub fn made_for(dir: &str) -> Option<&str> {
+    let (name, unique) = dir.rsplit('/').next()?.rsplit_once('-')?;
+    (unique.len() == 16 && unique.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
+}
+
+/// Whether every client finds this directory at the URI that the catalog gives it. pypaimon cuts a
+/// path at `#` and `?`, and decodes `%XX` in it.
+pub fn survives_as_uri(dir: &str) -> bool {
+    let is_encoded = percent_encoding::percent_decode_str(dir).count() < dir.len();
+    !is_encoded && !dir.contains(['#', '?'])
 }
 
 fn plain(name: &str) -> String {

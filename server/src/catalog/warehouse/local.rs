@@ -64,6 +64,27 @@ impl Disk {
         found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     }
 
+    /// Moves a table in one step. That has been taken before if `to` has the schemas and `from` none.
+    pub async fn rename_tree(&self, from: &str, to: &str) -> io::Result<()> {
+        let lacks_schemas = async |dir| self.lacks(&format!("{dir}/schema")).await;
+        if self.lacks(from).await || (lacks_schemas(from).await && !lacks_schemas(to).await) {
+            return Ok(());
+        }
+        let (from, to) = (self.root.join(from), self.root.join(to));
+        let parents = [&from, &to].map(|it| it.parent().unwrap_or(&self.root));
+        tokio::fs::create_dir_all(parents[1]).await?;
+        remove_empty_folders(to.clone()).await;
+        tokio::fs::rename(&from, &to).await?;
+        for parent in [parents[0], parents[1], &self.root] {
+            tokio::fs::File::open(parent).await?.sync_all().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn remove_if_empty(&self, dir: &str) {
+        tokio::fs::remove_dir(self.root.join(dir)).await.ok();
+    }
+
     /// Unlike the object store's listing, this follows no link and leaves no empty directory.
     pub async fn remove_tree(&self, dir: &str) -> io::Result<()> {
         match tokio::fs::remove_dir_all(self.root.join(dir)).await {
@@ -71,4 +92,15 @@ impl Disk {
             other => other,
         }
     }
+}
+
+/// Removes a tree as far as it holds no file.
+async fn remove_empty_folders(dir: PathBuf) {
+    fn remove(dir: &std::path::Path) {
+        let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+        let folders = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+        folders.for_each(|it| remove(&it.path()));
+        std::fs::remove_dir(dir).ok();
+    }
+    tokio::task::spawn_blocking(move || remove(&dir)).await.ok();
 }

@@ -8,22 +8,22 @@ mod s3;
 mod tag;
 #[cfg(test)]
 mod tests;
+mod trees;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, memory::InMemory};
+use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode, memory::InMemory};
 
-pub use layout::{BranchDir, Series, check_file_name, database_dir, table_dir};
+pub use layout::{
+    BranchDir, OURS, Series, check_file_name, database_dir, made_for, survives_as_uri, table_dir,
+};
 pub use tag::{Tag, WriterZone};
+pub use trees::Size;
 
 /// Clients write some of the files that the catalog reads.
 const MAX_FILE_BYTES: u64 = 16 << 20;
-
-/// As many as S3 deletes in one request.
-const DELETE_BATCH: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("warehouse {place}: {cause}")]
@@ -46,6 +46,7 @@ pub struct Warehouse {
     objects: Arc<dyn ObjectStore>,
     uri: String,
     disk: Option<local::Disk>,
+    bucket: Option<s3::Bucket>,
 }
 
 impl Warehouse {
@@ -69,6 +70,7 @@ impl Warehouse {
             objects,
             uri: uri.trim_end_matches('/').to_owned(),
             disk: None,
+            bucket: None,
         }
     }
 
@@ -137,37 +139,6 @@ impl Warehouse {
         }
     }
 
-    /// Deletes a directory and all that is in it, for as long as `may` holds. That is asked after
-    /// each look at the directory, so what is found once it has a new owner stays.
-    pub async fn purge(&self, dir: &str, may: impl Fn() -> bool) -> Result<(), WarehouseError> {
-        let path = self.writable(dir).await?;
-        let ask = || match may() {
-            true => Ok(()),
-            false => Err(self.error(dir, "the sidecar lost its lock while deleting this")),
-        };
-        if let Some(disk) = &self.disk {
-            if disk.lacks(dir).await {
-                return Ok(());
-            }
-            ask()?;
-            let removed = disk.remove_tree(dir).await;
-            return removed.map_err(|error| self.error(dir, error));
-        }
-        let files = self.objects.list(Some(&path)).map_ok(|file| file.location);
-        let mut batches = files.chunks(DELETE_BATCH);
-        while let Some(batch) = batches.next().await {
-            ask()?;
-            let mut deletions = self.objects.delete_stream(stream::iter(batch).boxed());
-            while let Some(deleted) = deletions.next().await {
-                match deleted {
-                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                    Err(error) => return Err(self.error(dir, error)),
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// The ids of a branch's snapshot, schema or changelog files, rising.
     pub async fn ids(&self, dir: &BranchDir, series: Series) -> Result<Vec<i64>, WarehouseError> {
         let names = self.suffixes(dir, series).await?;
@@ -205,11 +176,39 @@ impl Warehouse {
 
     /// The names of the files in a folder.
     pub async fn list(&self, folder: &str) -> Result<Vec<String>, WarehouseError> {
-        let path = self.path(folder)?;
-        let listing = self.objects.list_with_delimiter(Some(&path)).await;
-        let files = listing.map_err(|error| self.error(folder, error))?.objects;
+        let files = self.listing(folder).await?.objects;
         let names = files.iter().filter_map(|file| file.location.filename());
         Ok(names.map(str::to_owned).collect())
+    }
+
+    /// The names of the folders in a folder, in order. The warehouse itself is the folder "".
+    pub async fn folders(&self, folder: &str) -> Result<Vec<String>, WarehouseError> {
+        let folders = self.listing(folder).await?.common_prefixes;
+        let names = folders.iter().filter_map(Path::filename);
+        let mut names = Vec::from_iter(names.map(str::to_owned));
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// When the last of a branch's snapshot or schema files above `id` was written, in milliseconds.
+    pub async fn written_past(
+        &self,
+        dir: &BranchDir,
+        series: Series,
+        id: i64,
+    ) -> Result<Option<i64>, WarehouseError> {
+        let files = self.listing(&dir.folder(series)).await?.objects;
+        let id_of = |path: &Path| series.suffix(path.filename()?)?.parse::<i64>().ok();
+        let past = files.iter().filter(|it| id_of(&it.location) > Some(id));
+        Ok(past.map(|it| it.last_modified.timestamp_millis()).max())
+    }
+
+    async fn listing(&self, folder: &str) -> Result<ListResult, WarehouseError> {
+        let path = (!folder.is_empty())
+            .then(|| self.path(folder))
+            .transpose()?;
+        let listing = self.objects.list_with_delimiter(path.as_ref()).await;
+        listing.map_err(|error| self.error(folder, error))
     }
 
     /// Refuses `..`, empty segments and the warehouse itself.

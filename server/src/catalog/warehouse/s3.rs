@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStoreExt, RetryConfig};
 
 use super::Warehouse;
 
@@ -31,8 +31,28 @@ pub fn open(place: &str) -> Result<Warehouse, String> {
         .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "10s")
         .build()
         .map_err(|error| error.to_string())?;
-    Ok(Warehouse::over(
-        Arc::new(PrefixStore::new(objects, prefix)),
-        &uri,
-    ))
+    let bucket = Some(Bucket {
+        objects: objects.clone(),
+        prefix: prefix.clone(),
+    });
+    let within = Arc::new(PrefixStore::new(objects, prefix));
+    Ok(Warehouse {
+        bucket,
+        ..Warehouse::over(within, &uri)
+    })
+}
+
+#[derive(Debug, Clone)]
+pub struct Bucket {
+    objects: AmazonS3,
+    prefix: Path,
+}
+
+impl Bucket {
+    /// Deletes the empty object by which Hadoop marks a directory. Its key ends with a slash, which
+    /// a path keeps only if it is joined last.
+    pub async fn delete_marker(&self, dir: &Path) -> object_store::Result<()> {
+        let dir = Path::from_iter(self.prefix.parts().chain(dir.parts()));
+        self.objects.delete(&dir.join("")).await
+    }
 }

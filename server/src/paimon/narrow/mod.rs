@@ -31,6 +31,7 @@ pub trait Visibility: Send + Sync {
 pub enum Lookup {
     Database,
     TableById,
+    Dropped,
     List(&'static List),
     /// A table, a view or a function, by its name.
     Object(ResourceType),
@@ -41,6 +42,7 @@ impl Lookup {
         let tail = spec.pattern.strip_prefix("/v1/{prefix}");
         Some(match tail.filter(|_| spec.method == "GET")? {
             "/tables/id/{item}" => Self::TableById,
+            "/leasegate/dropped" => Self::Dropped,
             "/databases/{database}" => Self::Database,
             "/databases/{database}/tables/{table}" => Self::Object(ResourceType::Table),
             "/databases/{database}/views/{item}" => Self::Object(ResourceType::View),
@@ -66,6 +68,7 @@ impl Narrowed<'_> {
         Reply::json(&match Lookup::of(self.matched.spec) {
             Some(Lookup::Database) => self.database().await?,
             Some(Lookup::TableById) => self.table_by_id().await?,
+            Some(Lookup::Dropped) => self.dropped().await?,
             Some(Lookup::List(list)) => self.page(list).await?,
             _ => return Err(RestError::internal("this call cannot be narrowed")),
         })
@@ -85,6 +88,20 @@ impl Narrowed<'_> {
             *options = json!({});
         }
         Ok(database)
+    }
+
+    /// Its page token is an id, and names nothing.
+    async fn dropped(&self) -> Result<Value, RestError> {
+        let mut page = self.get(self.path, &self.call.query).await?;
+        let is_seen = |item: &Value| {
+            let name = [&item["database"], &item["table"]].map(Value::as_str);
+            self.visibility
+                .sees(&Vec::from_iter(name.into_iter().flatten()))
+        };
+        if let Some(items) = page.get_mut("dropped").and_then(Value::as_array_mut) {
+            items.retain(is_seen);
+        }
+        Ok(page)
     }
 
     async fn table_by_id(&self) -> Result<Value, RestError> {

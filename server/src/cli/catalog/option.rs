@@ -1,35 +1,14 @@
-//! `leasegate catalog`.
+//! `leasegate catalog set-option` and `unset-option`.
 
 use leasegate_client::paimon::{Error, TableName};
 use serde_json::json;
 
-use super::catalog_args::{CatalogArgs, on_branch};
-use super::exit::{Exit, Failure, Outcome};
-use super::output::{Output, escape};
-
-/// Change a Paimon table's options, even if no engine can load it
-#[derive(clap::Args)]
-pub struct Catalog {
-    #[command(subcommand)]
-    action: Action,
-}
-
-#[derive(clap::Subcommand)]
-enum Action {
-    /// Give an option a value
-    SetOption {
-        #[command(flatten)]
-        option: TableOption,
-        /// Its new value
-        #[arg(allow_negative_numbers = true)]
-        value: String,
-    },
-    /// Remove an option, so that its default applies
-    UnsetOption(TableOption),
-}
+use crate::cli::catalog_args::{CatalogArgs, on_branch};
+use crate::cli::exit::{Exit, Failure, Outcome};
+use crate::cli::output::{Output, escape};
 
 #[derive(clap::Args)]
-struct TableOption {
+pub struct TableOption {
     /// The table. DATABASE.TABLE$branch_NAME means one branch
     #[arg(value_name = "DATABASE.TABLE")]
     table: TableName,
@@ -43,17 +22,8 @@ struct TableOption {
     branch: Option<String>,
 }
 
-impl Catalog {
-    pub async fn run(self, out: Output) -> Outcome {
-        match self.action {
-            Action::SetOption { option, value } => option.set(Some(&value), out).await,
-            Action::UnsetOption(option) => option.set(None, out).await,
-        }
-    }
-}
-
 impl TableOption {
-    async fn set(self, value: Option<&str>, out: Output) -> Outcome {
+    pub async fn set(self, value: Option<&str>, out: Output) -> Outcome {
         let (name, key) = (on_branch(&self.table, self.branch.as_deref())?, &self.key);
         let catalog = self.catalog.connect().await?;
         let previous = catalog.table(&name).await?.options.remove(key);
