@@ -8,6 +8,7 @@ pub mod fake_catalog;
 pub mod fixture;
 pub mod format_1;
 pub mod in_process;
+pub mod lake;
 pub mod paimon_clients;
 pub mod process;
 pub mod proxy;

@@ -310,6 +310,7 @@ fn paimon_route(spec: &RouteSpec) -> Route {
         (Scope::Nothing, _) => Open::ToAnyToken,
         // Each gets its own part of the answer.
         (Scope::Catalog, Action::Read) => Open::ToAnyToken,
+        (Scope::Catalog, _) => ADMIN,
         (_, Action::Read) => READ,
         (_, Action::Lease) => LEASE,
         (_, Action::Write) => WRITE,

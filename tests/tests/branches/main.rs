@@ -8,6 +8,7 @@ use leasegate_tests::s3::S3;
 use leasegate_tests::sidecar::{self, Sidecar};
 
 const SCRIPT: &str = "tests/paimon/python/branches.py";
+const PURGE_AT_ONCE: &str = "--drop-retention=0s";
 
 fn script(sidecar: &Sidecar, parts: &[&str]) -> Command {
     let mut command = pypaimon("2.1.0", SCRIPT);
@@ -24,7 +25,7 @@ async fn passes(command: Command) {
 
 #[tokio::test]
 async fn branches_tags_fast_forward_and_rollback_give_the_right_rows_on_files() {
-    let sidecar = Sidecar::embedded().await;
+    let sidecar = Sidecar::builder().args([PURGE_AT_ONCE]).start().await;
     passes(script(
         &sidecar,
         &["history", "leases", "evolution", "drop"],
@@ -41,7 +42,7 @@ async fn pins_see_exactly_what_was_published() {
 #[tokio::test]
 async fn all_of_it_holds_on_s3_and_a_sidecar_with_another_prefix_does_not_start() {
     let s3 = S3::start().await;
-    let deployment = Deployment::on_etcd_with(1, 2, s3.sidecar("a/b")).await;
+    let deployment = Deployment::on_etcd_with(1, 2, s3.sidecar("a/b").args([PURGE_AT_ONCE])).await;
     for (index, parts) in [&["history", "leases", "drop"][..], &["chain", "fallback"]]
         .into_iter()
         .enumerate()

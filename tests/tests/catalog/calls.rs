@@ -3,8 +3,13 @@
 use std::path::Path;
 
 use leasegate_tests::rest::{Answer, Api, Table};
+use leasegate_tests::rig::Mode;
 pub use leasegate_tests::rig::Rig;
 use serde_json::{Value, json};
+
+pub async fn purging_at_once() -> Rig {
+    Rig::start(Mode::BuiltIn, &["--drop-retention=0s"]).await
+}
 
 pub async fn delete(table: &Table, tail: &str) -> Answer {
     table.api.delete(&format!("{}{tail}", table.path)).await

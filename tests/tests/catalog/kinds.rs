@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use leasegate_tests::process::until;
 use leasegate_tests::rest::{Answer, Table};
+use leasegate_tests::rig::Mode;
 use leasegate_tests::sdk::is_missing;
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::{Value, json};
 
-use crate::calls::{Rig, create_branch, create_tag, names, read_json, roll_back, set};
+use crate::calls::{
+    Rig, create_branch, create_tag, names, purging_at_once, read_json, roll_back, set,
+};
 
 const FORMAT: (&str, &str) = ("type", "format-table");
 
@@ -40,7 +43,7 @@ async fn drop_and_sweep(rig: &Rig, table: &Table) {
 
 #[tokio::test]
 async fn a_managed_table_of_another_kind_is_a_bare_directory_that_goes_with_it() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let api = rig.api(0);
     rig.table(0).await;
     for kind in [
@@ -76,7 +79,7 @@ async fn a_managed_table_of_another_kind_is_a_bare_directory_that_goes_with_it()
 
 #[tokio::test]
 async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let (api, inside) = (rig.api(0), warehouse(&rig).join("x"));
     let outside = rig.dir.path().join("x");
     let format = api.create_table("f", &[FORMAT]).await;
@@ -106,7 +109,7 @@ async fn no_call_for_snapshots_reaches_a_table_that_is_only_registered() {
 
 #[tokio::test]
 async fn an_external_table_in_the_warehouse_follows_its_schema_files_and_outlives_its_drop() {
-    let rig = Rig::two_on_etcd().await;
+    let rig = Rig::on_etcd(Mode::BuiltIn, 2, &["--drop-retention=0s"]).await;
     let (api, files) = (rig.api(0), warehouse(&rig).join("d.db/mine"));
     let table = api.create_table("t", &[at(&files)]).await;
     let twin = rig.api(1).create_table("u", &[at(&files)]).await;
@@ -163,7 +166,7 @@ async fn where_callers_have_rights_a_place_in_the_warehouse_has_one_table() {
 
 #[tokio::test]
 async fn nothing_is_read_or_written_at_a_location_outside_the_warehouse() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let (api, files) = (rig.api(0), rig.dir.path().join("warehouse2"));
     std::fs::create_dir_all(files.join("schema")).unwrap();
     std::fs::write(files.join("schema/schema-3"), "not a schema").unwrap();
@@ -189,7 +192,7 @@ async fn nothing_is_read_or_written_at_a_location_outside_the_warehouse() {
 
 #[tokio::test]
 async fn a_table_outside_whose_columns_show_a_change_must_say_which_schema_it_has() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let (api, files) = (rig.api(0), rig.dir.path().join("x"));
     let create = async |[first, nested, last]: [i32; 3], mut options: Value| {
         let row = json!({"type": "ROW", "fields": [{"id": nested, "name": "n", "type": "INT"}]});
@@ -224,7 +227,7 @@ async fn a_table_outside_whose_columns_show_a_change_must_say_which_schema_it_ha
 
 #[tokio::test]
 async fn no_table_may_lie_in_or_around_one_that_the_catalog_manages() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let (api, table, root) = (rig.api(0), rig.table(1).await, warehouse(&rig));
     let files = table.dir().await;
     for (path, cause) in [
@@ -252,7 +255,7 @@ async fn no_table_may_lie_in_or_around_one_that_the_catalog_manages() {
 
 #[tokio::test]
 async fn a_drop_leaves_external_data_paths() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let places = [warehouse(&rig).join("data"), rig.dir.path().join("data")];
     for place in &places {
         std::fs::create_dir_all(place.join("bucket-0")).unwrap();
@@ -266,7 +269,7 @@ async fn a_drop_leaves_external_data_paths() {
 
 #[tokio::test]
 async fn an_option_with_which_a_table_could_not_be_used_is_refused_at_once() {
-    let rig = Rig::embedded().await;
+    let rig = purging_at_once().await;
     let (api, elsewhere) = (rig.api(0), rig.dir.path().join("x"));
     let external = [FORMAT, at(&elsewhere)];
     for (index, (base, key, value, cause)) in [

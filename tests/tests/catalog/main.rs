@@ -5,6 +5,7 @@ mod calls;
 mod clients;
 mod crashes;
 mod kinds;
+mod moving;
 mod names;
 mod objects;
 mod options;

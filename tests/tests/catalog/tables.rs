@@ -98,7 +98,7 @@ async fn lists_come_in_pages_and_follow_patterns() {
 
 #[tokio::test]
 async fn a_renamed_table_keeps_its_id_and_files_and_a_dropped_one_loses_them() {
-    let rig = Rig::embedded().await;
+    let rig = crate::calls::purging_at_once().await;
     let (api, table) = (rig.api(0), rig.table(1).await);
     let files = table.dir().await;
     api.create_database("e").await;

@@ -1,6 +1,7 @@
 //! Real Spark and Flink on the built-in catalog, beside Paimon's filesystem catalog.
 
 mod engine;
+mod journey;
 mod manual;
 mod script;
 mod setups;

@@ -42,18 +42,24 @@ pub async fn upstream(engine: Engine) {
     short_set(engine, &settings).await;
 }
 
-pub async fn s3(engine: Engine) {
-    let s3 = S3::start().await;
+pub fn s3_settings(s3: &S3) -> Vec<(&'static str, String)> {
     let env = std::collections::BTreeMap::from_iter(s3.env());
-    let sidecar = s3.sidecar("paimon").start().await;
-    let mut settings = rest(&sidecar.http(), "none");
-    settings.extend([
+    vec![
         ("s3.endpoint", s3.endpoint()),
         ("s3.path.style.access", "true".into()),
         ("s3.access-key", env["AWS_ACCESS_KEY_ID"].clone()),
         ("s3.secret-key", env["AWS_SECRET_ACCESS_KEY"].clone()),
-    ]);
-    short_set(engine, &settings).await;
+    ]
+}
+
+pub async fn s3(engine: Engine) {
+    let s3 = S3::start().await;
+    let sidecar = s3.sidecar("paimon").start().await;
+    short_set(
+        engine,
+        &[rest(&sidecar.http(), "none"), s3_settings(&s3)].concat(),
+    )
+    .await;
 }
 
 pub async fn format_1(engine: Engine) {

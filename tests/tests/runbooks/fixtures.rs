@@ -33,6 +33,10 @@ fn files(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = BTreeMap::new();
     for entry in std::fs::read_dir(dir).unwrap() {
         let path = entry.unwrap().path();
+        // Today's sidecar is writing there, and the release never did.
+        if path.ends_with("_leasegate") {
+            continue;
+        }
         if path.is_dir() {
             found.extend(files(&path));
         } else {

@@ -31,6 +31,7 @@ pub fn commands<const N: usize>(heading: &str) -> [&'static str; N] {
 fn every_runbook_has_a_test() {
     let tested = [
         "A full quota",
+        "A lost store",
         "A rolling upgrade",
         "A stuck table",
         "Backup",

@@ -125,7 +125,10 @@ async fn after_a_restore_of_etcd_new_tokens_outrank_all_earlier_ones() {
 async fn after_a_restore_of_the_embedded_store_new_tokens_outrank_all_earlier_ones() {
     let [_, backup] = commands("Backup");
     let [.., restore] = commands::<5>("Restore");
-    let sidecar = Sidecar::embedded().await;
+    let sidecar = Sidecar::builder()
+        .args(["--drop-retention=0s"])
+        .start()
+        .await;
     let shell = (Shell::default().with("DATA_DIR", sidecar.data_dir()))
         .with("BACKUP", sidecar.dir().join("backup"))
         .with("LONGEST_TTL", format!("{LATE_TTL}s"));
@@ -208,4 +211,39 @@ async fn a_restore_that_a_later_one_has_overtaken_deletes_no_lease() {
     assert_eq!(first.exited().await.code(), Some(1));
     assert_says(&first.log(), &["taken this etcd over"]);
     assert!(client.check("a", guard.token()).await.unwrap().held);
+}
+
+#[tokio::test]
+async fn a_lost_store_is_rebuilt_from_the_warehouse_and_its_tokens_still_rise() {
+    let [prepare, adopt] = commands("A lost store");
+    let (lost, empty) = tokio::join!(Etcd::start(1), Etcd::start(1));
+    let warehouse = tempfile::tempdir().unwrap();
+    let on = |etcd: &Etcd| {
+        Sidecar::builder()
+            .warehouse(warehouse.path())
+            .etcd(etcd.endpoints())
+    };
+    let sidecar = on(&lost).start().await;
+    let table = sidecar.first_table("staging", &[]).await;
+    add_row(&table, "before").await;
+    sidecar.api().rename("d", "staging", "orders").await.ok();
+    let last = *cycle(&sidecar.client(), "orders", 100)
+        .await
+        .last()
+        .unwrap();
+    drop((sidecar, lost));
+
+    let shell = Shell::on(&empty).with("ABOVE", last.to_string());
+    shell.clone().with("LONGEST_TTL", "1s").run(prepare).await;
+    let sidecar = on(&empty).start().await;
+    sidecar
+        .says("the warehouse has tables and the store has none")
+        .await;
+    shell.with("SIDECAR", sidecar.http()).run(adopt).await;
+    let orders = sidecar.api().table("orders").await;
+    assert_eq!(
+        (orders.committers().await, orders.id),
+        (vec!["before".into()], table.id)
+    );
+    assert!(token_of(&sidecar.client(), lasting("orders", 600)).await > last);
 }

@@ -20,6 +20,7 @@ type Stall = Option<(String, oneshot::Sender<oneshot::Sender<()>>)>;
 #[derive(Debug, Default)]
 struct Plan {
     writes_left: Option<usize>,
+    steps_left: Option<usize>,
     stall: Stall,
     stall_read: Stall,
     send_twice: bool,
@@ -45,6 +46,25 @@ impl Faulty {
     /// Every write or delete after the next `count` fails.
     pub fn fail_after(&self, count: usize) {
         self.plan.lock().unwrap().writes_left = Some(count);
+    }
+
+    /// The sidecar dies after `count` more writes, here or in its store.
+    pub fn die_after(&self, count: usize) {
+        self.plan.lock().unwrap().steps_left = Some(count);
+    }
+
+    /// Never ends once the sidecar is dead.
+    pub async fn step(&self) {
+        let left = self
+            .plan
+            .lock()
+            .unwrap()
+            .steps_left
+            .as_mut()
+            .map(|left| std::mem::replace(left, left.saturating_sub(1)));
+        if left == Some(0) {
+            std::future::pending().await
+        }
     }
 
     /// Stalls the next write or delete of a file with this name. The receiver then gets a value,
@@ -95,6 +115,7 @@ impl Faulty {
 
     async fn admit(&self, path: &Path) -> Result<()> {
         self.delay().await;
+        self.step().await;
         self.pause(path, |plan| &mut plan.stall).await;
         match &mut self.plan.lock().unwrap().writes_left {
             Some(0) => {
@@ -175,6 +196,7 @@ impl ObjectStore for Faulty {
 
     async fn rename_opts(&self, from: &Path, to: &Path, how: RenameOptions) -> Result<()> {
         if self.plan.lock().unwrap().like_s3 {
+            self.step().await;
             self.files.copy(from, to).await?;
             return self.delete(from).await;
         }

@@ -1,17 +1,23 @@
 //! The catalog under faults and exact interleavings, on a paused clock and without I/O.
 
+mod adopting;
 mod expiry;
 mod faults;
 mod foreign;
 mod foreign_races;
 mod interleavings;
+mod killed;
+mod lake;
+mod leaving;
 mod overtaken;
 mod replacing;
 mod restored;
+mod undropping;
 mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
@@ -54,14 +60,7 @@ impl Pair {
     async fn on(store: Arc<dyn Store>) -> Self {
         let files = Arc::new(InMemory::new());
         let leases = Leases::start(store.clone());
-        let node = async || {
-            let disk = Faulty::new(files.clone());
-            let warehouse = Warehouse::over(Arc::new(disk.clone()), "memory://w");
-            let metadata = Metadata::new(store.clone());
-            let catalog = Builtin::open(metadata, leases.client(), warehouse, false);
-            let catalog = catalog.await.unwrap();
-            Node { catalog, disk }
-        };
+        let node = || Node::open(&store, &leases, &files);
         let (a, b) = (node().await, node().await);
         a.ok(Route::CreateDatabase, json!({"name": "d"})).await;
         let schema = json!({"fields": [{"id": 0, "name": "k", "type": "INT"}]});
@@ -83,7 +82,10 @@ impl Pair {
             let Some(path) = file.location.as_ref().splitn(3, '/').nth(2) else {
                 continue;
             };
-            if path.starts_with("_leasegate/") || path.starts_with("manifest/") {
+            if file.location.as_ref().starts_with("_leasegate/")
+                || path.starts_with("_leasegate/")
+                || path.starts_with("manifest/")
+            {
                 continue;
             }
             let bytes = self.files.get(&file.location).await.unwrap().bytes().await;
@@ -112,6 +114,27 @@ impl Pair {
 }
 
 impl Node {
+    async fn open(store: &Arc<dyn Store>, leases: &Leases, files: &Arc<InMemory>) -> Self {
+        let disk = Faulty::new(files.clone());
+        let warehouse = Warehouse::over(Arc::new(disk.clone()), "memory://w");
+        let life = disk.clone();
+        let store = store::hooked(store, move |store, txn| {
+            let life = life.clone();
+            async move {
+                if !txn.is_read_only() {
+                    life.step().await;
+                }
+                store.txn(txn).await
+            }
+        });
+        let (day, began) = (SystemTime::now(), tokio::time::Instant::now());
+        let metadata =
+            Metadata::new(store).with_wall_clock(Arc::new(move || day + began.elapsed()));
+        let catalog = Builtin::open(metadata, leases.client(), warehouse, false);
+        let catalog = catalog.await.unwrap();
+        Self { catalog, disk }
+    }
+
     async fn call(&self, route: Route, body: Value) -> Result<Value> {
         let call = Call {
             route,

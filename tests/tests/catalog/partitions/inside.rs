@@ -95,7 +95,9 @@ async fn cost_of_a_commit(partitions: i64) -> (usize, Duration) {
     call(&sidecar, "/d/tables/t/partitions/mark", Some(&marks)).await;
     let second = prepare(&first["snapshot"], &[(0, 2)]).await;
 
+    // The clock is paused, so this ends once the catalog has done its work of the start.
     let tick = Duration::from_millis(1);
+    tokio::time::sleep(tick).await;
     files.config_mut(|config| {
         *config = ThrottleConfig {
             wait_delete_per_call: tick,
