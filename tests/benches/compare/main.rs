@@ -1,5 +1,6 @@
 //! `make bench`: Leasegate and its peers, in turn, on this machine. See docs/performance.md.
 
+mod adoption;
 mod catalog;
 mod chart;
 mod peers;
@@ -52,6 +53,8 @@ enum Workload {
     ScaleWaiters,
     /// --tables tables, against a tenth as many
     ScaleTables,
+    /// Adopting ten times --tables tables, against a tenth as many, and against more data
+    Adopt,
     /// How fast etcd's history grows
     History,
     /// Real pypaimon writers, with turns and without
@@ -76,6 +79,7 @@ impl Workload {
             Self::ScaleLeases => scale::leases(testbed).await,
             Self::ScaleWaiters => scale::waiters(testbed).await,
             Self::ScaleTables => catalog::tables(testbed).await,
+            Self::Adopt => adoption::run(testbed).await,
             Self::History => scale::history(testbed).await,
             Self::Writers => catalog::writers(testbed).await,
         }
