@@ -96,8 +96,8 @@ async fn cost_of_a_commit(partitions: i64) -> (usize, Duration) {
     let second = prepare(&first["snapshot"], &[(0, 2)]).await;
 
     // The clock is paused, so this ends once the catalog has done its work of the start.
+    tokio::time::sleep(Duration::from_secs(1)).await;
     let tick = Duration::from_millis(1);
-    tokio::time::sleep(tick).await;
     files.config_mut(|config| {
         *config = ThrottleConfig {
             wait_delete_per_call: tick,
