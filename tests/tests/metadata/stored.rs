@@ -36,8 +36,9 @@ pub async fn keys(store: &SharedStore) -> Keys {
         }
     }
     if let Some(id) = keys.remove("meta/under/root/c/leasegate%2Epaimon/default") {
-        let own = format!("meta/entity/{}/", id.escape_ascii());
-        keys.retain(|key, _| !key.starts_with(&own));
+        let id = id.escape_ascii();
+        let own = [format!("meta/entity/{id}/"), format!("meta/under/{id}/d/")];
+        keys.retain(|key, _| !own.iter().any(|own| key.starts_with(own)));
     }
     keys
 }
