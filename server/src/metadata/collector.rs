@@ -92,19 +92,24 @@ impl Collector {
                 if ops.len() + garbage.keys.len() >= MAX_OPS || !garbage.trees.is_empty() {
                     self.delete(std::mem::take(&mut ops), token).await?;
                 }
-                for id in garbage.trees {
-                    self.collect_tree(id, token).await?;
+                for id in &garbage.trees {
+                    self.collect_below(id, token).await?;
+                    ops.push(Op::DeleteRange(keys::entity(id)));
                 }
-                // Together, or a resumed run could delete the record of a request id's second use.
+                // Together, or a resumed run could delete what an id's second use has written.
                 ops.extend(garbage.keys.into_iter().chain([note.key]).map(Op::Delete));
+                // A later note may name a key in those ranges, and one transaction deletes a key once.
+                if !garbage.trees.is_empty() {
+                    self.delete(std::mem::take(&mut ops), token).await?;
+                }
             }
             self.delete(ops, token).await?;
         }
     }
 
     /// No write can reach a dropped tree, so what is read here can only shrink.
-    async fn collect_tree(&self, root: String, token: i64) -> Result<(), Error> {
-        let mut stack = vec![root.clone()];
+    async fn collect_below(&self, root: &str, token: i64) -> Result<(), Error> {
+        let mut stack = vec![root.to_owned()];
         while let Some(id) = stack.last().cloned() {
             let names = self.first(keys::children(&id), PAGE).await?;
             if names.is_empty() {
@@ -115,8 +120,7 @@ impl Collector {
                 stack.extend(self.collect_leaves(names, token).await?);
             }
         }
-        let entity = Op::DeleteRange(keys::entity(&root));
-        self.delete(vec![entity], token).await
+        Ok(())
     }
 
     /// Deletes the children that have nothing under them, and gives the ids of the others.

@@ -22,6 +22,7 @@ use crate::stored;
 on_both_stores!(
     nothing_is_collected_before_its_retention_or_without_the_lease,
     a_collector_that_loses_its_lease_mid_pass_deletes_nothing_more,
+    a_pass_that_is_resumed_spares_an_id_that_has_come_back,
 );
 processes::on_both_stores!(a_kill_while_collecting_100_000_entities_leaves_nothing);
 
@@ -75,6 +76,30 @@ async fn a_collector_that_loses_its_lease_mid_pass_deletes_nothing_more(pair: Pa
     assert!(error.contains("lease was lost"), "{error}");
     successor.release().await.unwrap();
     pair.assert_stored(&[]).await;
+}
+
+/// A rebuild creates an entity under its old id, as soon as the store has forgotten that.
+async fn a_pass_that_is_resumed_spares_an_id_that_has_come_back(pair: Pair) {
+    let dropped = pair.add("t:x").await;
+    pair.b.drop(&dropped).await.unwrap();
+    let hour = Duration::from_secs(3600);
+    let later = Arc::new(move || SystemTime::now() + 2 * hour);
+    let metadata = pair.inner.clone().with_wall_clock(later);
+    let collector = Collector::new(metadata, pair.leases.clone(), hour);
+    // Each pass ends right after its first delete.
+    for _ in 0..5 {
+        if pair.inner.knows(&dropped.id).await.unwrap() {
+            pair.gate.on_next_write(Fault::LoseReply);
+            collector.collect().await.unwrap_err();
+        }
+    }
+
+    let (id, time) = (dropped.id, SystemTime::now());
+    let (mut txn, name) = (pair.inner.begin(), Segment::new("t", "back"));
+    txn.create_as(inner::Birth { id, time }, &Location::root(), name, "kept")
+        .unwrap();
+    assert!(pair.inner.commit(txn).await.unwrap().succeeded);
+    pair.assert_stored(&["t:back v1 kept"]).await;
 }
 
 /// Makes `lake:l`, with four schemas of `tables` tables each.
