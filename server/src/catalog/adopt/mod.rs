@@ -105,9 +105,7 @@ impl Report {
             detail,
         }
     }
-}
 
-impl Report {
     fn of_files(kind: &str, folder: &str, error: RestError) -> Self {
         let name = folder.to_owned();
         Self {
