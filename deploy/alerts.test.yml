@@ -40,6 +40,8 @@ tests:
       - { series: 'leasegate_store_size_bytes{job="leasegate", instance="a"}', values: 900x20 }
       - { series: 'leasegate_store_quota_bytes{job="leasegate", instance="a"}', values: 1000x20 }
       - { series: 'leasegate_store_alarms{job="leasegate", instance="a"}', values: 1x20 }
+      - { series: 'leasegate_metadata_refused_total{job="leasegate", instance="a"}', values: 0+1x20 }
+      - { series: 'leasegate_quota_refusals_total{job="leasegate", instance="a", token="etl", quota="leases"}', values: 0+1x20 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -51,6 +53,8 @@ tests:
           - { labels: '{alertname="LeasegateStoreSlow"}', value: 1 }
           - { labels: '{alertname="LeasegateMirrorBehind"}', value: 1 }
           - { labels: '{alertname="LeasegateStoreNearQuota"}', value: 1 }
+          - { labels: '{alertname="LeasegateMetadataRefused"}', value: 1 }
+          - { labels: '{alertname="LeasegateQuotaReached"}', value: 1 }
           - { labels: '{alertname="LeasegateStoreAlarm"}', value: 1 }
 
   # The old queue in the mirror of a sidecar that is cut off is not a stuck table.

@@ -73,6 +73,19 @@ groups:
         annotations:
           summary: "etcd is at {{ $value | humanizePercentage }} of its quota; compact and defragment it."
 
+      - alert: LeasegateMetadataRefused
+        expr: sum by (job) (increase(leasegate_metadata_refused_total[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "etcd is nearly full, so writes of metadata are refused to keep room for leases."
+
+      - alert: LeasegateQuotaReached
+        expr: sum by (job, token, quota) (increase(leasegate_quota_refusals_total[5m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The token {{ $labels.token }} keeps reaching its quota of {{ $labels.quota }}."
+
       - alert: LeasegateStoreAlarm
         expr: >-
           max by (job) (leasegate_store_alarms) > 0

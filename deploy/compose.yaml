@@ -5,8 +5,7 @@ name: leasegate
 
 x-etcd: &etcd
   build:
-    context: .
-    dockerfile: etcd.Dockerfile
+    context: etcd
   restart: unless-stopped
   environment:
     ETCD_DATA_DIR: /data/etcd
@@ -15,11 +14,14 @@ x-etcd: &etcd
     ETCD_INITIAL_CLUSTER: etcd-0=http://etcd-0:2380,etcd-1=http://etcd-1:2380,etcd-2=http://etcd-2:2380
     # A member that comes back must not force an election.
     ETCD_PRE_VOTE: "true"
+    # Entries kept in memory. Each is a whole batch, and before version 3.6 the default is 100,000.
+    ETCD_SNAPSHOT_COUNT: "10000"
     # Every renewal is a write, and stays in etcd's history until it is compacted.
     ETCD_AUTO_COMPACTION_MODE: periodic
     ETCD_AUTO_COMPACTION_RETENTION: 1m
   healthcheck:
-    test: [CMD, etcdctl, endpoint, health]
+    # Not `endpoint health`: it fails on a full quota, which sidecars must be running to recover from.
+    test: [CMD, etcdctl, get, health]
     interval: 2s
     retries: 30
 

@@ -18,3 +18,11 @@ pub fn traceparent(span: &Span) -> String {
     let sampled = u8::from(ids.is_sampled());
     format!("00-{}-{}-{sampled:02x}", ids.trace_id(), ids.span_id())
 }
+
+/// The span's `tracestate`, which is mostly empty.
+pub(crate) fn tracestate(span: &Span) -> String {
+    match span.is_none() {
+        true => String::new(),
+        false => span.context().span().span_context().trace_state().header(),
+    }
+}

@@ -52,13 +52,14 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
             failureThreshold: 60
-          # /healthz ignores etcd: restarting a sidecar does not mend it.
+          # /healthz ignores an outage of etcd: restarting a sidecar does not mend it.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-          # Three failures outlast an election in etcd.
+          # Not /readyz: this probe decides for the whole pod, and the catalog's reads and most of its
+          # writes go on without etcd.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /servingz, port: http}
             periodSeconds: 3
             failureThreshold: 3
           # No CPU limit: a throttled sidecar answers renewals late.

@@ -43,6 +43,8 @@ spec:
             - --initial-cluster=etcd-0=http://etcd-0.etcd:2380,etcd-1=http://etcd-1.etcd:2380,etcd-2=http://etcd-2.etcd:2380
             # A member that comes back must not force an election.
             - --pre-vote=true
+            # Entries kept in memory. Each is a whole batch, and before version 3.6 the default is 100,000.
+            - --snapshot-count=10000
             # Every renewal is a write, and stays in etcd's history until it is compacted.
             - --auto-compaction-mode=periodic
             - --auto-compaction-retention=1m
@@ -50,6 +52,11 @@ spec:
             - name: POD
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            # `existing` lets a member that has lost its volume join again: see "A lost etcd member"
+            # in docs/runbooks.md.
+            - name: ETCD_INITIAL_CLUSTER_STATE
+              valueFrom:
+                configMapKeyRef: {name: etcd-cluster, key: state, optional: true}
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
@@ -57,8 +64,9 @@ spec:
           livenessProbe:
             tcpSocket: {port: client}
             initialDelaySeconds: 30
+          # A full member counts as ready, or the rollout of a larger quota would stall.
           readinessProbe:
-            httpGet: {path: /health, port: client}
+            httpGet: {path: "/health?exclude=NOSPACE", port: client}
             periodSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 1Gi}

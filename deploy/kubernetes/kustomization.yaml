@@ -12,10 +12,10 @@ images:
   - name: leasegate
     newName: registry.example.com/leasegate
     newTag: 0.1.0
-  # Built from deploy/etcd.Dockerfile, or your own etcd 3.4 or later.
+  # Built from deploy/etcd, or your own etcd of a version that docs/deployment.md calls safe.
   - name: etcd
     newName: registry.example.com/leasegate-etcd
-    newTag: "3.4"
+    newTag: "3.7"
   # Your Paimon REST catalog, listening on 127.0.0.1:8080.
   - name: catalog
     newName: registry.example.com/paimon-catalog

@@ -19,9 +19,10 @@ pub const ERROR_DOMAIN: &str = "leasegate";
 pub mod reason {
     /// A field is missing or beyond a limit. Nothing was changed.
     pub const INVALID_ARGUMENT: &str = "INVALID_ARGUMENT";
-    /// A stated limit, such as the number of waiters, has been reached. Nothing was changed.
+    /// A stated limit, such as the number of waiters or a token's quota, has been reached. Nothing
+    /// was changed.
     pub const LIMIT_REACHED: &str = "LIMIT_REACHED";
-    /// A queue is full. Nothing was changed.
+    /// A queue is full, or a token writes faster than its quota. Nothing was changed.
     pub const OVERLOADED: &str = "OVERLOADED";
     /// The store cannot be reached or cannot write, or the sidecar is stopping. Nothing was changed.
     pub const UNAVAILABLE: &str = "UNAVAILABLE";

@@ -9,6 +9,6 @@ runbook-tools:
 
 interop: interop-deploy
 
-interop-deploy: build ## Check deploy/ with Compose, kustomize and a Kubernetes API server
-	@$(NEED) etcd docker-compose kustomize kubectl kube-apiserver
-	$(CARGO) test --workspace --locked --test deploy
+interop-deploy: build shipped-etcd ## Check deploy/ with Compose, kustomize and a Kubernetes API server
+	@$(NEED) docker-compose kustomize kubectl kube-apiserver
+	PATH='$(SHIPPED_ETCD)':"$$PATH" $(CARGO) test --workspace --locked --test deploy

@@ -1,27 +1,29 @@
-# Real processes under real faults, on the system's etcd and on etcd 3.7. See docs/faults.md.
+# Real processes under real faults, on the etcd that deploy/ ships and on the system's. See docs/faults.md.
 
-.PHONY: etcd-3.7 interop-faults faults
+.PHONY: shipped-etcd interop-faults faults
 
-ETCD_3_7 := $(LEASEGATE_TOOLS)/etcd-3.7/etcd
+SHIPPED_ETCD := $(LEASEGATE_TOOLS)/shipped-etcd
+# Runs tests on that etcd, with its authentication on and the user of docs/security.md.
+AS_SHIPPED := PATH='$(SHIPPED_ETCD)':"$$PATH" LEASEGATE_TEST_ETCD_AUTH=1
 # One at a time: each of these tests is a whole cluster.
 FAULT_TESTS := $(CARGO) test --workspace --locked --test faults -- --test-threads 1 --nocapture
 
-etcd-3.7: $(ETCD_3_7)
+shipped-etcd: $(SHIPPED_ETCD)/etcd
 
-$(ETCD_3_7): tests/etcd-3.7/go.mod
+$(SHIPPED_ETCD)/etcd: deploy/etcd/go.mod
 	@$(NEED) go
-	cd tests/etcd-3.7 && CGO_ENABLED=0 go build -o '$@' go.etcd.io/etcd/server/v3
+	deploy/etcd/build '$(SHIPPED_ETCD)'
 	@touch '$@'
 
 interop: interop-faults
 
-interop-faults: build etcd-3.7
+interop-faults: build shipped-etcd runbook-tools
 	@$(NEED) etcd
-	$(FAULT_TESTS)
-	LEASEGATE_TEST_ETCD='$(ETCD_3_7)' LEASEGATE_FAULT_SEED=2 $(FAULT_TESTS) three_sidecars
-	LEASEGATE_TEST_ETCD='$(ETCD_3_7)' $(CARGO) test --workspace --locked --test store -- etcd
+	$(AS_SHIPPED) $(FAULT_TESTS)
+	LEASEGATE_FAULT_SEED=2 $(FAULT_TESTS) three_sidecars
+	$(AS_SHIPPED) $(CARGO) test --workspace --locked --test runbooks
+	PATH='$(SHIPPED_ETCD)':"$$PATH" $(CARGO) test --workspace --locked --test store -- etcd
 
-faults: build ## Run 20 minutes of real faults; LEASEGATE_FAULT_SECONDS and _SEED change the run
-	@$(NEED) etcd
-	LEASEGATE_FAULT_SECONDS=$${LEASEGATE_FAULT_SECONDS:-1200} \
+faults: build shipped-etcd ## Run 20 minutes of real faults; LEASEGATE_FAULT_SECONDS and _SEED change the run
+	$(AS_SHIPPED) LEASEGATE_FAULT_SECONDS=$${LEASEGATE_FAULT_SECONDS:-1200} \
 	  LEASEGATE_FAULT_SEED=$${LEASEGATE_FAULT_SEED:-$$RANDOM} $(FAULT_TESTS) three_sidecars

@@ -42,6 +42,15 @@ impl Failure {
         Self::new(Code::Unavailable, reason::OUTCOME_UNKNOWN, message)
     }
 
+    /// The call was cut off wherever it stood.
+    pub fn too_late() -> Self {
+        Self::new(
+            Code::DeadlineExceeded,
+            reason::OUTCOME_UNKNOWN,
+            "the caller's deadline has passed",
+        )
+    }
+
     pub fn stopping() -> Self {
         Self::unavailable("the sidecar is stopping")
     }

@@ -1,7 +1,7 @@
 // The status page in Chromium. LEASEGATE_SCREENSHOTS names a directory for pictures of it.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
@@ -54,9 +54,58 @@ test("it follows a holder, its queue and their turns without a reload", async (t
   await page.reload();
   await see(page, "#totals", "1 held · 1 waiting");
   assert.deepEqual(problems, []);
+});
 
+test("it tells how each lease ended, in words, and finds whoever had a part in it", async (t) => {
+  const gate = await sidecar(t);
+  const { page, problems } = await open(t, browser, `${gate.url}/ui`);
+  await page.selectOption("#window", "3600");
+  const take = (holder, ...flags) => gate.call("acquire", "busy", `--holder=${holder}`, "--wait=1m", ...flags).token;
+  take("crashed", "--ttl=200ms", "--label=old title");
+  gate.call("revoke", "busy", `--token=${take("hung")}`, "--now");
+  for (let turn = 0; turn < 70; turn++) gate.call("release", "busy", `--token=${take(`writer-${turn}`)}`);
+  take("present", "--ttl=10m");
+  await see(page, ".holder", "present");
+  const [revoked, expired] = await page.locator(".losses p").allTextContents();
+  assert.match(revoked, /^revoked [\d.]+s ago, held by hung$/);
+  assert.match(expired, /^expired [\d.]+s ago, held by crashed$/);
+  assert.equal(await page.locator("h2").textContent(), "busy");
+
+  const pod = (index) => `flink-taskmanager-${"orders-enrichment-".repeat(8)}7d9f8b6c5-${index}`;
+  for (let index = 1; index <= 25; index++) {
+    gate.start("acquire", "busy", `--holder=${pod(index)}`, "--wait=5m");
+    while (gate.call("list").waiter_count < index);
+  }
+  await see(page, ".total", "25 waiting, 20 shown");
+  assert.equal(new Set(await page.locator(".who").allTextContents()).size, 20);
+  const isCut = (element) => element.scrollWidth > element.clientWidth || element.scrollHeight > element.clientHeight + 1;
+  for (const element of await page.locator(".who, .queue").all()) assert.equal(await element.evaluate(isCut), false);
+  await picture(page, "busy");
+
+  for (const typed of ["busy ", "crashed", "writer-33", "7d9f8b6c5-21"]) {
+    await page.fill("#filter", "no such thing");
+    await see(page, "#note", "Nothing matches");
+    await page.fill("#filter", typed);
+    await see(page, "h2", "busy");
+  }
+  assert.match(await page.locator(".queue li").last().textContent(), /^21 .*-21 /);
+  assert.deepEqual(problems, []);
+});
+
+test("the exact match comes first, and a warning stays in view", async (t) => {
+  const gate = await sidecar(t);
+  for (let part = 0; part < 110; part++) gate.call("acquire", `lake/sales/part-${part}`, "--ttl=10m");
+  gate.call("acquire", "sales", "--ttl=10m");
+  const { page } = await open(t, browser, `${gate.url}/ui?filter=sales`);
+  await see(page, "#note", "Showing 100 of 111");
+  assert.equal(await page.locator("h2").first().textContent(), "sales");
+
+  await page.locator("#note").scrollIntoViewIfNeeded();
   gate.server.kill("SIGKILL");
   await see(page, "#trouble", "No answer from the sidecar since");
+  const { y, height } = await page.locator("#trouble").boundingBox();
+  assert.ok((await page.evaluate(() => scrollY)) > 1000 && y >= 0 && y + height <= 720, `it is at ${y}`);
+  await picture(page, "stopped");
 });
 
 test("hostile names stay text, and the command frees exactly their lease", async (t) => {
@@ -87,7 +136,7 @@ test("hostile names stay text, and the command frees exactly their lease", async
   const texts = async (selector) => (await page.locator(selector).allTextContents()).toSorted();
   assert.deepEqual(await texts("h2"), [...names.values(), "<b>bold</b>"].toSorted());
   assert.deepEqual(await texts(".holder"), [...names.values(), "plain"].toSorted());
-  assert.deepEqual(await texts(".who"), [...names.values()].map((name) => name.slice(0, 120)).toSorted());
+  assert.deepEqual(await texts(".who"), [...names.values()].map((name) => name.replace(/^(.{60}).+(.{60})$/, "$1…$2")).toSorted());
   assert.equal(await page.locator("#rows :is(img, script, [href], [onmouseover])").count(), 0);
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "a name widened the page");
 
@@ -103,8 +152,8 @@ test("hostile names stay text, and the command frees exactly their lease", async
 });
 
 test("it asks for a token, and shows only what that token may read", async (t) => {
-  const [admin, reader] = ["admin-secret-0123456789", "reader-secret-0123456789"];
-  const tokens = `token admin ${admin}\n  write *\ntoken reader ${reader}\n  read lease:sales/*\n`;
+  const [admin, reader, scraper] = ["admin", "reader", "scraper"].map((name) => `${name}-secret-0123456789`);
+  const tokens = `token admin ${admin}\n  write *\ntoken reader ${reader}\n  read lease:sales/*\ntoken scraper ${scraper}\n`;
   const gate = await sidecar(t, ["--auth-file=tokens"], { tokens });
   gate.env.LEASEGATE_AUTH_TOKEN = admin;
   for (const resource of ["hr/salaries", "sales/orders"]) gate.call("acquire", resource, "--ttl=10m");
@@ -117,10 +166,18 @@ test("it asks for a token, and shows only what that token may read", async (t) =
   await see(page, "#trouble", "asks for a token");
   await signIn("wrong-secret-0123456789");
   await see(page, "#trouble", "refused that token");
+  await signIn(scraper);
+  await see(page, "#trouble", "it may read no lease");
+  assert.equal(await page.locator("#note").textContent(), "");
   await signIn(reader);
   await see(page, "h2", "sales/orders");
   assert.deepEqual(await page.locator("h2").allTextContents(), ["sales/orders"]);
   assert.equal(await page.locator("#totals").textContent(), "1 held · 0 waiting");
   assert.equal(await page.locator("#sign-in").isVisible(), false);
   assert.equal(await page.evaluate(() => localStorage.length + sessionStorage.length + document.cookie.length), 0);
+
+  writeFileSync(join(gate.dir, "tokens"), tokens.replace(reader, "another-secret-0123456789"));
+  await see(page, "#trouble", "refused that token");
+  writeFileSync(join(gate.dir, "tokens"), tokens);
+  await see(page, "h2", "sales/orders");
 });

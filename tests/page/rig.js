@@ -60,8 +60,8 @@ export async function sidecar(test, flags = [], files = {}) {
     start,
     /** Runs a client command, and gives its JSON. */
     call: (command, ...args) => JSON.parse(run(binary, [command, "--json", ...args])),
-    /** Runs a line as an operator would paste it. */
-    paste: (line) => run("bash", ["-c", `leasegate() { "$0" "$@"; }; ${line}`, binary]),
+    /** Runs a line as an operator would paste it, into a shell that knows no sidecar. */
+    paste: (line) => run("bash", ["-c", `LEASEGATE_ENDPOINT=unix:none; leasegate() { "$0" "$@"; }; ${line}`, binary]),
   };
 }
 

@@ -1,9 +1,11 @@
-//! A real etcd cluster on loopback. `LEASEGATE_TEST_ETCD` names another binary than `etcd`.
+//! A real etcd cluster on loopback. `LEASEGATE_TEST_ETCD` names another binary than `etcd`, and
+//! `LEASEGATE_TEST_ETCD_AUTH` has every cluster ask for a password, as docs/security.md sets that up.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use etcd_client::Client;
@@ -12,10 +14,46 @@ use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::process::{Port, Process, eventually};
+use crate::process::{Port, Process, eventually, until};
 use crate::proxy::Proxy;
 
+/// Of the root user and of the sidecars' user.
+pub const PASSWORD: &str = "etcd-secret";
+pub const USER: &str = "leasegate";
+
+pub fn asks_for_passwords() -> bool {
+    std::env::var_os("LEASEGATE_TEST_ETCD_AUTH").is_some()
+}
+
+/// The variables with which `leasegate` logs in, where it has to.
+pub fn login() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let variables = [
+        ("LEASEGATE_ETCD_USER", USER),
+        ("LEASEGATE_ETCD_PASSWORD", PASSWORD),
+    ];
+    variables.into_iter().filter(|_| asks_for_passwords())
+}
+
+/// A plain client, which is root's where that matters. To log in it has to wait for a quorum.
+pub async fn connect(urls: &[String]) -> Client {
+    let mut client = Client::connect(urls, None).await.expect("an etcd client");
+    if asks_for_passwords() {
+        until("a login to etcd", async || {
+            let login = client
+                .update_user(Some(("root".into(), PASSWORD.into())))
+                .await;
+            login
+                .err()
+                .is_none_or(|it| it.to_string().contains("not enabled"))
+        })
+        .await;
+    }
+    client
+}
+
 struct Member {
+    /// Whether it joins a cluster that is running, when it has no data.
+    joins: AtomicBool,
     process: Mutex<Option<Process>>,
     client_port: Port,
     peer_port: Port,
@@ -52,6 +90,7 @@ impl Etcd {
 
     fn new(members: usize, flags: &[&str]) -> Self {
         let member = |_| Member {
+            joins: AtomicBool::new(false),
             process: Mutex::new(None),
             client_port: Port::reserve(),
             peer_port: Port::reserve(),
@@ -66,7 +105,31 @@ impl Etcd {
 
     async fn run(self) -> Self {
         self.restart_all().await;
+        if asks_for_passwords() {
+            self.turn_authentication_on().await;
+        }
         self
+    }
+
+    /// With the commands that the manual prints.
+    pub async fn turn_authentication_on(&self) {
+        let blocks = include_str!("../../docs/security.md").split("```");
+        let mut recipes = blocks.filter_map(|block| block.strip_prefix("sh\n"));
+        let recipe = recipes
+            .find(|it| it.contains("auth enable"))
+            .expect("the recipe");
+        let mut bash = Command::new("bash");
+        bash.args(["-ec", recipe])
+            .env("ETCDCTL_ENDPOINTS", self.endpoints());
+        bash.envs([("ROOT_PASSWORD", PASSWORD), ("PASSWORD", PASSWORD)]);
+        crate::paimon_clients::output(bash).await;
+    }
+
+    /// Kills a member and deletes its data. Its next start joins the others, who must expect it.
+    pub fn lose(&self, member: usize) {
+        self.kill(member);
+        std::fs::remove_dir_all(self.data_dir(member)).expect("the member's old data");
+        self.members[member].joins.store(true, Ordering::Relaxed);
     }
 
     pub fn size(&self) -> usize {
@@ -129,13 +192,16 @@ impl Etcd {
 
     /// A plain client of one member.
     pub async fn client(&self, member: usize) -> Client {
-        let client = Client::connect([self.url(member)], None).await;
-        client.expect("an etcd client")
+        connect(&[self.url(member)]).await
     }
 
     /// A store over all members, under the default prefix.
     pub async fn store(&self) -> SharedStore {
-        let store = store::open_etcd(EtcdConfig::new(self.urls())).await;
+        let mut config = EtcdConfig::new(self.urls());
+        if asks_for_passwords() {
+            config.user = Some((USER.into(), Arc::new(|| Ok(PASSWORD.into()))));
+        }
+        let store = store::open_etcd(config).await;
         store.expect("the etcd store")
     }
 
@@ -226,6 +292,10 @@ impl Etcd {
             ))
             .arg(format!("--initial-cluster={}", self.initial_cluster()))
             .args(["--logger=zap", "--log-level=warn", "--pre-vote=true"]);
+        command.arg("--bcrypt-cost=4");
+        if self.members[member].joins.load(Ordering::Relaxed) {
+            command.arg("--initial-cluster-state=existing");
+        }
         if self.size() == 1 {
             // A lone member has nobody to lose touch with, and so starts sooner.
             command.args(["--heartbeat-interval=20", "--election-timeout=200"]);

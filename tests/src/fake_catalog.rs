@@ -38,6 +38,10 @@ pub enum Reply {
     Tables,
     /// The tables take the call, and the connection breaks.
     Lost,
+    /// The tables take the call, and no answer comes.
+    Silent,
+    /// A status and one header.
+    Headed(u16, &'static str, String),
     /// The first channel says that the call has come; the tables answer once the second is closed.
     Hold(oneshot::Sender<()>, oneshot::Receiver<()>),
 }
@@ -61,7 +65,8 @@ pub fn head(id: i64) -> Reply {
 
 pub struct Shared {
     pub calls: Vec<Call>,
-    /// Goes before the script.
+    /// These go before the script.
+    pub next: Option<Reply>,
     pub next_commit: Option<Reply>,
     pub serves_no_history: bool,
     script: Box<dyn FnMut(&Call) -> Reply + Send>,
@@ -97,6 +102,7 @@ impl FakeCatalog {
     pub async fn bare(script: impl FnMut(&Call) -> Reply + Send + 'static) -> Self {
         let shared = Arc::new(Mutex::new(Shared {
             calls: Vec::new(),
+            next: None,
             next_commit: None,
             serves_no_history: false,
             script: Box::new(script),
@@ -164,6 +170,7 @@ async fn serve(State(shared): State<Arc<Mutex<Shared>>>, request: Request) -> Re
         let shared = &mut *shared.lock().unwrap();
         shared.calls.push(call.clone());
         let planned = shared.next_commit.take_if(|_| path.ends_with("/commit"));
+        let planned = planned.or_else(|| shared.next.take());
         planned.unwrap_or_else(|| (shared.script)(&call))
     };
     let tables = || (shared.lock().unwrap()).answer(call.method.as_str(), path, &call.body);
@@ -176,6 +183,11 @@ async fn serve(State(shared): State<Arc<Mutex<Shared>>>, request: Request) -> Re
             Reply::Cut => break (200, cut()),
             Reply::Tables => tables(),
             Reply::Lost => (tables(), Reply::Cut).1,
+            Reply::Silent => (tables(), Reply::Hang).1,
+            Reply::Headed(status, name, value) => {
+                let response = Response::builder().status(status).header(name, value);
+                return response.body(Body::empty()).unwrap();
+            }
             Reply::Hold(came, opened) => (came.send(()), opened.await, Reply::Tables).2,
         }
     };

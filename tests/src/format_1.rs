@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use etcd_client::{Client, Compare, CompareOp, Txn, TxnOp};
+use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 use leasegate::store::{DEFAULT_PREFIX, Embedded, FORMAT_KEY};
 
 pub fn in_directory(dir: &Path) {
@@ -20,6 +20,6 @@ pub async fn on_etcd(endpoints: &str) {
     let absent = Compare::create_revision(&*key, CompareOp::Equal, 0);
     let create = Txn::new().when([absent]);
     let create = create.and_then([TxnOp::put(key, "1", None)]);
-    let client = Client::connect(Vec::from_iter(endpoints.split(',')), None).await;
-    client.unwrap().txn(create).await.unwrap();
+    let urls = Vec::from_iter(endpoints.split(',').map(String::from));
+    crate::etcd::connect(&urls).await.txn(create).await.unwrap();
 }

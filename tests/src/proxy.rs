@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -24,8 +25,13 @@ struct Setting {
     mode: Mode,
     /// The mode is for connections whose first bytes hold this text, in lower case.
     only: String,
+    /// Added to each read, both ways.
+    delay: Duration,
+    /// Where new connections go.
+    target: SocketAddr,
     /// How often the open connections have been cut.
     cuts: u64,
+    forgotten: u64,
 }
 
 /// A connection that has lost bytes stays open and silent, even after [`Proxy::heal`], as one
@@ -43,12 +49,15 @@ impl Proxy {
         let (setting, settings) = watch::channel(Setting {
             mode: Mode::Forward,
             only: String::new(),
+            delay: Duration::ZERO,
+            target,
             cuts: 0,
+            forgotten: 0,
         });
         Self {
             address: listener.local_addr().expect("an address"),
             setting,
-            _task: AbortOnDropHandle::new(tokio::spawn(accept(listener, target, settings))),
+            _task: AbortOnDropHandle::new(tokio::spawn(accept(listener, settings))),
         }
     }
 
@@ -90,6 +99,21 @@ impl Proxy {
         });
     }
 
+    /// The connections that are open swallow everything from now on. New ones work.
+    pub fn forget_open_connections(&self) {
+        self.setting.send_modify(|setting| setting.forgotten += 1);
+    }
+
+    pub fn delay(&self, delay: Duration) {
+        self.setting.send_modify(|setting| setting.delay = delay);
+    }
+
+    /// As a load balancer does: open connections stay where they are.
+    pub fn send_new_connections_to(&self, target: SocketAddr) {
+        assert!(target.ip().is_loopback(), "tests stay on loopback");
+        self.setting.send_modify(|setting| setting.target = target);
+    }
+
     pub fn heal(&self) {
         self.set(Mode::Forward);
     }
@@ -100,14 +124,14 @@ impl Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, target: SocketAddr, settings: watch::Receiver<Setting>) {
+async fn accept(listener: TcpListener, settings: watch::Receiver<Setting>) {
     let mut connections = JoinSet::new();
     loop {
         let (near, _) = listener.accept().await.expect("a connection");
         while connections.try_join_next().is_some() {}
         let now = settings.borrow().clone();
         if now.mode != Mode::Refuse {
-            connections.spawn(relay(near, target, settings.clone(), now.cuts));
+            connections.spawn(relay(near, now.target, settings.clone(), now.cuts));
         }
     }
 }
@@ -140,7 +164,7 @@ async fn pump(
     replies: bool,
 ) -> std::io::Result<()> {
     let mut buffer = vec![0; 16 << 10];
-    let mut broken = false;
+    let (mut broken, forgotten) = (false, settings.borrow().forgotten);
     loop {
         // A reset is passed on like any other end, or swallowed like one.
         let count = from.read(&mut buffer).await.unwrap_or(0);
@@ -149,9 +173,16 @@ async fn pump(
         }
         let greeting = greeting.get().map_or("", String::as_str);
         let flowing = |now: &Setting| now.mode != Mode::Stall || !greeting.contains(&now.only);
-        let flowing = settings.wait_for(flowing).await;
-        let mode = flowing.map_err(std::io::Error::other)?.mode;
+        let now = settings
+            .wait_for(flowing)
+            .await
+            .map(|it| (it.mode, it.delay));
+        let (mode, delay) = now.map_err(std::io::Error::other)?;
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         broken |= mode == Mode::DropAll || (replies && mode == Mode::DropReplies);
+        broken |= settings.borrow().forgotten != forgotten;
         match (count, broken) {
             (0, true) => return Ok(()),
             (0, false) => return to.shutdown().await,

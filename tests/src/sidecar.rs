@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::etcd::Etcd;
 use crate::format_1;
 use crate::process::{Port, Process, Signal};
-use crate::rest::{Api, Table};
+use crate::rest::{Answer, Api, HTTP, Table};
 
 /// The program under test.
 pub fn binary() -> PathBuf {
@@ -213,6 +213,11 @@ impl Sidecar {
         Client::builder(&self.endpoint()).lazy().expect("a client")
     }
 
+    /// The status of a GET, such as of a probe.
+    pub async fn status_of(&self, path: &str) -> u16 {
+        Answer::to(HTTP.get(self.http() + path)).await.status
+    }
+
     pub fn api(&self) -> Api {
         Api(self.http())
     }
@@ -290,7 +295,10 @@ impl Sidecar {
             self.terminate().await;
         }
         let mut upgrade = command();
-        upgrade.args(["admin", "upgrade"]).args(self.store_flags());
+        upgrade
+            .args(["admin", "upgrade"])
+            .args(self.store_flags())
+            .envs(crate::etcd::login());
         crate::paimon_clients::output(upgrade).await;
         if is_embedded {
             self.restart().await;
@@ -324,6 +332,7 @@ impl Sidecar {
         command
             .args(self.store_flags())
             .args(&self.settings.args)
+            .envs(crate::etcd::login())
             .envs(self.settings.env.iter().cloned());
         runs.push(Arc::new(Process::spawn(
             format!("sidecar {}", self.endpoint()),

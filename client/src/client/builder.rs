@@ -7,7 +7,7 @@ use std::time::Duration;
 use tonic::transport::{Certificate, Identity};
 
 use super::{Client, DEFAULT_TIMEOUT};
-use crate::transport::{self, Security, Session, Transport};
+use crate::transport::{Dialer, Security, Session, Transport};
 use crate::{Clock, Error};
 
 /// Settings for a [`Client`], from [`Client::builder`].
@@ -68,8 +68,8 @@ impl Builder {
         let mut transports = Vec::<Arc<dyn Transport>>::new();
         let addresses = self.endpoints.split(',').map(str::trim);
         for address in addresses.filter(|address| !address.is_empty()) {
-            let channel = transport::open(address, &self.security)?;
-            transports.push(Arc::new(Session::new(address.into(), channel)));
+            let dialer = Dialer::new(address, &self.security)?;
+            transports.push(Arc::new(Session::new(address.into(), dialer)));
         }
         if transports.is_empty() {
             return Err(Error::Invalid("no endpoint was given".into()));

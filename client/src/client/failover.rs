@@ -4,11 +4,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::Client;
-use crate::transport::{Call, Reply, Transport};
+use crate::transport::{ATTEMPT_TIMEOUT, Call, Reply, Transport};
 use crate::{Error, Moment};
-
-/// Longer than a sidecar waits for its store, so that its own error, with the cause, arrives first.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Answered<T> {
     pub value: T,

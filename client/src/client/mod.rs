@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use leasegate_proto::{from_wire, v1};
+use leasegate_proto::{from_wire, to_wire, v1};
 use tokio_util::task::TaskTracker;
 
 pub use acquire::Acquire;
@@ -134,13 +134,34 @@ impl Client {
 
     /// Ends a lease. `false` means that it had ended before this call.
     pub async fn release(&self, resource: &str, token: i64) -> Result<bool, Error> {
+        Ok(self.send_release(resource, token, None).await?.released)
+    }
+
+    /// Ends a lease, but has the resource stay taken for `delay`, up to 24 h, with no renewal. Use
+    /// it to run a job once a period. `false` means that this call did not arrange that.
+    pub async fn release_after(
+        &self,
+        resource: &str,
+        token: i64,
+        delay: Duration,
+    ) -> Result<bool, Error> {
+        Ok(self.send_release(resource, token, Some(delay)).await?.kept)
+    }
+
+    async fn send_release(
+        &self,
+        resource: &str,
+        token: i64,
+        after: Option<Duration>,
+    ) -> Result<v1::ReleaseResponse, Error> {
         let request = v1::ReleaseRequest {
             resource: resource.into(),
             token,
+            after: after.map(to_wire),
         };
         let answered = self.send(Call::Release(request)).await?;
         match answered.value {
-            Reply::Release(reply) if reply.released || !answered.after_doubt => Ok(reply.released),
+            Reply::Release(reply) if reply.released || !answered.after_doubt => Ok(reply),
             Reply::Release(_) => Err(ended_by_someone()),
             _ => Err(mismatched()),
         }

@@ -107,6 +107,7 @@ impl Renewer for SidecarRenewer {
         let call = Call::Release(v1::ReleaseRequest {
             resource: self.resource.clone(),
             token: self.token,
+            after: None,
         });
         self.client.send(call).await.map(drop)
     }

@@ -36,7 +36,7 @@ impl Transport for Fake {
                 renewed: true,
                 valid_for: Some(to_wire(TTL)),
             })),
-            _ => Ok(Reply::Release(v1::ReleaseResponse { released: false })),
+            _ => Ok(Reply::Release(v1::ReleaseResponse::default())),
         }
     }
 }

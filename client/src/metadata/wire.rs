@@ -5,7 +5,7 @@ use leasegate_proto::v1::{self, metadata_service_client::MetadataServiceClient};
 use tonic::Status;
 
 use super::{Entity, Error, Page};
-use crate::transport::Channel;
+use crate::transport::{ATTEMPT_TIMEOUT, Channel};
 
 #[derive(Debug, Clone)]
 pub enum Call {
@@ -35,22 +35,34 @@ impl Call {
     pub(crate) async fn over(self, channel: Channel) -> Result<Reply, Status> {
         let mut grpc = MetadataServiceClient::new(channel).max_decoding_message_size(64 << 20);
         Ok(match self {
-            Self::Create(call) => Reply::Entity(grpc.create(call).await?.into_inner().entity),
-            Self::Get(call) => Reply::Entity(grpc.get(call).await?.into_inner().entity),
-            Self::Alter(call) => Reply::Entity(grpc.alter(call).await?.into_inner().entity),
-            Self::Rename(call) => Reply::Entity(grpc.rename(call).await?.into_inner().entity),
-            Self::Import(call) => Reply::Entity(grpc.import(call).await?.into_inner().entity),
-            Self::Drop(call) => grpc.drop(call).await.map(|_| Reply::Entity(None))?,
+            Self::Create(call) => {
+                Reply::Entity(grpc.create(timed(call)).await?.into_inner().entity)
+            }
+            Self::Get(call) => Reply::Entity(grpc.get(timed(call)).await?.into_inner().entity),
+            Self::Alter(call) => Reply::Entity(grpc.alter(timed(call)).await?.into_inner().entity),
+            Self::Rename(call) => {
+                Reply::Entity(grpc.rename(timed(call)).await?.into_inner().entity)
+            }
+            Self::Import(call) => {
+                Reply::Entity(grpc.import(timed(call)).await?.into_inner().entity)
+            }
+            Self::Drop(call) => grpc.drop(timed(call)).await.map(|_| Reply::Entity(None))?,
             Self::List(call) => {
-                let page = grpc.list_children(call).await?.into_inner();
+                let page = grpc.list_children(timed(call)).await?.into_inner();
                 Reply::Page(page.entities, page.next_page_token)
             }
             Self::History(call) => {
-                let page = grpc.history(call).await?.into_inner();
+                let page = grpc.history(timed(call)).await?.into_inner();
                 Reply::Page(page.versions, page.next_page_token)
             }
         })
     }
+}
+
+fn timed<T>(message: T) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    request.set_timeout(ATTEMPT_TIMEOUT);
+    request
 }
 
 impl Reply {

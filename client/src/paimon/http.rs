@@ -111,6 +111,18 @@ impl From<Failure> for Error {
     }
 }
 
+fn is_loopback(url: &url::Url) -> bool {
+    let is_own = |ip: std::net::IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+    match url.host() {
+        Some(url::Host::Ipv4(ip)) => is_own(ip.into()),
+        Some(url::Host::Ipv6(ip)) => is_own(ip.into()),
+        Some(url::Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
+        None => false,
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Http {
     client: reqwest::Client,
@@ -136,6 +148,10 @@ impl Http {
             .retry(reqwest::retry::never())
             .connect_timeout(config.timeout / 2)
             .timeout(config.timeout);
+        // A proxy could not reach this machine's loopback, and would be shown the credentials.
+        if is_loopback(&url) {
+            client = client.no_proxy();
+        }
         if let Some(pem) = &config.ca_pem {
             let roots = reqwest::Certificate::from_pem_bundle(pem)
                 .ok()

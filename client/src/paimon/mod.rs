@@ -21,4 +21,6 @@ pub use error::Error;
 pub use http::Config;
 pub use lease::CommitLease;
 pub use name::TableName;
+#[doc(hidden)]
+pub use name::split_name;
 pub use view::{Branch, ChainGroup, Head, Layout, View};

@@ -10,6 +10,7 @@ pub(super) const MAIN: &str = "main";
 const BRANCH_MARK: &str = "$branch_";
 
 /// A table, or a branch of it that was asked for by name. Written `d.t` or `d.t$branch_b`.
+/// As in SQL, a part may stand in backticks, and then hold a dot.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TableName {
     database: String,
@@ -18,7 +19,7 @@ pub struct TableName {
 }
 
 impl TableName {
-    /// Names a table. Unlike parsing, this takes a database with a dot in its name.
+    /// Names a table.
     pub fn new(database: impl Into<String>, table: impl Into<String>) -> Result<Self, Error> {
         let name = Self {
             database: database.into(),
@@ -91,13 +92,44 @@ fn check_segment(what: &str, name: &str) -> Result<(), Error> {
     }
 }
 
+/// Splits `DATABASE` or `DATABASE.TABLE` at its first dot outside backticks. For the `leasegate` command.
+#[doc(hidden)]
+pub fn split_name(text: &str) -> Option<(String, Option<String>)> {
+    /// What stands in backticks at the start, where two stand for one, and what follows it.
+    fn quoted(text: &str) -> Option<(String, &str)> {
+        let (mut name, mut rest) = (String::new(), text.strip_prefix('`')?);
+        loop {
+            let (part, after) = rest.split_once('`')?;
+            name.push_str(part);
+            let Some(more) = after.strip_prefix('`') else {
+                return Some((name, after));
+            };
+            name.push('`');
+            rest = more;
+        }
+    }
+    let (database, table) = match (quoted(text), text.split_once('.')) {
+        (Some((database, "")), _) => (database, None),
+        (Some((database, rest)), _) => (database, Some(rest.strip_prefix('.')?)),
+        (None, Some((database, table))) => (database.into(), Some(table)),
+        (None, None) => (text.into(), None),
+    };
+    let table = table.map(|table| match quoted(table) {
+        Some((name, rest)) if rest.is_empty() || rest.starts_with('$') => name + rest,
+        _ => table.into(),
+    });
+    Some((database, table))
+}
+
 impl FromStr for TableName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let (database, object) = text
-            .split_once('.')
-            .ok_or_else(|| Error::Invalid(format!("{text:?} is not of the form DATABASE.TABLE")))?;
+        let Some((database, Some(object))) = split_name(text) else {
+            return Err(Error::Invalid(format!(
+                "{text:?} is not of the form DATABASE.TABLE"
+            )));
+        };
         match object.split_once(BRANCH_MARK) {
             Some((table, branch)) => Self::new(database, table)?.on_branch(branch),
             None => Self::new(database, object),

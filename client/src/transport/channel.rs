@@ -33,16 +33,38 @@ impl Interceptor for Headers {
         if let Some(value) = &self.authorization {
             headers.insert("authorization", value.clone());
         }
-        let traceparent = trace::traceparent(&tracing::Span::current());
-        if let (false, Ok(value)) = (traceparent.is_empty(), traceparent.parse()) {
-            headers.insert("traceparent", value);
+        let span = tracing::Span::current();
+        for (name, text) in [
+            ("traceparent", trace::traceparent(&span)),
+            ("tracestate", trace::tracestate(&span)),
+        ] {
+            if let (false, Ok(value)) = (text.is_empty(), text.parse()) {
+                headers.insert(name, value);
+            }
         }
         Ok(request)
     }
 }
 
-/// Prepares a connection, which is made at its first use.
-pub(crate) fn open(address: &str, security: &Security) -> Result<Channel, Error> {
+/// Makes connections to one address.
+pub(crate) struct Dialer(Endpoint, Headers);
+
+impl Dialer {
+    pub fn new(address: &str, security: &Security) -> Result<Self, Error> {
+        let authorization = security.token.as_deref().map(bearer).transpose()?;
+        Ok(Self(
+            endpoint(address, security)?,
+            Headers { authorization },
+        ))
+    }
+
+    /// A new connection, which is made at its first use.
+    pub fn dial(&self) -> Channel {
+        InterceptedService::new(self.0.connect_lazy(), self.1.clone())
+    }
+}
+
+fn endpoint(address: &str, security: &Security) -> Result<Endpoint, Error> {
     let invalid = |cause: &dyn std::error::Error| {
         let detail = cause.source().unwrap_or(cause);
         Error::Invalid(format!("endpoint {address:?}: {detail}"))
@@ -66,9 +88,7 @@ pub(crate) fn open(address: &str, security: &Security) -> Result<Channel, Error>
         }
         endpoint = endpoint.tls_config(tls).map_err(|error| invalid(&error))?;
     }
-    let authorization = security.token.as_deref().map(bearer).transpose()?;
-    let headers = Headers { authorization };
-    Ok(InterceptedService::new(endpoint.connect_lazy(), headers))
+    Ok(endpoint)
 }
 
 fn bearer(token: &str) -> Result<AsciiMetadataValue, Error> {

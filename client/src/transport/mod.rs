@@ -4,16 +4,22 @@
 mod channel;
 mod session;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use tonic::Status;
 
 pub use channel::Channel;
-pub(crate) use channel::{Security, open};
+pub(crate) use channel::{Dialer, Security};
 pub use leasegate_proto::v1::{session_request::Call, session_response::Reply};
 pub(crate) use session::Session;
 
 use crate::Error;
 use crate::metadata::wire;
+
+/// Longer than a sidecar waits for its store, so that its own error, with the cause, arrives first.
+/// The sidecar is told, and refuses in time what it is too busy to begin.
+pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[async_trait]
 pub trait Transport: Send + Sync + 'static {

@@ -12,6 +12,7 @@ use super::owners::{self, ENTITY, FRESH, Owners};
 use super::rights::{Grants, Right, Space};
 use super::tokens::Token;
 use crate::error::Failure;
+use crate::quota::Quotas;
 
 const LOOKUPS_AT_ONCE: usize = 256;
 
@@ -46,6 +47,16 @@ impl Caller {
     pub(super) fn name(&self) -> &str {
         let token = self.token.as_ref();
         token.map_or("(no token)", |token| &token.entry.name)
+    }
+
+    /// `None` if it has none.
+    pub(super) fn quotas(&self) -> Option<&Arc<Quotas>> {
+        let quotas = &self.token.as_ref()?.entry.quotas;
+        quotas.limits().next().map(|_| quotas)
+    }
+
+    pub(super) fn spend_write(&self) -> Result<(), Failure> {
+        self.token.as_ref().map_or(Ok(()), |it| it.spend_write())
     }
 
     /// Whether the token is still in force, and its grants pass the test.

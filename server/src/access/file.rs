@@ -3,17 +3,20 @@
 //! ```text
 //! token etl 6f1c0b7a9d2e4f58a3b1
 //!   write paimon:sales lease:jobs/etl/*
+//!   quota leases=1000 metadata=64MiB
 //! ```
 //!
 //! No message quotes the file: a secret may stand anywhere in one that is broken.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use super::reload::read_file;
 use super::rights::{Grants, Right, Scope, Space, needs_escape};
+use crate::quota::{Quota, Quotas};
 
 const SECRET_LENGTH: std::ops::RangeInclusive<usize> = 16..=1024;
 const LONGEST_NAME: usize = 64;
@@ -26,6 +29,7 @@ pub struct Entry {
     pub name: String,
     pub(super) fingerprint: Fingerprint,
     pub(super) grants: Grants,
+    pub quotas: Arc<Quotas>,
 }
 
 impl Entry {
@@ -78,7 +82,12 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Entry>, String> {
             words => {
                 let orphan = || at("expected `token NAME SECRET`".into());
                 let entry = entries.last_mut().ok_or_else(orphan)?;
-                entry.grants.0.extend(grants(words).map_err(at)?);
+                match &*words[0].to_lowercase() {
+                    "quota" | "quotas" => {
+                        add_quotas(Arc::make_mut(&mut entry.quotas), &words[1..]).map_err(at)?;
+                    }
+                    _ => entry.grants.0.extend(grants(words).map_err(at)?),
+                }
             }
         }
     }
@@ -140,6 +149,7 @@ fn token(words: &[&str]) -> Result<Entry, &'static str> {
         name: (*name).into(),
         fingerprint,
         grants: Grants::default(),
+        quotas: Quotas::of(name).into(),
     })
 }
 
@@ -179,6 +189,36 @@ fn grants(words: &[&str]) -> Result<Vec<(Right, Scope)>, String> {
         grants.extend(rights.iter().map(|right| (*right, scope.clone())));
     }
     Ok(grants)
+}
+
+/// Reads `leases=100 metadata=64MiB`, with or without commas between them and blanks around `=`.
+fn add_quotas(quotas: &mut Quotas, words: &[&str]) -> Result<(), String> {
+    const EXPECTED: &str = "expected quotas as NAME=LIMIT, where NAME is leases, waiters, \
+                            watches, metadata or writes";
+    let line = words.join(" ");
+    let mut pieces = line.split('=').map(str::trim).peekable();
+    let mut name = pieces
+        .next()
+        .filter(|_| pieces.peek().is_some())
+        .ok_or(EXPECTED)?;
+    while let Some(piece) = pieces.next() {
+        // A piece between two signs is one quota's limit, and then the next one's name.
+        let (limit, next) = match pieces.peek() {
+            Some(_) => piece.rsplit_once([' ', ',']).ok_or(EXPECTED)?,
+            None => (piece, ""),
+        };
+        let mut known = Quota::ALL.into_iter();
+        let quota = known
+            .find(|it| it.word().eq_ignore_ascii_case(name))
+            .ok_or(EXPECTED)?;
+        let limit = quota.parse(limit.trim_end_matches([' ', ',']));
+        let limit = limit.map_err(|cause| format!("the quota {}: {cause}", quota.word()))?;
+        if quotas.set(quota, limit).is_some() {
+            return Err(format!("the token has the quota {} already", quota.word()));
+        }
+        name = next;
+    }
+    Ok(())
 }
 
 fn scope(word: &str) -> Result<Scope, &'static str> {

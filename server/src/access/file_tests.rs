@@ -174,3 +174,33 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn quotas_are_read_however_they_are_spaced_and_a_doubtful_one_is_named() {
+    let read = |lines: &str| {
+        let entries = parse(format!("token t {SECRET}\n{lines}").as_bytes())?;
+        Ok::<_, String>(Vec::from_iter(entries[0].quotas.limits().map(|it| it.1)))
+    };
+    for lines in [
+        "quota leases=1000 metadata=64MiB writes=20/s",
+        "Quotas Leases = 1_000, METADATA = 64 Mi, writes=20, # for now",
+        "quota writes=20/s,leases=1000\r\nquota metadata=67108864",
+    ] {
+        assert_eq!(read(lines), Ok(vec![1000, 64 << 20, 20]), "{lines}");
+    }
+    for (lines, cause) in [
+        ("quota", "NAME=LIMIT"),
+        ("quota leases 5", "NAME=LIMIT"),
+        ("quota lease=5", "NAME=LIMIT"),
+        ("quota leases=1,000", "whole number"),
+        ("quota leases=", "whole number"),
+        ("quota writes=5/m", "in a second"),
+        ("quota watches=1 watches=2", "already"),
+    ] {
+        let error = read(lines).unwrap_err();
+        assert!(
+            error.contains("line 2") && error.contains(cause),
+            "{lines}: {error}"
+        );
+    }
+}

@@ -17,14 +17,14 @@ use super::{Caller, Peer, Tls, Tokens};
 use crate::error::Failure;
 use crate::lease::{Leases, Permissions};
 use crate::metadata::Metadata;
-use crate::rest::{Budget, RestError, User};
+use crate::rest::{Budget, RestError, User, add_forwarded};
 use crate::ui::{self, Reveals};
 
 /// Carries a token where `Authorization` is the upstream's. It never goes further than the gate.
 pub const CREDENTIAL_HEADER: &str = "leasegate-auth";
 
 /// Open to all, since a kubelet has no credentials.
-pub const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+pub const PROBES: [&str; 3] = ["/healthz", "/readyz", "/servingz"];
 
 /// What callers must bring.
 #[derive(Default)]
@@ -58,8 +58,8 @@ impl Gate {
         Self {
             policy,
             upstream,
+            owners: Arc::new(Owners::new(metadata, leases.clone())),
             leases,
-            owners: Arc::new(Owners::new(metadata)),
             bodies: Budget::default(),
         }
     }
@@ -100,13 +100,18 @@ impl Gate {
                 other => other.map(drop).map_err(rest_error),
             },
             None if is_paimon => {
-                super::paimon::check(&caller, request, self.upstream, &self.bodies).await
+                let may = super::paimon::check(&caller, request, self.upstream, &self.bodies).await;
+                may.and_then(|()| super::paimon::spend_write(&caller, request))
             }
             // A route that is on no list is closed to all but those who may see everything.
             None if caller.has(Grants::read_everything) => Ok(()),
             None => Err(rest_error(caller.refusal(Right::Read, "*"))),
         };
         attach(request, caller);
+        if is_paimon && self.upstream {
+            let is_tls = self.policy.tls.is_some() && peer.address.is_some();
+            add_forwarded(request, peer.address.map(|it| it.ip()), is_tls);
+        }
         Some(refuse(request, verdict.err()?).await)
     }
 

@@ -17,6 +17,7 @@ use super::owners::{ENTITY, FRESH};
 use super::rights::{Right, Space};
 use crate::error::Failure;
 use crate::lease::{Leases, Permissions, Version};
+use crate::telemetry::trace::Sent;
 use crate::ui::Visible;
 
 /// What a call asks for.
@@ -49,6 +50,7 @@ impl Permissions for Caller {
         match need(call) {
             Need::Over(Right::Revoke, _) => false,
             _ if self.token.is_none() => true,
+            _ if matches!(call, Call::Acquire(_)) && self.quotas().is_some() => false,
             Need::Over(right, resource) => {
                 !may_wait(call) && self.may(right, Space::Lease, &[resource])
             }
@@ -61,13 +63,13 @@ impl Permissions for Caller {
         &self,
         leases: &Leases,
         call: Call,
-        traceparent: &str,
+        sent: Sent<'_>,
     ) -> Result<Reply, Failure> {
         let mut audit = match &call {
             Call::Revoke(request) => Some(Audit::new(self, request)),
             _ => None,
         };
-        let answer = self.decide(leases, call, traceparent).await;
+        let answer = self.decide(leases, call, sent).await;
         if let Some(audit) = &mut audit {
             audit.outcome = match &answer {
                 Ok(Reply::Revoke(reply)) if reply.revoked => "revoked".into(),
@@ -84,19 +86,19 @@ impl Permissions for Caller {
         prefix: &str,
     ) -> Result<BoxStream<'static, Result<WatchResponse, Failure>>, Failure> {
         self.require_some_under(prefix)?;
-        let events = leases.watch(prefix).await?;
-        if self.token.is_none() {
-            return Ok(events);
-        }
-        let watching = Some((self.clone(), events));
+        let Some(token) = &self.token else {
+            return leases.watch(prefix).await;
+        };
+        let counted = token.start_watch()?;
+        let watching = Some((self.clone(), leases.watch(prefix).await?, counted));
         let shown = stream::unfold(watching, async |watching| {
-            let (caller, mut events) = watching?;
+            let (caller, mut events, counted) = watching?;
             let next = tokio::select! {
                 biased;
                 why = caller.dismissed() => Err(why),
                 next = caller.next_visible(&mut events) => next.transpose()?,
             };
-            let watching = next.is_ok().then_some((caller, events));
+            let watching = next.is_ok().then_some((caller, events, counted));
             Some((next, watching))
         });
         Ok(shown.boxed())
@@ -111,12 +113,7 @@ impl Permissions for Caller {
 }
 
 impl Caller {
-    async fn decide(
-        &self,
-        leases: &Leases,
-        call: Call,
-        traceparent: &str,
-    ) -> Result<Reply, Failure> {
+    async fn decide(&self, leases: &Leases, call: Call, sent: Sent<'_>) -> Result<Reply, Failure> {
         match need(&call) {
             Need::Over(right, resource) => {
                 // A renewal must not wait for a read that an overloaded store puts last.
@@ -128,7 +125,10 @@ impl Caller {
             Need::Nothing => {}
         }
         let may_wait = may_wait(&call);
-        let answer = leases.dispatch_from(call, Some(traceparent));
+        if let Call::Acquire(_) = call {
+            self.spend_write()?;
+        }
+        let answer = leases.dispatch_from(call, Some(sent), self.quotas().map(|it| &**it));
         let reply = tokio::select! {
             biased;
             answer = answer => answer?,
@@ -213,6 +213,7 @@ impl Caller {
         if self.has(|grants| grants.read_all_under("")) {
             return Ok(None);
         }
+        self.require_some_under("")?;
         let mut names = BTreeSet::new();
         if self.has_entities(Right::Read) {
             names.extend(leases.lately_held());
@@ -221,7 +222,7 @@ impl Caller {
         }
         let entities = self.visible(names.into_iter().collect(), |name| name);
         let (entities, caller) = (BTreeSet::from_iter(entities.await?), self.clone());
-        Ok(Some(Visible(Arc::new(move |resource, _label| {
+        Ok(Some(Visible(Arc::new(move |resource| {
             entities.contains(resource) || caller.may(Right::Read, Space::Lease, &[resource])
         }))))
     }

@@ -28,6 +28,16 @@ fn require<T>(request: &Request<T>, right: Right, path: &[Segment]) -> Result<()
     caller(request)?.require(right, Space::Meta, &parts(path))
 }
 
+/// Counts a write against the caller's rate, and tells the service whose bytes it stores.
+fn charged<T>(mut request: Request<T>) -> Result<Request<T>, Failure> {
+    let caller = caller(&request)?;
+    caller.spend_write()?;
+    if let Some(quotas) = caller.quotas().cloned() {
+        request.extensions_mut().insert(quotas);
+    }
+    Ok(request)
+}
+
 impl<S: MetadataService> GuardedMetadata<S> {
     /// With `parents`, the ancestors that the caller may not create must be there already.
     async fn require_create<T: Sync>(
@@ -61,7 +71,7 @@ impl<S: MetadataService> MetadataService for GuardedMetadata<S> {
         let asked = request.get_ref();
         self.require_create(&request, &asked.path, asked.create_parents)
             .await?;
-        self.0.create(request).await
+        self.0.create(charged(request)?).await
     }
 
     async fn get(&self, request: Request<GetRequest>) -> Answer<GetResponse> {
@@ -80,25 +90,25 @@ impl<S: MetadataService> MetadataService for GuardedMetadata<S> {
 
     async fn alter(&self, request: Request<AlterRequest>) -> Answer<AlterResponse> {
         require(&request, Right::Write, &request.get_ref().path)?;
-        self.0.alter(request).await
+        self.0.alter(charged(request)?).await
     }
 
     async fn rename(&self, request: Request<RenameRequest>) -> Answer<RenameResponse> {
         require(&request, Right::Write, &request.get_ref().path)?;
         require(&request, Right::Write, &request.get_ref().to)?;
-        self.0.rename(request).await
+        self.0.rename(charged(request)?).await
     }
 
     async fn drop(&self, request: Request<DropRequest>) -> Answer<DropResponse> {
         require(&request, Right::Write, &request.get_ref().path)?;
-        self.0.drop(request).await
+        self.0.drop(charged(request)?).await
     }
 
     async fn import(&self, request: Request<ImportRequest>) -> Answer<ImportResponse> {
         let asked = request.get_ref();
         self.require_create(&request, &asked.path, asked.create_parents)
             .await?;
-        self.0.import(request).await
+        self.0.import(charged(request)?).await
     }
 
     async fn list_children(

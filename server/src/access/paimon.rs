@@ -38,6 +38,21 @@ struct Rename {
     destination: Object,
 }
 
+/// Counts a request that writes, or takes a commit lease, against the caller's rate.
+pub fn spend_write(caller: &Caller, request: &Request) -> Result<(), RestError> {
+    if caller.quotas().is_none() {
+        return Ok(());
+    }
+    let writes = match Matched::find(request.method().as_str(), request.uri().path())? {
+        Some(Matched { spec, .. }) => {
+            spec.action == Action::Write || spec.pattern.ends_with("/commit-lock")
+        }
+        None => !request.method().is_safe(),
+    };
+    let spent = if writes { caller.spend_write() } else { Ok(()) };
+    spent.map_err(|it| RestError::new(http::StatusCode::TOO_MANY_REQUESTS, it.message))
+}
+
 /// Refuses the request unless the caller may make it. A body that is read is put back.
 pub async fn check(
     caller: &Caller,

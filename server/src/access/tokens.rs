@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use leasegate_proto::reason;
 use subtle::ConstantTimeEq;
@@ -13,11 +13,14 @@ use tonic::Code;
 use super::file::{self, Entry};
 use super::reload;
 use crate::error::Failure;
+use crate::quota::{Quota, Quotas, Rate};
 
 /// A token never changes. A reload that alters one ends it and puts another in its place, so a
 /// stream can keep the token that it opened with, and check each call without a lock.
 pub(super) struct Token {
     pub entry: Entry,
+    rate: Rate,
+    watches: Mutex<u64>,
     why_ended: OnceLock<Failure>,
     ended: CancellationToken,
 }
@@ -26,6 +29,8 @@ impl Token {
     fn new(entry: Entry) -> Arc<Self> {
         Arc::new(Self {
             entry,
+            rate: Rate::default(),
+            watches: Mutex::default(),
             why_ended: OnceLock::new(),
             ended: CancellationToken::new(),
         })
@@ -41,9 +46,39 @@ impl Token {
         self.why_ended.wait().clone()
     }
 
+    /// Counts a call against the quota of writes.
+    pub fn spend_write(&self) -> Result<(), Failure> {
+        self.rate.take(&self.entry.quotas)
+    }
+
+    /// Counts a watch for as long as the result lives.
+    pub fn start_watch(self: &Arc<Self>) -> Result<Watching, Failure> {
+        let (quotas, watching) = (&self.entry.quotas, Watching(self.clone()));
+        let checked = quotas.check(Quota::Watches, self.count_watches(1));
+        checked.inspect_err(|refusal| quotas.count(refusal))?;
+        Ok(watching)
+    }
+
+    fn count_watches(&self, change: i64) -> u64 {
+        let mut watches = self.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        *watches = watches.saturating_add_signed(change);
+        if self.entry.quotas.limit(Quota::Watches).is_some() && self.check().is_ok() {
+            Quota::Watches.report_use(&self.entry.name, *watches);
+        }
+        *watches
+    }
+
     fn end(&self, why: Failure) {
         let _ = self.why_ended.set(why);
         self.ended.cancel();
+    }
+}
+
+pub(super) struct Watching(Arc<Token>);
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        self.0.count_watches(-1);
     }
 }
 
@@ -69,6 +104,8 @@ impl Table {
         for removed in old.values() {
             removed.end(unauthenticated("the bearer token has been removed"));
         }
+        Quotas::report(tokens.iter().map(|token| &*token.entry.quotas));
+        tokens.iter().for_each(|token| _ = token.count_watches(0));
     }
 }
 

@@ -7,11 +7,14 @@ use etcd_client::{Client, CompactionOptions, GetOptions, KvClient, ResponseHeade
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::{Error, Progress};
-use crate::store::{EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, Revision, Stamp, Work};
+use crate::store::{
+    Connection, EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, Report, Revision, Stamp, Work,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A defragmentation rewrites the whole database.
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
+const DENIED: &str = "permission denied";
 const PAGE: i64 = 1000;
 /// Written over and over to raise the revision.
 pub(super) const SCRATCH: &str = "raise";
@@ -19,14 +22,6 @@ const WRITES_AT_ONCE: usize = 256;
 const WRITES_A_ROUND: Revision = 50_000;
 /// About 100 MB of history, against a default quota of 2 GiB.
 const MOST_UNCOMPACTED: Revision = 1_000_000;
-
-pub struct MemberStatus {
-    pub id: u64,
-    pub version: String,
-    pub size_bytes: i64,
-    pub used_bytes: i64,
-    pub alarms: Vec<String>,
-}
 
 /// The format key, as it was read.
 pub(super) struct Found {
@@ -48,8 +43,8 @@ impl Found {
 
 pub struct Cluster {
     pub(super) prefix: String,
-    /// Each endpoint, with its client or why it has none.
-    pub(super) members: Vec<(String, Result<Client, String>)>,
+    /// Each endpoint, with its connection or why it has none.
+    pub(super) members: Vec<(String, Result<Connection, String>)>,
     /// Of a member that has a quorum behind it.
     pub(super) client: Client,
 }
@@ -58,9 +53,14 @@ pub(super) async fn ask<T>(
     call: impl Future<Output = Result<T, etcd_client::Error>>,
 ) -> Result<T, Error> {
     within(CALL_TIMEOUT, call).await.map_err(|cause| {
-        let full = cause.contains("database space exceeded");
-        let hint = full.then_some("; `leasegate admin reclaim` makes room");
-        Error::Failed(format!("etcd: {cause}{}", hint.unwrap_or_default()))
+        let hint = match &cause {
+            _ if cause.contains("database space exceeded") => {
+                "; `leasegate admin reclaim` makes room"
+            }
+            _ if cause.contains(DENIED) => "; this takes etcd's root user",
+            _ => "",
+        };
+        Error::Failed(format!("etcd: {cause}{hint}"))
     })
 }
 
@@ -85,18 +85,34 @@ impl Cluster {
         let key = &format!("{prefix}{FORMAT_KEY}");
         let reach = config.members()?.into_iter().map(async |member| {
             let connect = async {
-                let mut client = Client::connect([&member.url], Some(member.options)).await?;
-                client.get(key.as_str(), None).await?;
-                Ok(client)
+                let mut connection = member.connect(None).await?;
+                match connection.client.get(key.as_str(), None).await {
+                    Err(error) if error.to_string().contains("learner") => Ok((connection, false)),
+                    read => read.map(|_| (connection, true)),
+                }
             };
-            let client = within(CONNECT_TIMEOUT, connect).await;
-            (member.url, client)
+            (member.url.clone(), within(CONNECT_TIMEOUT, connect).await)
         });
         let members = futures::future::join_all(reach).await;
-        let Some(client) = members.iter().find_map(|(_, it)| it.clone().ok()) else {
-            let each = (members.into_iter()).flat_map(|(url, it)| Some(url + ": " + &it.err()?));
+        let mut reached = members.iter().filter_map(|(_, it)| it.as_ref().ok());
+        let client = reached.find_map(|(it, serves)| serves.then(|| it.client.clone()));
+        let members = Vec::from_iter(
+            members
+                .into_iter()
+                .map(|(url, it)| (url, it.map(|it| it.0))),
+        );
+        let Some(client) = client else {
+            let each = (members.into_iter())
+                .map(|(url, it)| url + ": " + &it.err().unwrap_or("it is a learner".into()));
             let each = each.collect::<Vec<_>>().join("; ");
-            return Err(Error::Failed(format!("no etcd member can serve ({each})")));
+            let hint = match &each {
+                it if it.contains("user name is empty") => "; give --etcd-user and its password",
+                it if it.contains(DENIED) => "; this user may not read under --etcd-prefix",
+                _ => "",
+            };
+            return Err(Error::Failed(format!(
+                "no etcd member can serve ({each}){hint}"
+            )));
         };
         Ok(Self {
             prefix,
@@ -144,17 +160,13 @@ impl Cluster {
     }
 
     /// Each endpoint, with its status or why it gave none.
-    pub async fn statuses(&self) -> Vec<(&str, Result<MemberStatus, String>)> {
-        let each = self.members.iter().map(|(url, client)| async move {
+    pub(crate) async fn statuses(&self) -> Vec<(&str, Result<Report, String>)> {
+        let each = self.members.iter().map(|(url, connection)| async move {
             let status = async {
-                let status = within(CONNECT_TIMEOUT, client.clone()?.status()).await?;
-                Ok(MemberStatus {
-                    id: status.header().map_or(0, ResponseHeader::member_id),
-                    version: status.version().into(),
-                    size_bytes: status.db_size(),
-                    used_bytes: status.raft_used_db_size(),
-                    alarms: status.errors().iter().map(|it| it.trim().into()).collect(),
-                })
+                let report = connection.as_ref().map_err(String::clone)?.report();
+                let report = tokio::time::timeout(CONNECT_TIMEOUT, report).await;
+                let report = report.map_err(|_| format!("no answer within {CONNECT_TIMEOUT:?}"))?;
+                report.map_err(|fault| fault.to_string())
             };
             (url.as_str(), status.await)
         });
@@ -204,16 +216,35 @@ impl Cluster {
         }
     }
 
-    /// Refuses a raise that could fill etcd.
-    pub(super) async fn check_raise(&self, target: Revision, compact: bool) -> Result<(), Error> {
+    /// Whether a raise will compact. It refuses one that could fill etcd, before anything is changed.
+    pub(super) async fn plan_raise(
+        &self,
+        target: Revision,
+        compact: bool,
+        progress: Progress,
+    ) -> Result<bool, Error> {
         let writes = target - self.revision().await?;
-        if writes > MOST_UNCOMPACTED && !compact {
+        // There is nothing to forget before revision 1, so this only asks whether the user may.
+        let is_denied = compact
+            && match self.compact(1).await {
+                Err(error) if error.to_string().contains(DENIED) => true,
+                asked => asked.map(|()| false)?,
+            };
+        let remedy = match (compact, is_denied) {
+            (true, false) => return Ok(true),
+            (true, true) => "run this as etcd's root user, who alone may compact",
+            (false, _) => "give --compact, which forgets the history of all of this etcd's users",
+        };
+        if writes > MOST_UNCOMPACTED {
             return Err(Error::Refused(format!(
                 "raising etcd's revision to {target} takes {writes} writes, whose history could \
-                 fill it: give --compact, which forgets the history of all of this etcd's users"
+                 fill it: {remedy}"
             )));
         }
-        Ok(())
+        if is_denied {
+            progress("this etcd user may not compact, and so small a raise does not need to");
+        }
+        Ok(false)
     }
 
     /// A running etcd's revision rises by one with each write, and in no other way.

@@ -41,14 +41,14 @@ impl Move {
             _ => {}
         }
         let highest = from.status().await?.revision;
-        to.check_raise(highest, self.compact).await?;
+        let compact = to.plan_raise(highest, self.compact, self.progress).await?;
         let mark = Mark::set(to, &found, Work::Move, self.progress).await?;
         // A sidecar may have been idle on this prefix, and written before it saw the mark.
         if unfinished.is_none() && !to.is_empty().await? {
             mark.lift(found.format()).await?;
             return refuse(IN_USE);
         }
-        to.raise(highest, self.compact, self.progress).await?;
+        to.raise(highest, compact, self.progress).await?;
 
         // What an interrupted move left: the directory may have been served since.
         let everything = KeyRange::prefix("");

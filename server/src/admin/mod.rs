@@ -19,7 +19,7 @@ mod upgrade;
 pub use self::compaction::keep_compacting;
 pub use self::directory::{Directory, check_may_serve};
 #[cfg(feature = "etcd")]
-pub use self::etcd::{Cluster, MemberStatus};
+pub use self::etcd::Cluster;
 #[cfg(feature = "etcd")]
 pub use self::migration::{Move, Moved};
 #[cfg(feature = "etcd")]

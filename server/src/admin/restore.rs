@@ -82,12 +82,14 @@ impl Restore {
                 return Err(Error::Refused(why.into()));
             }
         }
-        cluster.check_raise(self.above, self.compact).await?;
+        let compact = cluster
+            .plan_raise(self.above, self.compact, self.progress)
+            .await?;
         if cluster.is_empty().await? {
             (self.progress)("etcd holds no lease or metadata under this prefix");
         }
         let mark = Mark::set(cluster, &found, Work::Restore, self.progress).await?;
-        (cluster.raise(self.above, self.compact, self.progress)).await?;
+        cluster.raise(self.above, compact, self.progress).await?;
         let mut leftovers = Leftovers::default();
         let add = |key: &[u8], value: &[u8]| leftovers.add(key, value);
         cluster.scan(Leftovers::keys(), add).await?;

@@ -72,7 +72,7 @@ pub use state::owning_table;
 use self::objects::{Function, View};
 use self::state::{DATABASE, FUNCTION, TABLE, VIEW, database_path, root_path};
 use self::warehouse::{Warehouse, WriterZone};
-use crate::metadata::{Location, Metadata};
+use crate::metadata::{Location, Metadata, Share};
 use crate::paimon::{Call, LocalCatalog, Route};
 use crate::rest::{Reply, RestError};
 
@@ -144,6 +144,25 @@ impl Builtin {
 #[async_trait]
 impl LocalCatalog for Builtin {
     async fn call(&self, call: Call) -> Result<Reply> {
+        let grows = matches!(
+            call.route,
+            Route::CreateDatabase
+                | Route::CreateTable(_)
+                | Route::CreateBranch(_)
+                | Route::CreatePartitions(_)
+                | Route::CreateView(_)
+                | Route::CreateFunction(_)
+                | Route::RegisterTable(_)
+                | Route::Adopt
+        );
+        let _admitted = match grows {
+            true => {
+                self.metadata
+                    .admit(call.body.len() as u64, Share::Catalog)
+                    .await?
+            }
+            false => None,
+        };
         let answer = self.answer(&call).await;
         answer.inspect_err(|error| audit::log_doubt(&call, error))
     }

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::access::{Policy, Tls, TlsFiles, Tokens};
+use crate::access::{Policy, Tls, TlsFiles, Tokens, read_certificates, read_identity};
+use crate::pems::Pems;
 use crate::sidecar::Address;
 
 #[derive(clap::Args)]
@@ -36,7 +37,7 @@ pub struct AccessFlags {
     )]
     tls_client_ca: Option<PathBuf>,
     /// Listen beyond loopback without credentials: whoever can connect may do everything
-    #[arg(long, env = "LEASEGATE_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "LEASEGATE_ALLOW_ANONYMOUS")]
     allow_anonymous: bool,
 }
 
@@ -76,4 +77,17 @@ impl AccessFlags {
         }
         Ok(policy)
     }
+}
+
+/// The files of three flags such as `--etcd-ca`, `--etcd-cert` and `--etcd-key`.
+pub fn read_pems(
+    ca: &Option<PathBuf>,
+    certificate: &Option<PathBuf>,
+    key: &Option<PathBuf>,
+) -> Result<Pems, String> {
+    let files = certificate.as_deref().zip(key.as_deref());
+    Ok(Pems {
+        ca: ca.as_deref().map(read_certificates).transpose()?,
+        identity: (files.map(|(certificate, key)| read_identity(certificate, key))).transpose()?,
+    })
 }

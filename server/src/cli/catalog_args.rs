@@ -58,12 +58,15 @@ impl CatalogArgs {
     }
 
     pub fn config(&self) -> Result<Config, Failure> {
-        let mut config = Config::new(&self.catalog);
+        // Not left to clap, whose error would quote a password in the URL.
+        let url = crate::values::url(&self.catalog);
+        let url = url.map_err(|cause| Failure::usage(format!("--catalog: {cause}")))?;
+        let mut config = Config::new(url);
         if let Some(warehouse) = &self.catalog_warehouse {
             config = config.warehouse(warehouse);
         }
         if let Some(token) = &self.catalog_token {
-            config = config.bearer_token(token);
+            config = config.bearer_token(token.trim());
         }
         if let Some(path) = &self.catalog_ca {
             let unreadable =
@@ -75,7 +78,7 @@ impl CatalogArgs {
             config = config.identity(certificate, key);
         }
         if let Some(token) = &self.sidecar_token {
-            config = config.header(CREDENTIAL_HEADER, token);
+            config = config.header(CREDENTIAL_HEADER, token.trim());
         }
         Ok(config)
     }

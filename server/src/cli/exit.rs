@@ -26,6 +26,8 @@ impl Exit {
     pub const CANNOT_START: Self = Self(126);
     /// `run` did not find its command.
     pub const NOT_FOUND: Self = Self(127);
+    /// SIGINT ended it.
+    pub const INTERRUPTED: Self = Self(130);
 
     /// [`Exit::YES`] or [`Exit::NO`].
     pub fn answer(yes: bool) -> Self {

@@ -92,7 +92,8 @@ struct Named {
         long,
         env = "LEASEGATE_TOKEN",
         value_name = "N",
-        allow_negative_numbers = true
+        allow_negative_numbers = true,
+        value_parser = crate::values::integer
     )]
     token: i64,
 }
@@ -179,7 +180,7 @@ pub struct Revoke {
     #[command(flatten)]
     lease: Named,
     /// Free the resource at once, although its holder may still be at work
-    #[arg(long, env = "LEASEGATE_NOW", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "LEASEGATE_NOW")]
     now: bool,
     #[command(flatten)]
     target: Target,
@@ -222,7 +223,8 @@ pub struct Check {
         env = "LEASEGATE_TOKEN",
         value_name = "N",
         default_value_t = 0,
-        allow_negative_numbers = true
+        allow_negative_numbers = true,
+        value_parser = crate::values::integer
     )]
     token: i64,
     #[command(flatten)]

@@ -38,14 +38,14 @@ enum Action {
         #[arg(long, env = "LEASEGATE_ENTITY_ID")]
         id: Option<String>,
         /// The token of the entity's lease; needs --id
-        #[arg(long, env = "LEASEGATE_TOKEN", requires = "id")]
+        #[arg(long, env = "LEASEGATE_TOKEN", requires = "id", value_parser = crate::values::integer)]
         token: Option<i64>,
     },
     /// Show an entity
     Get {
         path: Path,
         /// Write only the body, byte for byte
-        #[arg(long, env = "LEASEGATE_RAW", value_parser = clap::builder::BoolishValueParser::new())]
+        #[arg(long, env = "LEASEGATE_RAW")]
         raw: bool,
     },
     /// List an entity's children, or with no PATH the top level
@@ -80,7 +80,7 @@ enum Action {
         #[command(flatten)]
         existing: Existing,
         /// Remove all below it, too
-        #[arg(long, env = "LEASEGATE_CASCADE", value_parser = clap::builder::BoolishValueParser::new())]
+        #[arg(long, env = "LEASEGATE_CASCADE")]
         cascade: bool,
     },
 }
@@ -91,7 +91,7 @@ struct New {
     #[command(flatten)]
     body: Body,
     /// Add missing ancestors, with empty bodies
-    #[arg(long, env = "LEASEGATE_PARENTS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "LEASEGATE_PARENTS")]
     parents: bool,
     /// Names this write, so that running it again gets the first answer
     #[arg(long, env = "LEASEGATE_REQUEST_ID")]
@@ -105,10 +105,10 @@ struct Existing {
     #[arg(long, env = "LEASEGATE_ENTITY_ID")]
     id: Option<String>,
     /// Refuse unless the entity is at this version [default: the one it has now]
-    #[arg(long, env = "LEASEGATE_ENTITY_VERSION")]
+    #[arg(long, env = "LEASEGATE_ENTITY_VERSION", value_parser = crate::values::integer)]
     version: Option<i64>,
     /// The token of the entity's lease; needs --id
-    #[arg(long, env = "LEASEGATE_TOKEN", requires = "id")]
+    #[arg(long, env = "LEASEGATE_TOKEN", requires = "id", value_parser = crate::values::integer)]
     token: Option<i64>,
     /// Names this write, so that running it again gets the first answer
     #[arg(long, env = "LEASEGATE_REQUEST_ID", requires_all = ["id", "version"])]

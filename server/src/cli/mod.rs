@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod arguments;
 pub mod bench;
 mod catalog;
 mod catalog_args;
@@ -22,7 +23,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::runtime::Builder;
 
 use exit::{Failure, Outcome};
@@ -110,7 +111,8 @@ pub fn busy_runtime() -> Builder {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Cli { command, out } = Cli::parse();
+    let read = Cli::from_arg_matches(&arguments::read(Cli::command()));
+    let Cli { command, out } = read.unwrap_or_else(|error| error.exit());
     let outcome = match command.runtime().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(command.run(out));
@@ -120,13 +122,15 @@ pub fn main() -> ExitCode {
         }
         Err(error) => Err(Failure::unavailable(format!("cannot start: {error}"))),
     };
-    outcome.unwrap_or_else(|failure| out.fail(&failure)).into()
+    let exit = outcome.unwrap_or_else(|failure| out.fail(&failure));
+    if exit == exit::Exit::INTERRUPTED {
+        signals::end_as_interrupted();
+    }
+    exit.into()
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn flags_without_variable(command: &clap::Command) -> Vec<String> {

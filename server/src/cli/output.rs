@@ -11,7 +11,7 @@ use super::exit::{Exit, Failure};
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
     /// Print JSON, one object a line
-    #[arg(long, global = true, display_order = 900, env = "LEASEGATE_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, global = true, display_order = 900, env = "LEASEGATE_JSON")]
     pub json: bool,
 }
 

@@ -7,14 +7,16 @@ use std::time::Duration;
 use axum::Router;
 use url::Url;
 
-use crate::access::{read_certificates, read_identity};
+use super::access::read_pems;
 use crate::catalog::warehouse::{Warehouse, WriterZone};
 use crate::catalog::{Builtin, Plugins};
 use crate::lease::Leases;
 use crate::metadata::Metadata;
 use crate::paimon::{self, Backend};
+use crate::pems::Pems;
 use crate::rest::{RestError, Upstream};
 use crate::turns::{Settings, parse_lease};
+use crate::values::{self, duration_in};
 
 /// With the upstream's time, it must fit in the three minutes that Paimon's Java client waits.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -25,11 +27,12 @@ const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Paimon")]
 pub struct PaimonArgs {
-    /// Where the built-in catalog keeps tables: a directory or s3://BUCKET/PATH [default: DATA_DIR/warehouse; none with --etcd]
+    /// Where the built-in catalog keeps tables: a directory, or an s3://, s3a://, gs:// or abfs:// URI [default: DATA_DIR/warehouse; none with --etcd]
     #[arg(
         long,
         env = "LEASEGATE_WAREHOUSE",
         value_name = "URI",
+        value_parser = values::place,
         conflicts_with = "upstream"
     )]
     pub warehouse: Option<String>,
@@ -39,14 +42,14 @@ pub struct PaimonArgs {
     pub warehouse_moved: bool,
 
     /// How long a dropped table or database can be brought back; 0s deletes its files at once
-    #[arg(long, env = "LEASEGATE_DROP_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = parse_retention, conflicts_with = "upstream")]
+    #[arg(long, env = "LEASEGATE_DROP_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = duration_in(Duration::ZERO..=LONGEST_RETENTION, "over 10 years"), conflicts_with = "upstream")]
     pub drop_retention: Duration,
 
     #[command(flatten)]
     pub plugins: Plugins,
 
     /// Stand in front of this Paimon REST catalog, instead of serving the built-in one
-    #[arg(long, env = "LEASEGATE_UPSTREAM", value_name = "URL", value_parser = Upstream::parse_url)]
+    #[arg(long, env = "LEASEGATE_UPSTREAM", value_name = "URL", value_parser = values::url)]
     pub upstream: Option<Url>,
 
     /// Trust the certificates in this PEM file for an https upstream, instead of the system's
@@ -80,15 +83,15 @@ pub struct PaimonArgs {
     pub commit_lease: Duration,
 
     /// How long the reply to a queued commit is held back
-    #[arg(long, env = "LEASEGATE_COMMIT_WAIT", value_name = "DURATION", default_value = "5s", value_parser = parse_wait)]
+    #[arg(long, env = "LEASEGATE_COMMIT_WAIT", value_name = "DURATION", default_value = "5s", value_parser = duration_in(Duration::ZERO..=LONGEST_WAIT, "over 2m, by when clients have given up"))]
     pub commit_wait: Duration,
 
     /// How long after its grant a commit lease is still renewed
-    #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", default_value = "10m", value_parser = parse_hold)]
+    #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", default_value = "10m", value_parser = duration_in(SHORTEST_HOLD..=Duration::MAX, "under 100ms, the shortest lease"))]
     pub commit_max_hold: Duration,
 
     /// How long a catalog call waits for a store that is out of reach, before it is answered 503
-    #[arg(long, env = "LEASEGATE_OUTAGE_WAIT", value_name = "DURATION", default_value = "15s", value_parser = parse_outage_wait)]
+    #[arg(long, env = "LEASEGATE_OUTAGE_WAIT", value_name = "DURATION", default_value = "15s", value_parser = duration_in(Duration::ZERO..=LONGEST_OUTAGE_WAIT, "over 45s, which with the longest --commit-wait is all that clients wait"))]
     pub outage_wait: Duration,
 
     /// The time zone of the writers, who expire tags by their local time [default: any; tags may outlast their retention by up to 26h]
@@ -106,7 +109,7 @@ impl PaimonArgs {
     ) -> Result<Router, String> {
         let backend = match (&self.upstream, &self.warehouse, data_dir) {
             (Some(url), ..) => {
-                let upstream = Upstream::new(url, self.upstream_tls(url)?);
+                let upstream = Upstream::new(url, &self.upstream_tls(url)?);
                 Backend::Upstream(Arc::new(
                     upstream.map_err(|error| format!("cannot use --upstream: {error:?}"))?,
                 ))
@@ -141,26 +144,11 @@ impl PaimonArgs {
         Ok(paimon::router(leases.clone(), backend, settings))
     }
 
-    fn upstream_tls(&self, url: &Url) -> Result<reqwest::ClientBuilder, String> {
-        let mut http = reqwest::Client::builder();
-        if url.scheme() == "http" {
-            if self.upstream_ca.is_some() || self.upstream_cert.is_some() {
-                return Err("TLS is configured for the upstream, so --upstream needs https".into());
-            }
-            // Plain HTTP must work on a machine with no root certificates.
-            return Ok(http.tls_certs_only([]));
+    fn upstream_tls(&self, url: &Url) -> Result<Pems, String> {
+        if url.scheme() == "http" && (self.upstream_ca.is_some() || self.upstream_cert.is_some()) {
+            return Err("TLS is configured for the upstream, so --upstream needs https".into());
         }
-        let bad = |error| format!("bad TLS settings for the upstream: {error}");
-        if let Some(path) = &self.upstream_ca {
-            let roots = reqwest::Certificate::from_pem_bundle(&read_certificates(path)?);
-            http = http.tls_certs_only(roots.map_err(bad)?);
-        }
-        if let (Some(certificate), Some(key)) = (&self.upstream_cert, &self.upstream_key) {
-            let (certificate, key) = read_identity(certificate, key)?;
-            let pem = [certificate, key].join(&b'\n');
-            http = http.identity(reqwest::Identity::from_pem(&pem).map_err(bad)?);
-        }
-        Ok(http)
+        read_pems(&self.upstream_ca, &self.upstream_cert, &self.upstream_key)
     }
 
     /// A sidecar that is `alone` on its store can disagree with no other on the warehouse's address.
@@ -190,32 +178,4 @@ impl PaimonArgs {
             catalog.with_plugins(self.plugins.clone()),
         )))
     }
-}
-
-fn parse_wait(text: &str) -> Result<Duration, String> {
-    let wait = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (wait <= LONGEST_WAIT)
-        .then_some(wait)
-        .ok_or("over 2m, by when clients have given up".into())
-}
-
-fn parse_outage_wait(text: &str) -> Result<Duration, String> {
-    let wait = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (wait <= LONGEST_OUTAGE_WAIT)
-        .then_some(wait)
-        .ok_or("over 45s, which with the longest --commit-wait is all that clients wait".into())
-}
-
-fn parse_retention(text: &str) -> Result<Duration, String> {
-    let retention = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (retention <= LONGEST_RETENTION)
-        .then_some(retention)
-        .ok_or("over 10 years".into())
-}
-
-fn parse_hold(text: &str) -> Result<Duration, String> {
-    let hold = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (hold >= SHORTEST_HOLD)
-        .then_some(hold)
-        .ok_or("under 100ms, the shortest lease".into())
 }

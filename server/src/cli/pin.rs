@@ -18,13 +18,13 @@ pub struct Pin {
     #[arg(long, env = "LEASEGATE_BRANCH", value_name = "NAME")]
     branch: Option<String>,
     /// Read the table's own branch at this snapshot instead of its head
-    #[arg(long, env = "LEASEGATE_SNAPSHOT", value_name = "ID", value_parser = clap::value_parser!(i64).range(1..))]
+    #[arg(long, env = "LEASEGATE_SNAPSHOT", value_name = "ID", value_parser = crate::values::number(1..=i64::MAX))]
     snapshot: Option<i64>,
     /// Add a Paimon reader option; may be repeated
     #[arg(long, env = "LEASEGATE_OPTION", value_name = "KEY=VALUE", value_parser = option)]
     option: Vec<(String, String)>,
     /// Fail unless one branch has all the data
-    #[arg(long, env = "LEASEGATE_SINGLE", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "LEASEGATE_SINGLE")]
     single: bool,
 }
 

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::exit::{Exit, Failure};
 use super::output::{note, span};
 use super::signals::Signals;
-use super::target::duration;
+use crate::values::duration;
 
 /// What `acquire` and `run` ask for.
 #[derive(clap::Args)]

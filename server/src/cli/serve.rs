@@ -16,9 +16,13 @@ use crate::access::{Gate, GuardedMetadata};
 use crate::admin::keep_compacting;
 use crate::lease::Leases;
 use crate::metadata::{self, Collector, Metadata};
-use crate::sidecar::{Address, Sidecar};
+use crate::sidecar::{Address, Listener, Sidecar};
 use crate::telemetry::TelemetryArgs;
+use crate::values::{self, duration_in};
 use crate::{paimon, ui};
+
+/// A repeated write is applied once only while its request id is kept.
+const SHORTEST_RETENTION: Duration = Duration::from_secs(60);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,6 +41,7 @@ pub struct Serve {
         env = "LEASEGATE_LISTEN",
         value_name = "ADDRESS",
         value_delimiter = ',',
+        value_parser = values::addresses,
         default_value = "127.0.0.1:7420"
     )]
     listen: Vec<String>,
@@ -45,17 +50,21 @@ pub struct Serve {
         long,
         env = "LEASEGATE_HTTP",
         value_name = "ADDRESS",
+        value_parser = values::addresses,
         default_value = "127.0.0.1:7421"
     )]
     http: String,
     /// How long dropped entities, replaced versions and request ids are kept
-    #[arg(long, env = "LEASEGATE_METADATA_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = retention)]
+    #[arg(long, env = "LEASEGATE_METADATA_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = duration_in(SHORTEST_RETENTION..=Duration::MAX, "it must be at least 1m, to outlast clients' retries"))]
     metadata_retention: Duration,
     #[command(flatten)]
     store: StoreFlags,
     /// Compact etcd, for all its users, keeping this much history. For one that does not do so itself
-    #[arg(long, env = "LEASEGATE_ETCD_COMPACT", value_name = "DURATION", requires = "etcd", help_heading = "Store", value_parser = history)]
+    #[arg(long, env = "LEASEGATE_ETCD_COMPACT", value_name = "DURATION", requires = "etcd", help_heading = "Store", value_parser = duration_in(Duration::from_secs(1)..=Duration::MAX, "it must be at least 1s"))]
     etcd_compact: Option<Duration>,
+    /// etcd's --quota-backend-bytes, such as 8GiB, where etcd shows it neither in its status nor in its /metrics
+    #[arg(long, env = "LEASEGATE_ETCD_QUOTA", value_name = "SIZE", default_value_t = 2 << 30, help_heading = "Store", value_parser = values::size)]
+    etcd_quota: u64,
     #[command(flatten)]
     access: AccessFlags,
     #[command(flatten)]
@@ -78,7 +87,11 @@ impl Serve {
         let policy = (self.access).policy(grpc_addresses.iter().chain([&http_address]));
         let policy = policy.map_err(Failure::usage)?;
 
-        let store = self.store.open().await.map_err(Failure::unavailable)?;
+        let store = self
+            .store
+            .open(self.etcd_quota)
+            .await
+            .map_err(Failure::unavailable)?;
         let store = telemetry.watch(store, self.store.data_dir().is_none());
         let _compactor = (self.etcd_compact)
             .map(|keep| AbortOnDropHandle::new(tokio::spawn(keep_compacting(store.clone(), keep))));
@@ -96,11 +109,11 @@ impl Serve {
                 .join(","),
         );
 
-        let leases = match self.store.data_dir() {
-            Some(_) => Leases::start(store.clone()),
-            None => Leases::start_shared(store.clone()),
-        };
         let metadata = Metadata::new(store.clone());
+        let (leases, metadata) = match self.store.data_dir() {
+            Some(_) => (Leases::start(store), metadata),
+            None => (Leases::start_shared(store), metadata.keeping_room()),
+        };
         let collector = Collector::new(metadata.clone(), leases.client(), self.metadata_retention);
         let _collector = AbortOnDropHandle::new(tokio::spawn(collector.run()));
         let http = tokio::select! {
@@ -112,8 +125,15 @@ impl Serve {
                 return Ok(());
             }
         };
-        let http =
-            paimon::observed(http).merge(ui::router(leases.clone(), self.telemetry.jaeger_ui));
+        // The page's reader is most likely on another machine.
+        let reachable = (grpc_addresses.iter().zip(&grpc_listeners))
+            .min_by_key(|(address, _)| address.is_local());
+        let endpoint = match (reachable.map(|(_, listener)| listener), &policy.tls) {
+            (Some(listener @ Listener::Tcp(_)), Some(_)) => format!("https://{listener}"),
+            (listener, _) => listener.map(ToString::to_string).unwrap_or_default(),
+        };
+        let page = ui::router(leases.clone(), self.telemetry.jaeger_ui, endpoint);
+        let http = paimon::observed(http).merge(page);
         let upstream = self.paimon.upstream.is_some();
         let gate = Gate::new(policy, leases.clone(), metadata.clone(), upstream);
         let metadata = metadata::Service::new(metadata).into_server(GuardedMetadata);
@@ -132,21 +152,6 @@ impl Serve {
             .await;
         telemetry.flush().await;
         served.map_err(Failure::unavailable)
-    }
-}
-
-/// A repeated write is applied once only while its request id is kept.
-fn retention(text: &str) -> Result<Duration, String> {
-    match super::target::duration(text)? {
-        retention if retention >= Duration::from_secs(60) => Ok(retention),
-        _ => Err("it must be at least 1m, to outlast clients' retries".into()),
-    }
-}
-
-fn history(text: &str) -> Result<Duration, String> {
-    match super::target::duration(text)? {
-        history if history >= Duration::from_secs(1) => Ok(history),
-        _ => Err("it must be at least 1s".into()),
     }
 }
 

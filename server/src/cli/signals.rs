@@ -1,12 +1,16 @@
 //! Several signals as one stream.
 
 use std::future::poll_fn;
+use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
 use super::exit::Failure;
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Caught signals. They stay caught for the life of the process, even once this is dropped.
 pub struct Signals(Vec<(Signal, unix::Signal)>);
@@ -38,6 +42,7 @@ impl Signals {
         poll_fn(|cx| {
             for (signal, stream) in &mut self.0 {
                 if stream.poll_recv(cx).is_ready() {
+                    INTERRUPTED.fetch_or(*signal == Signal::INT, Ordering::Relaxed);
                     return Poll::Ready(*signal);
                 }
             }
@@ -45,6 +50,25 @@ impl Signals {
         })
         .await
     }
+}
+
+/// Ends this process as Ctrl-C would have, if it got one. bash goes on with a script unless its
+/// child died of the signal, and reports 130 either way. Other callers keep the exit status 130.
+pub fn end_as_interrupted() {
+    let parent = rustix::process::getppid().map_or(0, |pid| pid.as_raw_pid());
+    let parent = std::fs::read_link(format!("/proc/{parent}/exe")).unwrap_or_default();
+    let by_a_person_or_a_shell = std::io::stdin().is_terminal()
+        || std::io::stderr().is_terminal()
+        || parent.to_string_lossy().ends_with("sh");
+    if INTERRUPTED.load(Ordering::Relaxed) && by_a_person_or_a_shell {
+        let _ = signal_hook::low_level::emulate_default_handler(Signal::INT.as_raw());
+    }
+}
+
+/// Passes on a Ctrl-C that went to the command alone, since that had the terminal.
+pub fn interrupt_own_group() {
+    INTERRUPTED.store(true, Ordering::Relaxed);
+    let _ = rustix::process::kill_current_process_group(Signal::INT);
 }
 
 /// Whether SIGHUP is ignored. Catching it would undo that, for our children too.

@@ -73,7 +73,7 @@ pub struct EtcdFlags {
         requires = "etcd_user"
     )]
     etcd_password: Option<String>,
-    /// A file that holds the password of --etcd-user
+    /// A file that holds the password of --etcd-user. It is read again at each login
     #[arg(
         long,
         env = "LEASEGATE_ETCD_PASSWORD_FILE",
@@ -102,9 +102,10 @@ impl StoreFlags {
         }
     }
 
-    pub async fn open(&self) -> Result<SharedStore, String> {
+    /// `quota` is etcd's, for a version that does not report it.
+    pub async fn open(&self, quota: u64) -> Result<SharedStore, String> {
         let Some(dir) = self.data_dir() else {
-            return self.etcd.open().await;
+            return self.etcd.open(quota).await;
         };
         let store = store::open_embedded(dir).map_err(|error| error.to_string())?;
         crate::admin::check_may_serve(&store, dir).await?;
@@ -118,34 +119,39 @@ impl StoreFlags {
 impl EtcdFlags {
     #[cfg(feature = "etcd")]
     pub fn config(&self) -> Result<store::EtcdConfig, String> {
-        use crate::access::{read_certificates, read_identity, read_secret};
+        use std::sync::Arc;
+
+        use crate::access::read_secret;
 
         if self.etcd.is_empty() {
             return Err("give --etcd".into());
         }
         let mut config = store::EtcdConfig::new(&self.etcd);
         config.prefix = self.etcd_prefix.clone();
-        let ca = self.etcd_ca.as_deref().map(read_certificates).transpose()?;
-        let files = self.etcd_cert.as_deref().zip(self.etcd_key.as_deref());
-        let identity = files.map(|(certificate, key)| read_identity(certificate, key));
-        let identity = identity.transpose()?;
-        if ca.is_some() || identity.is_some() {
-            config.tls = Some(store::EtcdTls { ca, identity });
-        }
-        let from_file = self.etcd_password_file.as_deref().map(read_secret);
-        let password = from_file.transpose()?.or(self.etcd_password.clone());
-        config.user = self.etcd_user.clone().zip(password);
+        let tls = super::access::read_pems(&self.etcd_ca, &self.etcd_cert, &self.etcd_key)?;
+        config.tls = Some(tls).filter(|it| it.ca.is_some() || it.identity.is_some());
+        let (file, given) = (self.etcd_password_file.clone(), self.etcd_password.clone());
+        let password = move || {
+            file.as_deref()
+                .map_or(Ok(given.clone().unwrap_or_default()), read_secret)
+        };
+        password()?;
+        config.user = (self.etcd_user.clone()).map(|name| (name, Arc::new(password) as _));
         Ok(config)
     }
 
     #[cfg(feature = "etcd")]
-    async fn open(&self) -> Result<SharedStore, String> {
-        let store = store::open_etcd(self.config()?).await;
+    async fn open(&self, quota: u64) -> Result<SharedStore, String> {
+        let store = store::open_etcd(store::EtcdConfig {
+            quota,
+            ..self.config()?
+        })
+        .await;
         store.map_err(|error| error.to_string())
     }
 
     #[cfg(not(feature = "etcd"))]
-    async fn open(&self) -> Result<SharedStore, String> {
+    async fn open(&self, _: u64) -> Result<SharedStore, String> {
         Err(NO_ETCD.into())
     }
 }

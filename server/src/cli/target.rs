@@ -7,6 +7,7 @@ use leasegate_client::Client;
 
 use super::exit::Failure;
 use crate::access::{read_certificates, read_identity, read_secret};
+use crate::values::{addresses, duration};
 
 /// How to reach the sidecars.
 #[derive(Clone, clap::Args)]
@@ -18,6 +19,7 @@ pub struct Target {
         global = true,
         env = "LEASEGATE_ENDPOINT",
         value_name = "URL,URL",
+        value_parser = addresses,
         default_value = "127.0.0.1:7420"
     )]
     pub endpoint: String,
@@ -70,7 +72,7 @@ impl Target {
     pub fn client(&self) -> Result<Client, Failure> {
         let mut builder = Client::builder(&self.endpoint).timeout(self.timeout);
         if let Some(token) = &self.auth_token {
-            builder = builder.auth_token(token);
+            builder = builder.auth_token(token.trim());
         }
         if let Some(path) = &self.auth_token_file {
             builder = builder.auth_token(read_secret(path).map_err(Failure::usage)?);
@@ -83,15 +85,5 @@ impl Target {
             builder = builder.identity(certificate, key);
         }
         Ok(builder.lazy()?)
-    }
-}
-
-/// Parses a flag such as `300ms` or `1m30s`. The bound keeps arithmetic on it from overflowing.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    match humantime::parse_duration(text) {
-        Ok(duration) if duration > CENTURY => Err("the limit is 100 years".into()),
-        Ok(duration) => Ok(duration),
-        Err(error) => Err(format!("{error}; write a duration as 300ms, 10s or 5m")),
     }
 }

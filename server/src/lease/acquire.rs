@@ -10,17 +10,21 @@ use tokio::sync::Notify;
 use tonic::Code;
 use tracing::Instrument;
 
+use super::accounts::Claim;
 use super::limits::{self, MAX_WAITERS};
 use super::observe::Wait;
 use super::subscribers::{CallId, WaitingCall};
 use super::waiter::{Acquired, Action, HandOff, OnTimeout, Request, View, Waiter};
-use super::{LeaseKeys, Leases, State, rules};
+use super::{LeaseKeys, Leases, Record, State, rules};
 use crate::error::Failure;
-use crate::store::{StoreError, TxnResult};
+use crate::quota::{Quota, Quotas};
+use crate::store::{Revision, StoreError, TxnResult};
 use crate::telemetry::trace;
 
 /// Waiting calls on one sidecar, over all resources.
 const MAX_CALLS: usize = 200_000;
+/// A release shows in the mirror a moment after its answer, so a full quota gets another look.
+const QUOTA_PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(200)];
 
 enum Event {
     Stored(Result<TxnResult, StoreError>),
@@ -37,6 +41,36 @@ impl Leases {
         request: v1::AcquireRequest,
         on_timeout: OnTimeout,
     ) -> Result<Acquired, Failure> {
+        self.ask(request, on_timeout, None).await
+    }
+
+    /// As [`acquire`](Self::acquire), for a caller with quotas.
+    pub(super) async fn acquire_within(
+        &self,
+        request: v1::AcquireRequest,
+        quotas: &Quotas,
+    ) -> Result<Acquired, Failure> {
+        let mut pauses = QUOTA_PAUSES.into_iter();
+        loop {
+            match (
+                self.ask(request.clone(), OnTimeout::Leave, Some(quotas))
+                    .await,
+                pauses.next(),
+            ) {
+                (Err(refusal), Some(pause)) if quotas.behind(&refusal).is_some() => {
+                    self.0.clock.sleep(pause).await;
+                }
+                (answer, _) => return answer.inspect_err(|failure| quotas.count(failure)),
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        request: v1::AcquireRequest,
+        on_timeout: OnTimeout,
+        quotas: Option<&Quotas>,
+    ) -> Result<Acquired, Failure> {
         let (resource, mut record, wait) = limits::acquire(request)?;
         let repeatable = !record.request_id.is_empty();
         if !repeatable {
@@ -45,6 +79,8 @@ impl Leases {
         if trace::is_on() {
             record.traceparent = traceparent(&tracing::Span::current());
         }
+        let counted = quotas.map(|quotas| Counted::start(self, &resource, &mut record, quotas));
+        let mut counted = counted.transpose()?;
         let request = Request {
             record: record.stamped(SystemTime::now()).into(),
             deadline: self.0.clock.now() + wait,
@@ -56,11 +92,20 @@ impl Leases {
         let direct = (request.queues && !contended)
             .then(|| DirectTry::first(self, &resource))
             .flatten();
-        self.drive(&resource, Waiter::new(&resource, request, direct.is_some()))
-            .await
+        let waiter = Waiter::new(&resource, request, direct.is_some());
+        let answer = self.drive(&resource, waiter, counted.as_mut()).await;
+        if let (Some(counted), Ok(Acquired::Granted(lease))) = (&counted, &answer) {
+            counted.granted(lease.token);
+        }
+        answer
     }
 
-    async fn drive(&self, resource: &str, mut waiter: Waiter) -> Result<Acquired, Failure> {
+    async fn drive(
+        &self,
+        resource: &str,
+        mut waiter: Waiter,
+        mut counted: Option<&mut Counted<'_>>,
+    ) -> Result<Acquired, Failure> {
         let (store, clock) = (&self.0.store, self.0.clock);
         let (mut write, mut beat, mut offer) = (None, None, None);
         let (mut queued, mut event) = (None::<Queued<'_>>, Event::Woken);
@@ -83,6 +128,9 @@ impl Leases {
                     Event::Woken => {}
                 }
                 if queued.is_none() && waiter.is_queued() {
+                    counted
+                        .as_mut()
+                        .map_or(Ok(()), |it| it.queue(state, resource, &waiter))?;
                     queued = Some(Queued::enter(self, state, resource, &mut waiter)?);
                 }
                 let view = View {
@@ -178,6 +226,69 @@ impl<'a> DirectTry<'a> {
 impl Drop for DirectTry<'_> {
     fn drop(&mut self) {
         self.0.0.state().direct_tries.remove(self.1);
+    }
+}
+
+/// A call's part of its caller's quotas: a lease until it queues, and then a waiter.
+struct Counted<'a> {
+    leases: &'a Leases,
+    quotas: &'a Quotas,
+    claim: Claim,
+}
+
+impl<'a> Counted<'a> {
+    fn start(
+        leases: &'a Leases,
+        resource: &str,
+        record: &mut Record,
+        quotas: &'a Quotas,
+    ) -> Result<Self, Failure> {
+        record.owner.clone_from(&quotas.owner);
+        let claim = Claim::new(resource, record, Quota::Leases);
+        leases
+            .0
+            .state()
+            .subscribers
+            .accounts
+            .admit(&claim, quotas)?;
+        Ok(Self {
+            leases,
+            quotas,
+            claim,
+        })
+    }
+
+    fn queue(&mut self, state: &mut State, resource: &str, call: &Waiter) -> Result<(), Failure> {
+        // The repeat of a granted request only passes through the queue.
+        let lease = state.mirror.glance(resource).and_then(|it| it.held());
+        if lease.is_some_and(|it| it.record.same_request(&call.request.record)) {
+            return Ok(());
+        }
+        let (accounts, waiter) = (
+            &mut state.subscribers.accounts,
+            self.claim.of(Quota::Waiters),
+        );
+        accounts.admit(&waiter, self.quotas)?;
+        accounts.remove(&std::mem::replace(&mut self.claim, waiter));
+        Ok(())
+    }
+
+    fn granted(&self, token: Revision) {
+        let state = &mut *self.leases.0.state();
+        if state.mirror.revision() < token {
+            (state.subscribers.accounts).granted(self.claim.of(Quota::Leases), token);
+        }
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.leases
+            .0
+            .state()
+            .subscribers
+            .accounts
+            .remove(&self.claim);
     }
 }
 

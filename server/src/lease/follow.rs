@@ -10,7 +10,7 @@ use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::rules::{self, Overdue};
 use super::stalls::{READ_INTERVAL, SLOW_READ};
-use super::{Inner, LeaseKeys, State, keys, observe};
+use super::{Ending, Inner, LeaseKeys, State, keys, observe};
 use crate::store::{KeyValue, Revision, StoreError};
 use crate::telemetry::metrics::METRICS;
 
@@ -57,6 +57,7 @@ impl Inner {
                  ..
              }| {
                 mirror.replace(&listing, revision, self.clock.now(), subscribers);
+                mirror.age_resting(std::time::SystemTime::now(), self.clock.now());
                 subscribers.wake_all();
             },
         );
@@ -83,8 +84,11 @@ impl Inner {
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state();
         let before = state.mirror.next_timer();
+        state.subscribers.is_catching_up = state.stalls.spare_waiters(self.clock.now());
         change(&mut state);
-        self.lag.mirrored(state.mirror.revision(), self.clock);
+        let revision = state.mirror.revision();
+        state.subscribers.accounts.mirrored(revision);
+        self.lag.mirrored(revision, self.clock);
         let after = state.mirror.next_timer();
         if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
             self.timer_moved.notify_one();
@@ -161,7 +165,11 @@ impl Inner {
             .txn(rules::expire(&LeaseKeys::new(resource), &overdue))
             .await;
         match (result.is_ok_and(|result| result.succeeded), overdue) {
+            (true, Overdue::Lease(lease)) if lease.record.resting => {
+                self.note_ending(resource, lease.token, Ending::Released);
+            }
             (true, Overdue::Lease(lease)) => {
+                self.note_ending(resource, lease.token, Ending::Expired);
                 observe::lost(resource, &lease, "expired");
                 let _ = self.expired.send(lease.into_lease(resource));
             }

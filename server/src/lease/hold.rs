@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::record::{Held, Record, Version};
 use super::rules::{self, Place};
 use super::waiter::HandOff;
-use super::{LeaseKeys, Leases, State, limits, observe};
+use super::{Ending, LeaseKeys, Leases, State, limits, observe};
 use crate::error::Failure;
 use crate::store::{Revision, StoreError};
 
@@ -97,12 +97,34 @@ impl Leases {
                 Ok(_) | Err(_) => _ = offer.send(HandOff::Refused),
             }
         }
-        Ok(self
-            .0
-            .store
-            .txn(rules::release(&keys, token, seen))
-            .await?
-            .succeeded)
+        let released = self.0.store.txn(rules::release(&keys, token, seen)).await?;
+        if released.succeeded {
+            self.note_released(resource, token);
+        }
+        Ok(released.succeeded)
+    }
+
+    /// Ends a lease, and keeps its resource taken for `rest`. Says whether this call did.
+    pub async fn release_after(
+        &self,
+        resource: &str,
+        token: Revision,
+        rest: Duration,
+    ) -> Result<bool, Failure> {
+        limits::lease(resource, token)?;
+        let Some(lease) = self.check(resource).await?.filter(|it| it.token == token) else {
+            return Ok(false);
+        };
+        let mut record = lease.record.lasting(rest).stamped(SystemTime::now());
+        // No repeat of the Acquire may adopt it.
+        (record.request_id, record.resting) = (format!("{:032x}", fastrand::u128(..)), true);
+        let rest = rules::rest(&LeaseKeys::new(resource), token, &record);
+        Ok(self.0.store.txn(rest).await?.succeeded)
+    }
+
+    /// Tells the status page that a lease has been released, which the store does not show.
+    pub fn note_released(&self, resource: &str, token: Revision) {
+        self.0.note_ending(resource, token, Ending::Released);
     }
 
     /// The first waiter, if its call is live on this sidecar. It is told to await the outcome.
@@ -175,12 +197,15 @@ impl Leases {
         else {
             return Ok(None);
         };
+        // Nobody works under a resting lease, so nothing is to be waited for.
+        let now = now || lease.record.resting;
         let revoked = self
             .0
             .store
             .txn(rules::revoke(&LeaseKeys::new(resource), &lease, now))
             .await?;
         if revoked.succeeded {
+            self.0.note_ending(resource, token, Ending::Revoked);
             observe::lost(
                 resource,
                 &lease,

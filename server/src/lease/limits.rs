@@ -41,6 +41,14 @@ pub fn lease(resource: &str, token: i64) -> Result<(), Failure> {
     Ok(())
 }
 
+/// For how long a release keeps the resource taken, if it does.
+pub fn rest(request: &v1::ReleaseRequest) -> Result<Option<Duration>, Failure> {
+    match from_wire(request.after) {
+        Some(after) if after <= MAX_TTL => Ok((!after.is_zero()).then(|| after.max(MIN_TTL))),
+        _ => Err(Failure::invalid("after must be from 0 to 24 h")),
+    }
+}
+
 /// The resource, the lease that is asked for, and the wait.
 pub fn acquire(request: v1::AcquireRequest) -> Result<(String, Record, Duration), Failure> {
     name("resource", &request.resource)?;

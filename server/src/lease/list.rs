@@ -1,19 +1,15 @@
-//! List and Watch.
+//! List.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use futures::stream::{self, BoxStream, StreamExt};
 use leasegate_proto::to_wire;
-use leasegate_proto::v1::{self, Change, WatchResponse};
+use leasegate_proto::v1;
 use prost::Message;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 
 use super::keys::{self, Part};
 use super::record::Record;
 use super::rules::Place;
-use super::{LeaseKeys, Leases, State, limits};
+use super::{LeaseKeys, Leases, limits};
 use crate::error::Failure;
 use crate::store::{KeyValue, StoreError};
 
@@ -22,9 +18,6 @@ const MAX_PAGE: usize = 1000;
 /// With one more resource and its waiters, a page stays under gRPC's usual 4 MiB.
 const PAGE_BYTES: usize = 2 << 20;
 const SHOWN_WAITERS: usize = 100;
-const MAX_WATCHERS: usize = 1024;
-/// Events that a watcher may fall behind by.
-const WATCH_BACKLOG: usize = 16_384;
 
 /// One resource, while its keys are being read.
 #[derive(Default)]
@@ -137,47 +130,5 @@ impl Leases {
             };
             (range, at) = (range.after(&last.key), Some(read.revision));
         }
-    }
-
-    /// The leases in this sidecar's mirror, then every change to it. It only ends with an error.
-    pub async fn watch(
-        &self,
-        prefix: &str,
-    ) -> Result<BoxStream<'static, Result<WatchResponse, Failure>>, Failure> {
-        limits::text("prefix", prefix)?;
-        // Without this, a sidecar that has lost its store would pass off old leases as current.
-        self.probe().await?;
-        let (sender, changes) = mpsc::channel(WATCH_BACKLOG);
-        let mut first: Vec<_> = {
-            let State {
-                mirror,
-                subscribers,
-                ..
-            } = &mut *self.0.state();
-            if subscribers.watcher_count() >= MAX_WATCHERS {
-                let message =
-                    format!("this sidecar has reached its limit of {MAX_WATCHERS} watches");
-                return Err(Failure::overloaded(message));
-            }
-            subscribers.add_watcher(prefix, sender);
-            mirror.held_under(prefix).collect()
-        };
-        first.push(WatchResponse {
-            change: Change::Synced.into(),
-            ..Default::default()
-        });
-        let draining = self.0.draining.clone();
-        let events = stream::iter(first)
-            .chain(ReceiverStream::new(changes).map(Arc::unwrap_or_clone))
-            .take_until(draining.clone().cancelled_owned());
-        let why = stream::once(async move {
-            Err(match draining.is_cancelled() {
-                true => Failure::stopping(),
-                false => {
-                    Failure::overloaded(format!("the watch fell {WATCH_BACKLOG} events behind"))
-                }
-            })
-        });
-        Ok(events.map(Ok).chain(why).boxed())
     }
 }

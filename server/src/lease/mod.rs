@@ -2,6 +2,7 @@
 //!
 //! Those three and [`keys`] are public for the tests alone. The layers above use what is exported here.
 
+mod accounts;
 mod acquire;
 mod fence;
 mod follow;
@@ -22,6 +23,7 @@ mod survey;
 mod tests;
 mod timeline;
 pub mod waiter;
+mod watchers;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,7 +46,7 @@ use self::subscribers::Subscribers;
 pub use self::timeline::{Ending, Hold};
 pub use self::waiter::{Acquired, OnTimeout};
 use crate::error::Failure;
-use crate::store::SharedStore;
+use crate::store::{Revision, SharedStore, Stopped};
 
 /// The lease service of one sidecar. Clones share it, and its tasks end with the last one.
 #[derive(Clone)]
@@ -75,6 +77,13 @@ struct State {
 impl Inner {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_ending(&self, resource: &str, token: Revision, ending: Ending) {
+        self.state()
+            .subscribers
+            .timeline
+            .explain(resource, token, ending);
     }
 }
 
@@ -129,10 +138,8 @@ impl Leases {
         if self.0.draining.is_cancelled() {
             return Err(Failure::stopping());
         }
-        if self.1.iter().any(AbortOnDropHandle::is_finished) {
-            return Err(Failure::unavailable(
-                "a background task has failed: restart the sidecar",
-            ));
+        if let Some(stopped) = self.stopped() {
+            return Err(Failure::unavailable(stopped.reason));
         }
         self.0.store.txn(rules::ping()).await?;
         let mut synced = self.0.synced.subscribe();
@@ -145,10 +152,20 @@ impl Leases {
         }
     }
 
+    /// Why this process will never serve leases again, if that is so.
+    pub fn stopped(&self) -> Option<Stopped> {
+        let failed = self.1.iter().any(AbortOnDropHandle::is_finished);
+        self.0.store.stopped().or(failed.then(|| Stopped {
+            reason: "a background task has failed: restart the sidecar".into(),
+            restart_is_safe: true,
+        }))
+    }
+
     /// Ends waiting calls and streams, so that their callers move to another sidecar. Leases stay
     /// held, and places stay for a repeat.
     pub fn drain(&self) {
         self.0.draining.cancel();
         self.0.state().subscribers.wake_all();
+        self.end_watches(&Failure::stopping());
     }
 }

@@ -16,7 +16,7 @@ use super::{Acquired, Leases, OnTimeout};
 use crate::error::Failure;
 use crate::store::Revision;
 use crate::telemetry::metrics::METRICS;
-use crate::telemetry::trace::{self, clip};
+use crate::telemetry::trace::{self, Sent, clip};
 
 /// Later renewals of a lease are not traced, or a long hold would make an endless trace.
 const TRACED_RENEWALS: u8 = 20;
@@ -60,8 +60,8 @@ pub(super) struct Observed {
 }
 
 impl Observed {
-    /// `sent` is the call's `traceparent`, or `None` for a call from inside this process.
-    pub fn begin(leases: &Leases, call: &Call, sent: Option<&str>) -> Self {
+    /// `sent` is `None` for a call from inside this process.
+    pub fn begin(leases: &Leases, call: &Call, sent: Option<Sent<'_>>) -> Self {
         let (kind, resource, token) = match call {
             Call::Acquire(call) => (0, call.resource.as_str(), 0),
             Call::Renew(call) => (1, call.resource.as_str(), call.token),
@@ -82,7 +82,7 @@ impl Observed {
         }
         // A caller that sends no context still gets one trace for the lease's whole life.
         let parent = sent.and_then(|sent| {
-            trace::parse(sent).or_else(|| match call {
+            sent.parse().or_else(|| match call {
                 Call::Renew(_) | Call::Release(_) => trace::parse(
                     &leases
                         .mirrored(resource)

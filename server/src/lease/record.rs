@@ -26,6 +26,12 @@ pub struct Record {
     pub label: String,
     #[prost(string, tag = "6")]
     pub traceparent: String,
+    /// The name of the bearer token whose quotas it counts against, if that has any.
+    #[prost(string, tag = "7")]
+    pub owner: String,
+    /// Whether its holder has let go, and it only keeps the resource taken until it expires.
+    #[prost(bool, tag = "8")]
+    pub resting: bool,
 }
 
 impl Record {
@@ -84,6 +90,16 @@ impl Record {
             }
             .since(),
         )
+    }
+
+    /// An encoded record, if it has an owner. Most have none, and are not copied.
+    pub fn read_if_owned(value: &[u8]) -> Option<Self> {
+        #[derive(Message)]
+        struct Owned {
+            #[prost(string, tag = "7")]
+            owner: String,
+        }
+        (!Owned::decode(value).ok()?.owner.is_empty()).then(|| Self::read(value))
     }
 
     pub fn waiter_id(&self) -> WaiterId {

@@ -144,6 +144,14 @@ pub fn hand_off(
     ])
 }
 
+/// Ends a lease and grants `rest` in its place, ahead of any waiter.
+pub fn rest(keys: &LeaseKeys, token: Revision, rest: &Record) -> Txn {
+    Txn::when([keys.fence(token)]).then([
+        Op::Put(keys.lease(), rest.to_bytes()),
+        Op::Delete(keys.beat()),
+    ])
+}
+
 /// Unless `now`, it closes the resource for the lease's TTL, so that the holder's deadline passes
 /// before the next grant. The closed key goes first: that tells watchers why the lease ended.
 pub fn revoke(keys: &LeaseKeys, lease: &Held, now: bool) -> Txn {

@@ -1,18 +1,21 @@
-//! Who follows this sidecar's mirror: waiting calls, watch streams and the status page's timeline.
+//! Who follows this sidecar's mirror: waiting calls, watch streams, quotas and the status page.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use leasegate_proto::v1::WatchResponse;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 
-use super::keys::WaiterId;
+use super::accounts::{Accounts, Claim};
+use super::keys::{Part, WaiterId};
 use super::mirror::Observer;
 use super::record::Record;
 use super::rules::Place;
 use super::timeline::{Ending, Hold, Timeline};
 use super::waiter::HandOff;
+use super::watchers::Watchers;
+use crate::quota::Quota;
 use crate::store::Revision;
 use crate::telemetry::metrics::METRICS;
 
@@ -35,8 +38,11 @@ pub(super) struct Subscribers {
     waiting: BTreeMap<String, BTreeMap<CallId, WaitingCall>>,
     count: usize,
     last_call: u64,
-    watchers: Vec<(String, mpsc::Sender<Arc<WatchResponse>>)>,
+    pub watchers: Watchers,
+    pub accounts: Accounts,
     pub timeline: Timeline,
+    /// Whether the store has stalled lately.
+    pub is_catching_up: bool,
 }
 
 impl Subscribers {
@@ -91,15 +97,6 @@ impl Subscribers {
             .flat_map(BTreeMap::values)
             .for_each(|call| call.wake.notify_one());
     }
-
-    pub fn watcher_count(&mut self) -> usize {
-        self.watchers.retain(|(_, events)| !events.is_closed());
-        self.watchers.len()
-    }
-
-    pub fn add_watcher(&mut self, prefix: &str, events: mpsc::Sender<Arc<WatchResponse>>) {
-        self.watchers.push((prefix.into(), events));
-    }
 }
 
 impl Observer for Subscribers {
@@ -110,6 +107,12 @@ impl Observer for Subscribers {
 
     fn ended(&mut self, resource: &Arc<str>, value: Box<[u8]>, token: Revision, ending: Ending) {
         let ended = SystemTime::now();
+        let ending = match ending {
+            Ending::Expired if Record::read(&value).resting => Ending::Released,
+            // It may have been released in time, and the news have come late.
+            Ending::Expired if self.is_catching_up => Ending::Ended,
+            ending => ending,
+        };
         if let Some(since) = Record::read_since(&value) {
             METRICS.hold.observe(
                 ended
@@ -129,14 +132,23 @@ impl Observer for Subscribers {
         );
     }
 
-    /// A watcher whose queue is full is dropped, which its stream reports.
     fn changed(&mut self, resource: &str, describe: &dyn Fn() -> WatchResponse) {
-        let mut event = None;
-        self.watchers.retain(|(prefix, events)| {
-            !resource.starts_with(prefix)
-                || events
-                    .try_send(event.get_or_insert_with(|| Arc::new(describe())).clone())
-                    .is_ok()
-        });
+        self.watchers.tell(resource, describe);
+    }
+
+    fn count(&mut self, resource: &str, part: Part, value: &[u8], is_new: bool) {
+        let Some(record) = Record::read_if_owned(value) else {
+            return;
+        };
+        let quota = if part == Part::Lease {
+            Quota::Leases
+        } else {
+            Quota::Waiters
+        };
+        let claim = Claim::new(resource, &record, quota);
+        match is_new {
+            true => self.accounts.add(&claim),
+            false => self.accounts.remove(&claim),
+        }
     }
 }

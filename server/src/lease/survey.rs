@@ -42,25 +42,18 @@ impl Leases {
             subscribers,
             ..
         } = &*self.0.state();
-        look(
-            mirror.glance(resource),
-            subscribers.timeline.of(resource).collect(),
-        )
+        look(mirror.glance(resource), subscribers.timeline.of(resource))
     }
 
-    /// The resources that nobody holds or awaits, but that were held lately. In no order.
+    /// Whether the resource is held, awaited or closed.
+    pub fn is_in_use(&self, resource: &str) -> bool {
+        self.0.state().mirror.knows(resource)
+    }
+
+    /// The resources of which a hold has ended lately. In no order.
     pub fn lately_held(&self) -> Vec<Arc<str>> {
-        let State {
-            mirror,
-            subscribers,
-            ..
-        } = &*self.0.state();
-        subscribers
-            .timeline
-            .resources()
-            .filter(|name| !mirror.knows(name))
-            .cloned()
-            .collect()
+        let timeline = &self.0.state().subscribers.timeline;
+        timeline.resources().cloned().collect()
     }
 
     /// Brings the gauges up to date.

@@ -2,6 +2,9 @@
 //!
 //! It keeps no progress of its own. A tree is deleted from the leaves up, and the note that names it
 //! last, so whichever sidecar comes next finds what is left.
+//!
+//! Ids come back into use once they are collected, so each delete compares the note or the name that
+//! it was decided on. The lease only keeps sidecars from doing the same work, and a full etcd grants none.
 
 use std::time::Duration;
 
@@ -13,7 +16,7 @@ use super::{
 };
 use crate::{
     lease::Fence,
-    store::{KeyRange, KeyValue, Op, StoreError, Txn},
+    store::{Compare, KeyRange, KeyValue, Op, StoreError, Txn},
 };
 
 /// The lease that a sidecar holds while it collects.
@@ -71,7 +74,11 @@ impl Collector {
         let guard = match self.leases.acquire(acquire).await {
             Ok(guard) => guard,
             Err(leasegate_client::Error::Busy { .. }) => return Ok(()),
-            Err(error) => return Err(StoreError::Unavailable(error.to_string()).into()),
+            Err(cause) => {
+                self.collect_due(due, 0).await?;
+                tracing::warn!(%cause, "collected old metadata, though the store grants no lease");
+                return Ok(());
+            }
         };
         let collected = self.collect_due(due, guard.token()).await;
         // An unreleased lease expires.
@@ -79,77 +86,89 @@ impl Collector {
         collected
     }
 
+    /// With token 0, it goes on for as long as nobody has the lease.
     async fn collect_due(&self, due: KeyRange, token: i64) -> Result<(), Error> {
+        let fenced = || Txn::when([Fence::new(COLLECTOR_RESOURCE, token).compare()]);
         loop {
             let notes = self.first(due.clone(), PAGE).await?;
             if notes.is_empty() {
                 return Ok(());
             }
-            let mut ops = Vec::new();
+            let mut txn = fenced();
             for note in notes {
                 let garbage: Garbage = decode(&note)?;
                 // Old versions go first, a few at a time, which leaves little to delete with each node.
-                if ops.len() + garbage.keys.len() >= MAX_OPS || !garbage.trees.is_empty() {
-                    self.delete(std::mem::take(&mut ops), token).await?;
+                if txn.then.len() + garbage.keys.len() >= MAX_OPS || !garbage.trees.is_empty() {
+                    self.delete(std::mem::replace(&mut txn, fenced())).await?;
                 }
+                txn.compares.push(unchanged(&note));
                 for id in &garbage.trees {
-                    self.collect_below(id, token).await?;
-                    ops.push(Op::DeleteRange(keys::entity(id)));
+                    self.collect_below(id, Txn::when(txn.compares.clone()))
+                        .await?;
                 }
                 // Together, or a resumed run could delete what an id's second use has written.
-                ops.extend(garbage.keys.into_iter().chain([note.key]).map(Op::Delete));
-                // A later note may name a key in those ranges, and one transaction deletes a key once.
+                let keys = garbage.keys.into_iter().chain([note.key]).map(Op::Delete);
+                txn = txn
+                    .then(garbage.trees.iter().flat_map(|id| remove(id)))
+                    .then(keys);
                 if !garbage.trees.is_empty() {
-                    self.delete(std::mem::take(&mut ops), token).await?;
+                    self.delete(std::mem::replace(&mut txn, fenced())).await?;
                 }
             }
-            self.delete(ops, token).await?;
+            self.delete(txn).await?;
         }
     }
 
     /// No write can reach a dropped tree, so what is read here can only shrink.
-    async fn collect_below(&self, root: &str, token: i64) -> Result<(), Error> {
-        let mut stack = vec![root.to_owned()];
-        while let Some(id) = stack.last().cloned() {
+    async fn collect_below(&self, root: &str, guarded: Txn) -> Result<(), Error> {
+        let mut stack = vec![(root.to_owned(), None)];
+        while let Some((id, name)) = stack.last().cloned() {
+            let mut guarded = guarded.clone();
+            guarded.compares.extend(name);
             let names = self.first(keys::children(&id), PAGE).await?;
             if names.is_empty() {
-                self.collect_attachments(&id, token).await?;
+                self.collect_attachments(&id, &guarded).await?;
                 stack.pop();
             }
-            for names in names.chunks(MAX_OPS / 2) {
-                stack.extend(self.collect_leaves(names, token).await?);
+            for names in names.chunks(MAX_OPS / 3) {
+                stack.extend(self.collect_leaves(names, guarded.clone()).await?);
             }
         }
         Ok(())
     }
 
-    /// Deletes the children that have nothing under them, and gives the ids of the others.
-    async fn collect_leaves(&self, names: &[KeyValue], token: i64) -> Result<Vec<String>, Error> {
+    /// Deletes the children that have nothing under them, and gives the ids and names of the others.
+    async fn collect_leaves(
+        &self,
+        names: &[KeyValue],
+        mut txn: Txn,
+    ) -> Result<Vec<(String, Option<Compare>)>, Error> {
         let ids = names.iter().map(id_in).collect::<Result<Vec<_>, _>>()?;
         let probe = |id: &String| Op::GetRange(keys::under(id), 1);
         let probes: Vec<_> = ids.iter().map(probe).collect();
         let (under, _) = self.metadata.fetch(probes).await?;
-        let (mut ops, mut branches) = (Vec::new(), Vec::new());
+        let mut branches = Vec::new();
         for ((name, id), under) in names.iter().zip(ids).zip(under) {
             if under.is_empty() {
-                ops.push(Op::Delete(name.key.clone()));
-                ops.push(Op::DeleteRange(keys::entity(&id)));
+                txn.compares.push(unchanged(name));
+                txn = txn.then([Op::Delete(name.key.clone())]).then(remove(&id));
             } else {
-                branches.push(id);
+                branches.push((id, Some(unchanged(name))));
             }
         }
-        self.delete(ops, token).await?;
+        self.delete(txn).await?;
         Ok(branches)
     }
 
-    async fn collect_attachments(&self, id: &str, token: i64) -> Result<(), Error> {
+    async fn collect_attachments(&self, id: &str, guarded: &Txn) -> Result<(), Error> {
         let all = keys::under(id);
         while let Some(last) = self.first(all.clone(), ATTACHMENT_PAGE).await?.last() {
             let page = KeyRange {
                 start: all.start.clone(),
                 end: all.after(&last.key).start,
             };
-            self.delete(vec![Op::DeleteRange(page)], token).await?;
+            self.delete(guarded.clone().then([Op::DeleteRange(page)]))
+                .await?;
         }
         Ok(())
     }
@@ -158,14 +177,22 @@ impl Collector {
         Ok(self.metadata.store.range(range, limit, None).await?.entries)
     }
 
-    async fn delete(&self, ops: Vec<Op>, token: i64) -> Result<(), Error> {
-        if ops.is_empty() {
+    async fn delete(&self, txn: Txn) -> Result<(), Error> {
+        if txn.then.is_empty() || self.metadata.store.txn(txn).await?.succeeded {
             return Ok(());
         }
-        let txn = Txn::when([Fence::new(COLLECTOR_RESOURCE, token).compare()]).then(ops);
-        if self.metadata.store.txn(txn).await?.succeeded {
-            return Ok(());
-        }
-        Err(StoreError::Unavailable("the collector's lease was lost".into()).into())
+        Err(StoreError::Unavailable(
+            "the collector's lease was lost, or another sidecar was first".into(),
+        )
+        .into())
     }
+}
+
+fn unchanged(entry: &KeyValue) -> Compare {
+    Compare::ModRevision(entry.key.clone(), entry.mod_revision)
+}
+
+/// Deletes an entity that has nothing under it.
+fn remove(id: &str) -> [Op; 2] {
+    [keys::entity(id), keys::charges(Some(id))].map(Op::DeleteRange)
 }

@@ -42,6 +42,8 @@ pub enum Error {
         reason: String,
         message: String,
     },
+    #[error(transparent)]
+    OverQuota(Failure),
     #[error("the stored metadata is damaged: {0}")]
     Corrupt(String),
     #[error(transparent)]
@@ -84,6 +86,7 @@ impl From<Error> for Failure {
                 (Code::from(*code), known.unwrap_or(reason::INVALID_ARGUMENT))
             }
             Error::Corrupt(_) => (Code::DataLoss, reason::UNAVAILABLE),
+            Error::OverQuota(failure) => return failure.clone(),
             Error::Store(error) => return error.clone().into(),
         };
         Failure::new(code, reason, error.to_string())

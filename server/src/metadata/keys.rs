@@ -8,6 +8,7 @@
 //! | `entity/{id}/h/{version}`        | an earlier `Node`, newest first |
 //! | `entity/{id}/b/{slot}`           | a body, shared by the versions that did not change it |
 //! | `request/{request id}`           | an `Answer` |
+//! | `charge/{id}/{version}/{bytes}/{token}` | empty; what a version costs a token with a quota |
 //! | `due/{time}/{random}`            | `Garbage`, oldest first |
 
 use bytes::Bytes;
@@ -84,6 +85,23 @@ pub fn body(id: &str, slot: i64) -> Bytes {
 
 pub fn request(request_id: &str) -> Bytes {
     format!("meta/request/{request_id}").into()
+}
+
+/// `charge` is `{bytes}/{token}`. It stands in the key, since a watch shows no deleted value.
+pub fn charge(id: &str, version: i64, charge: &str) -> Bytes {
+    format!("meta/charge/{id}/{version}/{charge}").into()
+}
+
+/// One entity's charges, or with `None` all.
+pub fn charges(id: Option<&str>) -> KeyRange {
+    KeyRange::prefix(id.map_or("meta/charge/".into(), |id| format!("meta/charge/{id}/")))
+}
+
+/// The token and the bytes that a key of [`charge`] names.
+pub fn charge_in(key: &[u8]) -> Option<(&str, u64)> {
+    let mut parts = str::from_utf8(key).ok()?.splitn(6, '/').skip(4);
+    let bytes = parts.next()?.parse().ok()?;
+    Some((parts.next()?, bytes))
 }
 
 pub fn due(millis: u64) -> Bytes {

@@ -3,6 +3,7 @@
 //! A read notes the revision of every name on its path, and a write compares them all. So dropping
 //! or renaming one name fences every write below it at once, while siblings never collide.
 
+mod charges;
 mod collector;
 mod entity;
 mod error;
@@ -13,6 +14,7 @@ mod path;
 mod read;
 mod recent;
 mod records;
+mod room;
 mod rules;
 pub mod seal;
 mod service;
@@ -31,9 +33,11 @@ pub use listing::{Listing, Query};
 pub use observe::observed;
 pub use path::{Path, Segment};
 pub use read::{Lookup, View};
+pub use room::{Admitted, Share};
 pub use service::Service;
 pub use transaction::{Birth, Transaction};
 
+use crate::quota::Quotas;
 use crate::store::SharedStore;
 
 /// The most bytes in an entity's body.
@@ -51,6 +55,10 @@ pub struct Metadata {
     hints: Arc<Mutex<read::Hints>>,
     recent: Arc<recent::Recent>,
     wall_clock: WallClock,
+    room: Option<Arc<room::Room>>,
+    charges: Arc<charges::Charges>,
+    /// Whose quota its writes count against.
+    payer: Option<Arc<Quotas>>,
 }
 
 impl Metadata {
@@ -60,6 +68,23 @@ impl Metadata {
             hints: Arc::default(),
             recent: Arc::default(),
             wall_clock: Arc::new(SystemTime::now),
+            room: None,
+            charges: Arc::default(),
+            payer: None,
+        }
+    }
+
+    /// For a store with a quota: writes are refused before leases are at risk.
+    pub fn keeping_room(self) -> Self {
+        let room = Some(Arc::default());
+        Self { room, ..self }
+    }
+
+    /// Lets in a write of about so many bytes, which counts for as long as the result lives.
+    pub async fn admit(&self, bytes: u64, share: Share) -> Result<Option<Admitted<'_>>, Error> {
+        match &self.room {
+            Some(room) => room.admit(&self.store, bytes, share).await.map(Some),
+            None => Ok(None),
         }
     }
 

@@ -188,6 +188,21 @@ impl Metadata {
         Err(Error::contended())
     }
 
+    /// Where an entity was when it or an ancestor was dropped. `None` once it has been collected.
+    pub async fn last_path(&self, id: &str) -> Result<Option<Path>, Error> {
+        let (mut at, mut segments) = (id.to_owned(), Vec::new());
+        while !at.is_empty() {
+            let (got, _) = self.fetch([Op::Get(keys::node(&at))]).await?;
+            let Some(entry) = got[0].first().filter(|_| segments.len() < MAX_DEPTH) else {
+                return Ok(None);
+            };
+            let node: Node = decode(entry)?;
+            segments.push(Segment::new(node.kind, node.name));
+            at = node.parent;
+        }
+        Ok(Some(segments.into_iter().rev().collect()))
+    }
+
     /// Reads entities, and runs `extra` (which must only read), all at one revision.
     pub async fn read(&self, paths: &[Path], extra: &[Op]) -> Result<View, Error> {
         'read: for _ in 0..MAX_TRIES {

@@ -27,6 +27,9 @@ pub struct Node {
     pub created_millis: u64,
     #[prost(uint64, tag = "8")]
     pub updated_millis: u64,
+    /// The end of this version's charge key, if its writer had a quota.
+    #[prost(string, tag = "9")]
+    pub charge: String,
 }
 
 /// What a request id was answered with.

@@ -1,6 +1,7 @@
 //! `MetadataService`: turns requests into reads and writes of the tree.
 
 use std::convert::Infallible;
+use std::sync::{Arc, Once};
 use std::task::{Context, Poll};
 
 use futures::future::{BoxFuture, TryFutureExt};
@@ -12,7 +13,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use tonic::body::Body;
 use tonic::server::NamedService;
-use tonic::{Request, Response, Status};
+use tonic::{Extensions, Request, Response, Status};
 
 use super::{
     Entity, Error, Metadata, Path, Query, keys,
@@ -21,6 +22,7 @@ use super::{
     write::Receipt,
 };
 use crate::error::Failure;
+use crate::quota::{Quota, Quotas};
 
 const MAX_REQUEST_ID: usize = 1024;
 /// Room for the largest write, and little more: a path takes up to 24 times its bytes once decoded.
@@ -83,9 +85,27 @@ impl Service {
         &self,
         write: Write,
         receipt: Option<Receipt>,
+        caller: &Extensions,
     ) -> Result<Option<v1::Entity>, Error> {
-        let written = self.0.write(&write, receipt.as_ref()).await?;
-        Ok(written.map(v1::Entity::from))
+        let payer = caller.get::<Arc<Quotas>>();
+        let mut payer = payer.filter(|quotas| quotas.limit(Quota::Metadata).is_some());
+        // A sidecar that knows only format 1 would collect a version and leave its charge for good.
+        if payer.is_some() && self.0.store().format().await? < 2 {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| {
+                tracing::warn!("no metadata quota is in force before `leasegate admin upgrade`");
+            });
+            payer = None;
+        }
+        let metadata = Metadata {
+            payer: payer.cloned(),
+            ..self.0.clone()
+        };
+        let written = metadata.write(&write, receipt.as_ref()).await;
+        if let (Some(quotas), Err(Error::OverQuota(refusal))) = (payer, &written) {
+            quotas.count(refusal);
+        }
+        Ok(written?.map(v1::Entity::from))
     }
 
     async fn find(&self, path: Path, id: String) -> Result<Entity, Error> {
@@ -139,14 +159,14 @@ fn page_token<T>(token: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Optio
 #[tonic::async_trait]
 impl MetadataService for Service {
     async fn create(&self, request: Request<v1::CreateRequest>) -> Answer<v1::CreateResponse> {
-        let request = request.into_inner();
+        let (_, caller, request) = request.into_parts();
         let receipt = receipt("create", &request, &request.request_id)?;
         let write = Write::Create {
             path: request.path.into(),
             body: request.body,
             parents: request.create_parents,
         };
-        let entity = self.write(write, receipt).await?;
+        let entity = self.write(write, receipt, &caller).await?;
         Ok(Response::new(v1::CreateResponse { entity }))
     }
 
@@ -159,7 +179,7 @@ impl MetadataService for Service {
     }
 
     async fn alter(&self, request: Request<v1::AlterRequest>) -> Answer<v1::AlterResponse> {
-        let request = request.into_inner();
+        let (_, caller, request) = request.into_parts();
         let receipt = receipt("alter", &request, &request.request_id)?;
         let target = target(
             request.path,
@@ -168,13 +188,13 @@ impl MetadataService for Service {
             request.token,
         );
         let entity = self
-            .write(Write::Alter(target, request.body), receipt)
+            .write(Write::Alter(target, request.body), receipt, &caller)
             .await?;
         Ok(Response::new(v1::AlterResponse { entity }))
     }
 
     async fn rename(&self, request: Request<v1::RenameRequest>) -> Answer<v1::RenameResponse> {
-        let request = request.into_inner();
+        let (_, caller, request) = request.into_parts();
         let receipt = receipt("rename", &request, &request.request_id)?;
         let target = target(
             request.path,
@@ -183,12 +203,12 @@ impl MetadataService for Service {
             request.token,
         );
         let write = Write::Rename(target, request.to.into());
-        let entity = self.write(write, receipt).await?;
+        let entity = self.write(write, receipt, &caller).await?;
         Ok(Response::new(v1::RenameResponse { entity }))
     }
 
     async fn drop(&self, request: Request<v1::DropRequest>) -> Answer<v1::DropResponse> {
-        let request = request.into_inner();
+        let (_, caller, request) = request.into_parts();
         if request.any_version && request.version != 0 {
             return Err(Error::Invalid("give a version or any_version, not both".into()).into());
         }
@@ -198,16 +218,16 @@ impl MetadataService for Service {
             target: target(request.path, request.id, version, request.token),
             cascade: request.cascade,
         };
-        self.write(write, receipt).await?;
+        self.write(write, receipt, &caller).await?;
         Ok(Response::new(v1::DropResponse {}))
     }
 
     async fn import(&self, request: Request<v1::ImportRequest>) -> Answer<v1::ImportResponse> {
-        let request = request.into_inner();
+        let (_, caller, request) = request.into_parts();
         let receipt = receipt("import", &request, &request.request_id)?;
         let target = target(request.path, request.id, None, request.token);
         let write = Write::import(target, request.body, request.create_parents)?;
-        let entity = self.write(write, receipt).await?;
+        let entity = self.write(write, receipt, &caller).await?;
         Ok(Response::new(v1::ImportResponse { entity }))
     }
 

@@ -13,6 +13,9 @@ use super::{
 };
 use crate::store::{Compare, Op, Txn, TxnResult};
 
+/// Beside its body: its node, its name, its request id and its note for the collector.
+const VERSION_OVERHEAD: u64 = 1024;
+
 /// Changes that happen together, provided that everything they were based on is unchanged.
 ///
 /// Each method guards the whole path of what it touches. None checks a lease: add that with
@@ -24,6 +27,10 @@ pub struct Transaction {
     txn: Txn,
     writes: Vec<Op>,
     garbage: Garbage,
+    /// The token that is charged for what it stores.
+    payer: Option<String>,
+    /// About how many bytes it stores.
+    pub(super) cost: u64,
 }
 
 /// What an entity keeps for life.
@@ -54,6 +61,8 @@ impl Metadata {
             txn: Txn::default(),
             writes: Vec::new(),
             garbage: Garbage::default(),
+            payer: self.payer.as_ref().map(|quotas| quotas.owner.clone()),
+            cost: 0,
         }
     }
 
@@ -107,6 +116,7 @@ impl Transaction {
             body_size: body.len() as u64,
             created_millis: to_millis(time),
             updated_millis: self.now_millis,
+            charge: String::new(),
         };
         if !body.is_empty() {
             self.put(keys::body(&location.id, 1), body.clone());
@@ -213,6 +223,19 @@ impl Transaction {
         self.when([Compare::absent(key.clone())]);
         self.put(key.clone(), value.encode_to_vec().into());
         self.garbage.keys.push(key);
+        // Beside a version, its cost is part of that one's.
+        if let Some(charge) = (self.cost == 0).then(|| self.charge(0)).flatten() {
+            let key = keys::charge("-", fastrand::i64(0..), &charge);
+            self.put(key.clone(), Bytes::new());
+            self.garbage.keys.push(key);
+        }
+    }
+
+    /// Gives the end of the charge key, if anyone is charged.
+    fn charge(&mut self, body_size: u64) -> Option<String> {
+        let cost = body_size + VERSION_OVERHEAD;
+        self.cost += cost;
+        Some(format!("{cost}/{}", self.payer.as_ref()?))
     }
 
     fn claim(
@@ -243,6 +266,10 @@ impl Transaction {
             self.put(key.clone(), entity.node.encode_to_vec().into());
             self.garbage.keys.push(key);
         }
+        if !entity.node.charge.is_empty() {
+            let key = keys::charge(&entity.id, entity.node.version, &entity.node.charge);
+            self.garbage.keys.push(key);
+        }
         Node {
             version: entity.node.version + 1,
             updated_millis: self.now_millis,
@@ -250,7 +277,14 @@ impl Transaction {
         }
     }
 
-    fn put_node(&mut self, location: Location, node: Node, body: Bytes) -> Entity {
+    fn put_node(&mut self, location: Location, mut node: Node, body: Bytes) -> Entity {
+        node.charge = self.charge(node.body_size).unwrap_or_default();
+        if !node.charge.is_empty() {
+            self.put(
+                keys::charge(&location.id, node.version, &node.charge),
+                Bytes::new(),
+            );
+        }
         self.put(keys::node(&location.id), node.encode_to_vec().into());
         Entity::new(location, node, UNWRITTEN, body)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    Entity, Error, Lookup, MAX_DEPTH, Metadata, Path, Transaction, keys,
+    Entity, Error, Lookup, MAX_DEPTH, Metadata, Path, Share, Transaction, keys,
     records::{Answer, decode, id_in},
     rules::{Facts, Write, create_below},
 };
@@ -117,7 +117,19 @@ impl Metadata {
             let key = keys::request(&receipt.request_id);
             txn.record(key, &answer(receipt, outcome));
         }
+        // A drop is how room is made, so nothing refuses one.
+        let (mut admitted, mut reserved) = (None, None);
+        if !matches!(outcome, Ok(None)) {
+            if let Some(quotas) = &self.payer {
+                reserved = Some(self.charges.reserve(&self.store, quotas, txn.cost).await?);
+            }
+            admitted = self.admit(txn.cost, Share::Metadata).await?;
+        }
         let result = self.commit(txn).await?;
+        drop(admitted);
+        if let Some(reserved) = reserved.filter(|_| result.succeeded) {
+            reserved.until_counted(result.revision).await;
+        }
         if let (true, Write::Alter(..), Ok(Some(altered))) = (result.succeeded, write, outcome) {
             self.recent.keep(altered, result.revision);
         }
@@ -150,7 +162,7 @@ impl Metadata {
         match self.settle(write, receipt, txn, &outcome).await {
             Ok(true) => outcome,
             // A full store can still give a repeat its first answer.
-            Ok(false) | Err(Error::Store(StoreError::Full(_))) => Ok(None),
+            Ok(false) | Err(Error::Store(StoreError::Full(_)) | Error::OverQuota(_)) => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -13,7 +13,8 @@ pub fn error_response(error: RestError) -> Response {
     if let StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED = error.status {
         message = message.replace('%', "\u{ff05}");
     }
-    let body = error.verbatim.unwrap_or_else(|| {
+    let verbatim = error.verbatim.unwrap_or_default();
+    let body = verbatim.body.unwrap_or_else(|| {
         serde_json::json!({
             "code": error.status.as_u16(),
             "message": message,
@@ -23,5 +24,8 @@ pub fn error_response(error: RestError) -> Response {
         .to_string()
         .into()
     });
-    (error.status, Reply(body)).into_response()
+    let retry_after = verbatim
+        .retry_after
+        .map(|it| [(http::header::RETRY_AFTER, it)]);
+    (error.status, retry_after, Reply(body)).into_response()
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::masking::is_masked;
 use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
-use crate::rest::{Answer, Origin, RestError, Upstream};
+use crate::rest::{Answer, Origin, RestError, Upstream, Verbatim};
 use crate::turns::Outcome;
 
 /// Gateways send these about requests that they have already passed on.
@@ -60,14 +60,16 @@ impl Answer {
         message.extend(said.map(|said| format!(": {said}")));
         // Paimon's clients believe the body's code over the status, so both must be refusals.
         let refusal = |code: u16| matches!(code, 400..=499 | 501) && !GAVE_UP.contains(&code);
-        if !refusal(self.status.as_u16()) || !error.code.is_none_or(refusal) {
-            return Err(unclear(message));
-        }
-        let verbatim = error.code.map(|_| self.body);
-        Err(RestError {
-            verbatim,
-            ..RestError::new(self.status, message)
-        })
+        let is_refusal = refusal(self.status.as_u16()) && error.code.is_none_or(refusal);
+        let verbatim = Some(Box::new(Verbatim {
+            body: error.code.filter(|_| is_refusal).map(|_| self.body),
+            retry_after: self.retry_after,
+        }));
+        let error = match is_refusal {
+            true => RestError::new(self.status, message),
+            false => unclear(message),
+        };
+        Err(RestError { verbatim, ..error })
     }
 
     /// A passing fault is an error: without the snapshot, a replay might be refused.
@@ -190,6 +192,7 @@ mod tests {
     fn answer(status: u16, body: &'static str) -> Answer {
         Answer {
             status: StatusCode::from_u16(status).unwrap(),
+            retry_after: None,
             body: body.into(),
         }
     }

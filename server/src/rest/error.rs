@@ -33,8 +33,14 @@ pub struct RestError {
     pub status: StatusCode,
     pub message: String,
     pub resource: Option<(ResourceType, String)>,
-    /// An upstream's own error body, to be passed on as it came.
-    pub verbatim: Option<bytes::Bytes>,
+    /// The parts of an upstream's own answer that are passed on as they came.
+    pub verbatim: Option<Box<Verbatim>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Verbatim {
+    pub body: Option<bytes::Bytes>,
+    pub retry_after: Option<http::HeaderValue>,
 }
 
 impl RestError {

@@ -12,10 +12,10 @@ use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
 pub use self::body::Budget;
-pub use self::error::{ResourceType, RestError};
+pub use self::error::{ResourceType, RestError, Verbatim};
 pub use self::outage::{OutageWait, Repeat};
 pub use self::reply::{Reply, parse_json};
-pub use self::upstream::{Answer, Upstream, check_stable};
+pub use self::upstream::{Answer, Upstream, add_forwarded, check_stable};
 
 /// The name of the token that a request came with. The gate adds it as an extension.
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! The way to an existing REST catalog behind the sidecar.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -7,6 +8,7 @@ use axum::extract::Request;
 use axum::response::Response;
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderValue};
+use http::uri::Authority;
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::Url;
@@ -14,20 +16,23 @@ use url::Url;
 use super::body::{self, LARGEST_BODY};
 use super::observe::send_upstream;
 use super::{Origin, RestError};
+use crate::pems::Pems;
 
 /// Paimon's Java client gives up after three minutes, so no answer is of use later.
 const LONGEST_SILENCE: Duration = Duration::from_secs(170);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REPEATS: usize = 2;
 
 /// Headers that describe one connection, not the message.
-const HOP_BY_HOP: [&str; 10] = [
+const HOP_BY_HOP: [&str; 11] = [
     "connection",
     "expect",
     "host",
     "keep-alive",
     "proxy-authenticate",
     "proxy-authorization",
+    "proxy-connection",
     "te",
     "trailer",
     "transfer-encoding",
@@ -44,11 +49,8 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    /// `http` may bring TLS settings; the rest is set here.
-    pub fn new(url: &Url, http: reqwest::ClientBuilder) -> Result<Self, reqwest::Error> {
-        let http = http
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
+    pub fn new(url: &Url, tls: &Pems) -> Result<Self, reqwest::Error> {
+        let http = (tls.for_http(url.as_str())?)
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(LONGEST_SILENCE)
@@ -58,21 +60,6 @@ impl Upstream {
             http,
             via: format!("1.1 leasegate-{:016x}", fastrand::u64(..)),
         })
-    }
-
-    /// Reads the value of `--upstream`.
-    pub fn parse_url(text: &str) -> Result<Url, String> {
-        let url = Url::parse(text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("expected a URL that starts with http:// or https://")?;
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err("the URL must hold no credentials: each caller's own are passed on".into());
-        }
-        if url.query().is_some() || url.fragment().is_some() {
-            return Err("the URL must have no query or fragment".into());
-        }
-        Ok(url)
     }
 
     /// Streams a request to the upstream, and its answer back.
@@ -88,14 +75,30 @@ impl Upstream {
             let body = Limited::new(body, LARGEST_BODY);
             request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
         }
-        let answer = send_upstream(request)
-            .await
-            .map_err(|error| failure(&error, harmless))?;
-        let (mut parts, body) = http::Response::from(answer).into_parts();
+        let (mut parts, body) = http::Response::from(send(request, harmless).await?).into_parts();
         strip_hop_by_hop(&mut parts.headers);
+        for name in [header::LOCATION, header::CONTENT_LOCATION] {
+            if let Some(own) = parts.headers.get(&name).and_then(|it| self.through_us(it)) {
+                parts.headers.insert(name, own);
+            }
+        }
         let mut response = Response::new(Body::new(body));
         (*response.status_mut(), *response.headers_mut()) = (parts.status, parts.headers);
         Ok(response)
+    }
+
+    /// A place at the upstream as a path of this sidecar's: clients cannot reach the upstream, and
+    /// must not commit there.
+    fn through_us(&self, place: &HeaderValue) -> Option<HeaderValue> {
+        let place = place
+            .to_str()
+            .ok()
+            .filter(|it| it.starts_with('/') || it.contains("://"))?;
+        let place = Url::parse(&self.base).ok()?.join(place).ok()?;
+        let path = place.as_str().strip_prefix(&self.base)?;
+        // After two slashes, a client would read a host.
+        let is_path = path.starts_with('/') && !path.starts_with("//");
+        is_path.then(|| path.parse().ok())?
     }
 
     /// A GET with the credentials of the request behind it.
@@ -165,14 +168,13 @@ impl Upstream {
 /// The upstream's whole answer.
 pub struct Answer {
     pub status: StatusCode,
+    pub retry_after: Option<HeaderValue>,
     pub body: Bytes,
 }
 
 impl Answer {
     async fn to(request: reqwest::RequestBuilder, harmless: bool) -> Result<Self, RestError> {
-        let mut response = send_upstream(request)
-            .await
-            .map_err(|error| failure(&error, harmless))?;
+        let mut response = send(request, harmless).await?;
         let mut body = Vec::new();
         while let Some(chunk) = response
             .chunk()
@@ -191,8 +193,48 @@ impl Answer {
         }
         Ok(Self {
             status: response.status(),
+            retry_after: response.headers().get(header::RETRY_AFTER).cloned(),
             body: body.into(),
         })
+    }
+}
+
+/// A read is sent again if its connection breaks: the upstream may have just closed it as idle,
+/// and the pool's other ones with it.
+async fn send(
+    request: reqwest::RequestBuilder,
+    harmless: bool,
+) -> Result<reqwest::Response, RestError> {
+    for _ in 0..REPEATS {
+        let Some(copy) = request.try_clone().filter(|_| harmless) else {
+            break;
+        };
+        match send_upstream(copy).await {
+            Err(error) if error.is_request() && !error.is_connect() && !error.is_timeout() => {}
+            answer => return answer.map_err(|error| failure(&error, harmless)),
+        }
+    }
+    let answer = send_upstream(request).await;
+    answer.map_err(|error| failure(&error, harmless))
+}
+
+/// Tells an upstream whose request this is, and by which name it called (RFC 7239).
+pub fn add_forwarded(request: &mut Request, from: Option<IpAddr>, is_tls: bool) {
+    let from = match from.map(|ip| ip.to_canonical()) {
+        Some(IpAddr::V4(ip)) => ip.to_string(),
+        Some(IpAddr::V6(ip)) => format!("\"[{ip}]\""),
+        None => "unknown".into(),
+    };
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .map(HeaderValue::as_bytes);
+    let host = host.and_then(|host| Authority::try_from(host).ok());
+    let host = host.or_else(|| request.uri().authority().cloned());
+    let host = host.map_or(String::new(), |host| format!(";host=\"{host}\""));
+    let proto = if is_tls { "https" } else { "http" };
+    if let Ok(value) = format!("for={from}{host};proto={proto}").parse() {
+        request.headers_mut().append(header::FORWARDED, value);
     }
 }
 

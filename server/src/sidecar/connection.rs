@@ -8,19 +8,23 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
+use http::{HeaderMap, HeaderValue, StatusCode, Version, header};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tonic::Status;
 use tower::ServiceExt;
 
 use super::listen::{Listener, Socket};
 use crate::access::{Gate, Peer};
+use crate::error::Failure;
+use crate::store::for_caller;
 
 /// For the TLS handshake, and then again for the head of the first request.
 const GREETING: Duration = Duration::from_secs(10);
@@ -31,6 +35,8 @@ const NEXT_HEAD: Duration = Duration::from_secs(120);
 const FAREWELL: Duration = Duration::from_secs(1);
 /// The pings take a vanished caller out of the queues that it waits in.
 const PING: Duration = Duration::from_secs(5);
+/// What one stream may have waiting for a caller that does not read its socket.
+const UNSENT_BYTES: usize = 64 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -46,6 +52,7 @@ pub struct Connections {
     gate: Arc<Gate>,
     room: Arc<Semaphore>,
     closing: CancellationToken,
+    shedding: Arc<Notify>,
     tasks: TaskTracker,
 }
 
@@ -58,6 +65,7 @@ impl Connections {
             gate: gate.into(),
             room: Semaphore::new(room).into(),
             closing: CancellationToken::new(),
+            shedding: Arc::default(),
             tasks: TaskTracker::new(),
         }
     }
@@ -70,6 +78,11 @@ impl Connections {
         };
         let accept = Arc::new(door).accept(listener);
         (self.tasks).spawn(self.closing.clone().run_until_cancelled_owned(accept));
+    }
+
+    /// Tells gRPC callers to make their next calls on a new connection. Open calls go on.
+    pub fn shed(&self) {
+        self.shedding.notify_waiters();
     }
 
     /// Stops listening, and returns once every request under way has been answered.
@@ -161,6 +174,7 @@ impl Door {
             biased;
             _ = &mut connection => return,
             () = closing.cancelled() => {}
+            () = self.shared.shedding.notified(), if self.protocol == Protocol::Grpc => {}
             () = silent => {}
         }
         connection.as_mut().graceful_shutdown();
@@ -178,11 +192,38 @@ impl Door {
             Protocol::Grpc => self.shared.gate.grpc(&peer, &mut request),
             Protocol::Http => self.shared.gate.http(&peer, &mut request).await,
         };
-        match refusal {
-            Some(refusal) => Ok(refusal),
-            None => self.routes.clone().oneshot(request).await,
+        if let Some(refusal) = refusal {
+            return Ok(refusal);
         }
+        let (limit, version) = (grpc_timeout(request.headers()), request.version());
+        let answer = self.routes.clone().oneshot(request);
+        if let (Protocol::Grpc, Some(limit)) = (self.protocol, limit) {
+            let answer = timeout(limit, for_caller(Some(limit), answer)).await;
+            return answer.unwrap_or_else(|_| Ok(Status::from(Failure::too_late()).into_http()));
+        }
+        let mut answer = answer.await?;
+        // The caller's next try may then reach a sidecar that can serve it.
+        if answer.status() == StatusCode::SERVICE_UNAVAILABLE && version == Version::HTTP_11 {
+            (answer.headers_mut()).insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(answer)
     }
+}
+
+/// Up to eight digits, and a letter for the unit.
+fn grpc_timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(count.parse().ok()?)
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -199,5 +240,6 @@ fn builder(protocol: Protocol) -> Builder<TokioExecutor> {
         return builder;
     }
     (builder.http2().max_concurrent_streams(32_768)).max_pending_accept_reset_streams(1024);
+    builder.http2().max_send_buf_size(UNSENT_BYTES);
     builder.http2_only()
 }

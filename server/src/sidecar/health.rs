@@ -1,12 +1,12 @@
-//! Whether the sidecar can serve, for gRPC health and for `/readyz`.
+//! Whether the sidecar can serve, for gRPC health and for the HTTP probes.
 
 use std::time::Duration;
 
-use axum::extract::State;
 use axum::routing::get;
 use axum::{Extension, Router};
 use http::StatusCode;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
@@ -14,6 +14,8 @@ use crate::access::{Caller, PROBES};
 use crate::lease::Leases;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// Longer than an election, and than the store waits for one.
+const SHED_AFTER: Duration = Duration::from_secs(8);
 /// The empty name stands for the whole server.
 const SERVICES: [&str; 3] = [
     "",
@@ -62,27 +64,50 @@ impl Health {
         }
     }
 
-    pub async fn follow(&self, leases: &Leases) -> ! {
+    /// Calls `shed` now and then while the sidecar has been unable to serve for a while.
+    pub async fn follow(&self, leases: &Leases, shed: impl Fn(&str)) -> ! {
+        let mut calm = Instant::now();
         loop {
             tokio::time::sleep(INTERVAL).await;
             self.update(leases).await;
+            match &*self.trouble.borrow() {
+                Some(_) if calm.elapsed() < SHED_AFTER => continue,
+                Some(cause) => shed(cause),
+                None => {}
+            }
+            calm = Instant::now();
         }
     }
 
-    /// `/healthz` ignores the store: restarting a sidecar does not mend etcd.
-    pub fn routes(&self) -> Router {
-        let ready = async |State(health): State<Self>, caller: Option<Extension<Caller>>| {
-            let text = match (&*health.trouble.borrow(), caller) {
-                (None, _) => return (StatusCode::OK, "ready\n".to_owned()),
-                (Some(cause), Some(_)) => format!("{cause}\n"),
-                // The cause names etcd's members.
-                (Some(_), None) => "not ready\n".to_owned(),
-            };
-            (StatusCode::SERVICE_UNAVAILABLE, text)
+    /// Only `/readyz` heeds an outage of the store: neither a restart nor another pod mends etcd.
+    pub fn routes(&self, leases: &Leases) -> Router {
+        let probe = |word: &'static str, trouble: fn(&Self, &Leases) -> Option<String>| {
+            let (health, leases) = (self.clone(), leases.clone());
+            get(async move |caller: Option<Extension<Caller>>| {
+                let text = match (trouble(&health, &leases), caller) {
+                    (None, _) => return (StatusCode::OK, format!("{word}\n")),
+                    (Some(cause), Some(_)) => format!("{cause}\n"),
+                    // The cause names etcd's members.
+                    (Some(_), None) => format!("not {word}\n"),
+                };
+                (StatusCode::SERVICE_UNAVAILABLE, text)
+            })
         };
+        let [alive, ready, serving] = PROBES;
         Router::new()
-            .route(PROBES[0], get(async || "alive\n"))
-            .route(PROBES[1], get(ready))
-            .with_state(self.clone())
+            .route(
+                alive,
+                probe("alive", |_, leases| {
+                    Some(leases.stopped().filter(|it| it.restart_is_safe)?.reason)
+                }),
+            )
+            .route(
+                ready,
+                probe("ready", |health, _| health.trouble.borrow().clone()),
+            )
+            .route(
+                serving,
+                probe("serving", |_, leases| Some(leases.stopped()?.reason)),
+            )
     }
 }

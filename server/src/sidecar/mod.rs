@@ -17,6 +17,7 @@ use self::connection::{Connections, Protocol};
 use self::health::Health;
 pub use self::listen::{Address, Listener};
 use crate::access::Gate;
+use crate::error::Failure;
 use crate::lease::{LeaseServer, Leases};
 
 /// How long calls under way may take to finish once the sidecar is told to stop.
@@ -26,7 +27,7 @@ pub struct Sidecar {
     pub leases: Leases,
     /// gRPC services beside leases, health and reflection.
     pub grpc: Routes,
-    /// HTTP routes beside `/healthz` and `/readyz`.
+    /// HTTP routes beside the probes.
     pub http: Router,
     pub gate: Gate,
     pub grpc_listeners: Vec<Listener>,
@@ -52,7 +53,7 @@ impl Sidecar {
             )))
             .prepare()
             .into_axum_router();
-        let http = self.http.merge(health.routes()).with_state(());
+        let http = self.http.merge(health.routes(&self.leases)).with_state(());
         let connections = Connections::new(self.gate);
         for listener in self.grpc_listeners {
             connections.serve(listener, Protocol::Grpc, grpc.clone());
@@ -60,9 +61,14 @@ impl Sidecar {
         connections.serve(self.http_listener, Protocol::Http, http);
         on_ready();
 
+        // Behind one address, a caller stays with this sidecar for as long as its connection lasts.
+        let shed = |cause: &str| {
+            self.leases.end_watches(&Failure::unavailable(cause));
+            connections.shed();
+        };
         tokio::select! {
             () = stop => {}
-            _ = health.follow(&self.leases) => {}
+            _ = health.follow(&self.leases, shed) => {}
         }
         tracing::info!("stopping; leases stay held");
         self.leases.drain();

@@ -34,6 +34,17 @@ pub trait Backend: Send + Sync + 'static {
     async fn status(&self) -> Result<StoreStatus, StoreError>;
 
     async fn compact(&self, revision: Revision) -> Result<(), StoreError>;
+
+    fn stopped(&self) -> Option<Stopped> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stopped {
+    pub reason: String,
+    /// False while a new process, which knows nothing of this, could issue old tokens again.
+    pub restart_is_safe: bool,
 }
 
 /// How much a backend takes at once.
@@ -63,7 +74,7 @@ pub struct StoreStatus {
     pub size_bytes: u64,
     /// The part of it that a defragmentation would keep, where known.
     pub used_bytes: Option<u64>,
-    /// etcd reports its quota from version 3.6 on.
+    /// The size at which etcd stops writing, where known.
     pub quota_bytes: Option<u64>,
     /// In etcd's words, such as `alarm:NOSPACE`.
     pub alarms: Vec<String>,

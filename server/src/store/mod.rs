@@ -2,6 +2,7 @@
 
 mod backend;
 mod batch;
+mod deadline;
 #[cfg(feature = "etcd")]
 mod etcd;
 mod hooked;
@@ -15,12 +16,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
-pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, StoreStatus};
+pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, Stopped, StoreStatus};
 pub use batch::Batcher;
+pub use deadline::for_caller;
 #[cfg(feature = "etcd")]
-pub use etcd::{DEFAULT_PREFIX, EtcdConfig, EtcdTls, FORMAT_KEY};
+pub(crate) use etcd::{Connection, Report, Stamp, Work, describe_etcd_error, version_trouble};
 #[cfg(feature = "etcd")]
-pub(crate) use etcd::{Stamp, Work, describe_etcd_error};
+pub use etcd::{DEFAULT_PREFIX, EtcdConfig, FORMAT_KEY};
 pub use hooked::{Hooked, hooked};
 pub use local::{Embedded, Memory, apply};
 pub use types::{
@@ -77,6 +79,11 @@ pub trait Store: Send + Sync + 'static {
     /// Forgets the history before `revision`. On etcd this is so for every user of the cluster.
     async fn compact(&self, _revision: Revision) -> Result<(), StoreError> {
         Err(StoreError::Rejected("it cannot be compacted".into()))
+    }
+
+    /// Why it will never serve again in this process, if that is so.
+    fn stopped(&self) -> Option<Stopped> {
+        None
     }
 
     /// Has every batch reported from now on. Only the first observer is kept.

@@ -4,55 +4,131 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::WithTonicConfig;
+use opentelemetry_otlp::{WithExportConfig, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
+use super::export_http::Poster;
 use super::metrics::METRICS;
+use crate::pems::Pems;
+use crate::values;
 
-const DEFAULT_TIMEOUT_MS: u64 = 10_000;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Stands for the timeout 0, which means none.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const TRACES_PATH: &str = "v1/traces";
 
-/// Like `--endpoint`, it takes `host:port` for plain gRPC.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Protocol {
+    #[default]
+    Grpc,
+    #[value(name = "http/protobuf", alias = "http")]
+    Http,
+}
+
+/// An address without a scheme gets TLS only if a variable asks for it.
 pub fn parse_collector(text: &str) -> Result<Url, String> {
-    match text.contains("://") {
-        true => super::parse_url(text),
-        false => super::parse_url(&format!("http://{text}")),
+    let wants_tls = match setting("INSECURE").map(|it| values::switch(&it)) {
+        Some(Ok(insecure)) => !insecure,
+        _ => setting("CERTIFICATE")
+            .or(setting("CLIENT_CERTIFICATE"))
+            .is_some(),
+    };
+    match (text.contains("://"), wants_tls) {
+        (true, _) => values::url(text),
+        (false, true) => values::url(&format!("https://{}", text.trim())),
+        (false, false) => values::url(&format!("http://{}", text.trim())),
     }
 }
 
-/// `None` if no collector is named. Spans go out from a thread of their own, through a bounded
-/// queue that drops what does not fit, so no call ever waits for the collector.
-pub fn provider(flag: Option<&Url>) -> Result<Option<SdkTracerProvider>, String> {
-    let is = |name, value: &str| variable(name).is_some_and(|set| set.eq_ignore_ascii_case(value));
-    if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
-        return Ok(None);
-    }
-    let url = match (flag, setting("ENDPOINT")) {
-        (Some(url), _) => url.clone(),
-        (None, None) => return Ok(None),
-        (None, Some(endpoint)) => match setting("PROTOCOL") {
-            Some(other) if other != "grpc" => {
-                return Err(format!("the protocol is {other}, and only grpc is spoken"));
-            }
-            _ => parse_collector(&endpoint)?,
-        },
+/// Gives no provider if no collector is named, and may give a warning for the log. Spans go out
+/// from a thread of their own, through a bounded queue that drops what does not fit, so no call
+/// ever waits for the collector.
+pub fn provider(
+    flag: Option<&Url>,
+    protocol: Option<Protocol>,
+) -> Result<(Option<SdkTracerProvider>, Option<String>), String> {
+    let exporters = variable("OTEL_TRACES_EXPORTER").unwrap_or("otlp".into());
+    let lists = |name: &str| {
+        exporters
+            .split(',')
+            .any(|it| it.trim().eq_ignore_ascii_case(name))
     };
-    let otlp = opentelemetry_otlp::SpanExporter::builder()
-        .with_tonic()
-        .with_channel(channel(&url)?);
+    let is_disabled =
+        variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    if is_disabled || lists("none") {
+        return Ok((None, None));
+    }
+    let (mut url, protocol) = match (flag, setting("ENDPOINT")) {
+        (Some(url), _) => (url.clone(), protocol.unwrap_or_default()),
+        (None, None) => return Ok((None, None)),
+        (None, Some(_)) if !lists("otlp") => {
+            return Err(format!(
+                "the exporter is {exporters}, and only otlp is served"
+            ));
+        }
+        (None, Some(endpoint)) => {
+            let named = setting("PROTOCOL").filter(|_| protocol.is_none());
+            let unknown = |cause| format!("the protocol is not served: {cause}");
+            let named = named
+                .map(|it| values::choice(&it))
+                .transpose()
+                .map_err(unknown)?;
+            (
+                parse_collector(&endpoint)?,
+                protocol.or(named).unwrap_or_default(),
+            )
+        }
+    };
+    let timeout = match setting("TIMEOUT").and_then(|millis| millis.parse().ok()) {
+        Some(0) => LONGEST_TIMEOUT,
+        millis => millis.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
+    };
+    let otlp = opentelemetry_otlp::SpanExporter::builder();
+    let otlp = match protocol {
+        Protocol::Grpc => (otlp.with_tonic().with_channel(channel(&url, timeout)?))
+            .with_protocol(opentelemetry_otlp::Protocol::Grpc)
+            .with_timeout(timeout)
+            .build(),
+        Protocol::Http => {
+            // Only the variable for traces alone names the whole URL.
+            let is_whole =
+                flag.is_none() && variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_some();
+            if !is_whole && !url.path().ends_with(TRACES_PATH) {
+                url.set_path(&format!(
+                    "{}/{TRACES_PATH}",
+                    url.path().trim_end_matches('/')
+                ));
+            }
+            let client = Poster::new(&url, timeout, &pems(&url)?)?;
+            (otlp.with_http().with_http_client(client))
+                .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
+                .with_endpoint(url.as_str())
+                .with_timeout(timeout)
+                .build()
+        }
+    };
     let exporter = Counted {
-        otlp: otlp.build().map_err(|error| error.to_string())?,
+        otlp: otlp.map_err(|error| error.to_string())?,
         failing: AtomicBool::new(false),
     };
+    let warning = (url.scheme() == "http" && setting("HEADERS").is_some()).then(|| {
+        "the collector's headers travel without TLS: for TLS, start its address with https://"
+            .into()
+    });
     let provider = SdkTracerProvider::builder().with_resource(resource());
-    Ok(Some(provider.with_batch_exporter(exporter).build()))
+    Ok((
+        Some(provider.with_batch_exporter(exporter).build()),
+        warning,
+    ))
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    let value = std::env::var(name).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn setting(name: &str) -> Option<String> {
@@ -60,13 +136,11 @@ fn setting(name: &str) -> Option<String> {
         .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
-fn channel(url: &Url) -> Result<Channel, String> {
-    let timeout = setting("TIMEOUT").and_then(|millis| millis.parse().ok());
-    let timeout = Duration::from_millis(timeout.unwrap_or(DEFAULT_TIMEOUT_MS));
+fn channel(url: &Url, timeout: Duration) -> Result<Channel, String> {
     let mut endpoint = Endpoint::from_shared(url.to_string()).map_err(|error| error.to_string())?;
     if url.scheme() == "https" {
         endpoint = endpoint
-            .tls_config(tls()?)
+            .tls_config(pems(url)?.for_grpc())
             .map_err(|error| format!("cannot set up TLS: {error:?}"))?;
     }
     Ok(endpoint
@@ -75,24 +149,25 @@ fn channel(url: &Url) -> Result<Channel, String> {
         .connect_lazy())
 }
 
-fn tls() -> Result<ClientTlsConfig, String> {
+/// The files that the variables name for TLS.
+fn pems(url: &Url) -> Result<Pems, String> {
     let file = |name| {
         let read =
             |path| std::fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"));
-        setting(name).map(read).transpose()
+        setting(name)
+            .filter(|_| url.scheme() == "https")
+            .map(read)
+            .transpose()
     };
-    let tls = match file("CERTIFICATE")? {
-        Some(ca) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)),
-        None => ClientTlsConfig::new().with_native_roots(),
-    };
-    match (file("CLIENT_CERTIFICATE")?, file("CLIENT_KEY")?) {
-        (Some(certificate), Some(key)) => Ok(tls.identity(Identity::from_pem(certificate, key))),
-        (None, None) => Ok(tls),
-        _ => Err(
+    let (certificate, key) = (file("CLIENT_CERTIFICATE")?, file("CLIENT_KEY")?);
+    if certificate.is_some() != key.is_some() {
+        return Err(
             "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together"
                 .into(),
-        ),
+        );
     }
+    let (ca, identity) = (file("CERTIFICATE")?, certificate.zip(key));
+    Ok(Pems { ca, identity })
 }
 
 /// What the variables say, over our defaults.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use opentelemetry::trace::TraceContextExt;
 use tracing::{Event, Level, Metadata};
-use tracing_subscriber::filter::{FilterExt, filter_fn};
+use tracing_subscriber::filter::{FilterExt, LevelFilter, filter_fn};
 use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent};
 use tracing_subscriber::{EnvFilter, Layer, Registry};
@@ -15,6 +15,43 @@ use super::log_queue::LogQueue;
 pub enum Format {
     Text,
     Json,
+}
+
+/// Reads a list of `LEVEL`, `TARGET` or `TARGET=LEVEL`. To the filter itself, a level that it does
+/// not know is a target, and a list of such alone turns the whole log off.
+pub fn parse_filter(text: &str) -> Result<String, String> {
+    let level = |word: &str| {
+        let word = word.trim().to_lowercase();
+        let level = match &*word {
+            "warning" | "warnings" => "warn",
+            "err" | "errors" | "fatal" | "critical" => "error",
+            "information" | "notice" => "info",
+            "verbose" => "debug",
+            "none" => "off",
+            other => other,
+        };
+        let known = !level.is_empty() && level.parse::<LevelFilter>().is_ok();
+        known.then(|| level.to_owned())
+    };
+    let (mut directives, mut is_meant) = (Vec::new(), false);
+    for directive in text
+        .trim()
+        .trim_matches(['"', '\''])
+        .split(',')
+        .map(str::trim)
+    {
+        let spelt = match directive.rsplit_once('=') {
+            Some((target, word)) => level(word).map(|level| format!("{}={level}", target.trim())),
+            None => level(directive),
+        };
+        is_meant |=
+            spelt.is_some() || directive.starts_with("leasegate") || directive.contains('[');
+        directives.push(spelt.unwrap_or_else(|| directive.into()));
+    }
+    if !is_meant {
+        return Err("write a level: off, error, warn, info, debug or trace".into());
+    }
+    Ok(directives.join(","))
 }
 
 pub fn layer(
@@ -87,6 +124,23 @@ fn one_line(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_level_is_known_by_its_usual_names_and_a_typo_is_refused() {
+        for (text, read) in [
+            ("WARNING\r", "warn"),
+            (
+                "info, leasegate::store = Verbose",
+                "info,leasegate::store=debug",
+            ),
+            ("leasegate::audit", "leasegate::audit"),
+        ] {
+            assert_eq!(super::parse_filter(text).as_deref(), Ok(read));
+        }
+        for text in ["wran", "", "leasgate"] {
+            assert!(super::parse_filter(text).is_err(), "{text}");
+        }
+    }
+
     #[test]
     fn a_name_cannot_start_a_line() {
         assert_eq!(super::one_line("a\nWARN é\x1b[2J"), "a\\nWARN é\\u{1b}[2J");

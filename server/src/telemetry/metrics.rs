@@ -1,4 +1,5 @@
-//! Every metric. Label values are `&'static str`, so no caller's text can become one.
+//! Every metric. Label values are `&'static str` or come from the token file, so no caller's text
+//! can become one.
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
@@ -14,6 +15,7 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 pub type By<const LABELS: usize, M = Counter> = Family<[(&'static str, &'static str); LABELS], M>;
+type ByToken<M> = Family<[(&'static str, String); 2], M>;
 type Real = Gauge<f64, AtomicU64>;
 
 pub struct Metrics {
@@ -45,6 +47,10 @@ pub struct Metrics {
     pub store_used: Gauge,
     pub store_quota: Gauge,
     pub store_alarms: Gauge,
+    pub metadata_refused: Counter,
+    pub quota_limit: ByToken<Gauge>,
+    pub quota_used: ByToken<Gauge>,
+    pub quota_refusals: ByToken<Counter>,
     pub spans: By<1>,
     pub dropped_log_lines: Counter,
 }
@@ -179,6 +185,11 @@ impl Metrics {
             store_used: names.plain("store_used_bytes", "What a defragmentation would keep"),
             store_quota: names.plain("store_quota_bytes", "etcd's quota; 0 on the embedded store"),
             store_alarms: names.plain("store_alarms", "Alarms that etcd has raised"),
+            metadata_refused: names
+                .plain("metadata_refused", "Writes refused to keep room for leases"),
+            quota_limit: names.plain("quota_limit", "A bearer token's quota"),
+            quota_used: names.plain("quota_used", "How much of it is in use"),
+            quota_refusals: names.plain("quota_refusals", "Calls that it refused"),
             spans: names.add(
                 "spans",
                 "Spans offered to the collector",
@@ -194,6 +205,7 @@ impl Metrics {
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
-        Ok(text)
+        // A restore starts from this value, so none is shown until the store has answered.
+        Ok(text.replace("\nleasegate_store_revision 0\n", "\n"))
     }
 }

@@ -1,6 +1,7 @@
 //! Logs, traces and metrics. [`metrics`] and [`trace`] are what the other layers record into.
 
 mod export;
+mod export_http;
 mod log_queue;
 mod logs;
 pub mod metrics;
@@ -18,6 +19,7 @@ use url::Url;
 
 use self::log_queue::LogQueue;
 use crate::store::SharedStore;
+use crate::values;
 
 /// A dead collector may delay the exit by this much.
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
@@ -30,38 +32,38 @@ pub struct TelemetryArgs {
         long,
         env = "LEASEGATE_LOG",
         value_name = "FILTER",
-        default_value = "info"
+        default_value = "info",
+        value_parser = logs::parse_filter
     )]
     log: String,
 
-    /// How to write the log
+    /// How to write the log [possible values: text, json]
     #[arg(
         long,
         env = "LEASEGATE_LOG_FORMAT",
         value_name = "FORMAT",
-        default_value = "text"
+        default_value = "text",
+        value_parser = values::choice::<logs::Format>
     )]
     log_format: logs::Format,
 
     /// Send traces to this OTLP collector, such as http://127.0.0.1:4317 [default: OTEL_EXPORTER_OTLP_ENDPOINT, or none]
-    #[arg(long, env = "LEASEGATE_OTLP", value_name = "GRPC_URL", value_parser = export::parse_collector)]
+    #[arg(long, env = "LEASEGATE_OTLP", value_name = "URL", value_parser = export::parse_collector)]
     otlp: Option<Url>,
 
-    /// Where a browser finds Jaeger, for the status page's links
-    #[arg(long, env = "LEASEGATE_JAEGER_UI", value_name = "URL", value_parser = parse_url)]
-    pub jaeger_ui: Option<Url>,
+    /// How to speak to the collector: grpc or http/protobuf [default: grpc; without --otlp, OTEL_EXPORTER_OTLP_PROTOCOL]
+    #[arg(long, env = "LEASEGATE_OTLP_PROTOCOL", value_name = "NAME", value_parser = values::choice::<export::Protocol>)]
+    otlp_protocol: Option<export::Protocol>,
 
-    /// etcd's --quota-backend-bytes, which it does not report before version 3.6
-    #[arg(long, env = "LEASEGATE_ETCD_QUOTA", value_name = "BYTES", default_value_t = 2 << 30,
-        value_parser = clap::value_parser!(u64).range(1..))]
-    etcd_quota: u64,
+    /// Where a browser finds Jaeger, for the status page's links
+    #[arg(long, env = "LEASEGATE_JAEGER_UI", value_name = "URL", value_parser = values::url)]
+    pub jaeger_ui: Option<Url>,
 }
 
 /// The process's telemetry, once it has started. Dropping it writes out the log.
 pub struct Telemetry {
     log: LogQueue,
     provider: Option<SdkTracerProvider>,
-    etcd_quota: u64,
 }
 
 impl TelemetryArgs {
@@ -69,11 +71,15 @@ impl TelemetryArgs {
     pub fn start(&self) -> Result<Telemetry, String> {
         let log = LogQueue::start().map_err(|error| format!("cannot start the log: {error}"))?;
         let logs = logs::layer(&self.log, self.log_format, log.clone())?;
-        let (provider, unusable) = match export::provider(self.otlp.as_ref()) {
-            Ok(provider) => (provider, None),
+        let (provider, warning) = match export::provider(self.otlp.as_ref(), self.otlp_protocol) {
+            Ok(export) => export,
             Err(cause) if self.otlp.is_some() => return Err(format!("--otlp: {cause}")),
             // Platforms set these variables for every container, and that must not stop the leases.
-            Err(cause) => (None, Some(cause)),
+            Err(cause) => {
+                let why =
+                    format!("sending no traces: the OTEL_* variables cannot be used: {cause}");
+                (None, Some(why))
+            }
         };
         let traces = provider.as_ref().map(|provider| {
             tracing_opentelemetry::layer()
@@ -95,24 +101,17 @@ impl TelemetryArgs {
             None => subscriber.try_init(),
         };
         installed.map_err(|error| format!("cannot start the log: {error}"))?;
-        if let Some(cause) = unusable {
-            tracing::warn!(
-                cause,
-                "sending no traces: the OTEL_* variables cannot be used"
-            );
+        if let Some(warning) = warning {
+            tracing::warn!("{warning}");
         }
-        Ok(Telemetry {
-            log,
-            provider,
-            etcd_quota: self.etcd_quota,
-        })
+        Ok(Telemetry { log, provider })
     }
 }
 
 impl Telemetry {
     /// Measures the store from now on. Its calls are traced if they go through the result.
     pub fn watch(&self, store: SharedStore, on_etcd: bool) -> SharedStore {
-        store::watch(store, on_etcd.then_some(self.etcd_quota))
+        store::watch(store, on_etcd)
     }
 
     /// Sends the spans that are still queued.
@@ -134,19 +133,4 @@ impl Drop for Telemetry {
 /// Whether a span or an event comes from the sidecar or its SDK.
 fn is_ours(site: &Metadata<'_>) -> bool {
     site.target().starts_with("leasegate")
-}
-
-fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("expected a URL that starts with http:// or https://")?;
-    if !url.username().is_empty()
-        || url.password().is_some()
-        || url.query().is_some()
-        || url.fragment().is_some()
-    {
-        return Err("the URL must have no credentials, query or fragment".into());
-    }
-    Ok(url)
 }

@@ -19,14 +19,13 @@ const STATUS_INTERVAL: Duration = Duration::from_secs(10);
 const WARN_AT_PERCENT: u64 = 80;
 const WARN_STEP_PERCENT: u64 = 5;
 
-/// `quota` is given on etcd alone.
-pub fn watch(store: SharedStore, quota: Option<u64>) -> SharedStore {
+pub fn watch(store: SharedStore, on_etcd: bool) -> SharedStore {
     store.observe(batch_observer());
-    tokio::spawn(follow_size(Arc::downgrade(&store), quota));
+    tokio::spawn(follow_size(Arc::downgrade(&store)));
     if !trace::is_on() {
         return store;
     }
-    let system = if quota.is_some() { "etcd" } else { "embedded" };
+    let system = if on_etcd { "etcd" } else { "embedded" };
     Arc::new(Traced { store, system })
 }
 
@@ -56,16 +55,13 @@ fn batch_observer() -> BatchObserver {
     })
 }
 
-async fn follow_size(store: Weak<dyn Store>, assumed_quota: Option<u64>) {
+async fn follow_size(store: Weak<dyn Store>) {
     let gauge = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
     let mut warned_at = 0;
     while let Some(store) = store.upgrade() {
         // An outage is reported by the readiness check.
         if let Ok(status) = store.status().await {
-            let (size, quota) = (
-                status.size_bytes,
-                status.quota_bytes.or(assumed_quota).unwrap_or(0),
-            );
+            let (size, quota) = (status.size_bytes, status.quota_bytes.unwrap_or(0));
             METRICS.store_revision.set(status.revision);
             METRICS.store_size.set(gauge(size));
             METRICS
@@ -156,6 +152,10 @@ impl Store for Traced {
 
     async fn compact(&self, revision: Revision) -> Result<(), StoreError> {
         self.store.compact(revision).await
+    }
+
+    fn stopped(&self) -> Option<crate::store::Stopped> {
+        self.store.stopped()
     }
 
     fn observe(&self, observer: BatchObserver) {

@@ -12,6 +12,9 @@ use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub const HEADER: &str = "traceparent";
+pub const STATE_HEADER: &str = "tracestate";
+/// As much as the specification asks to be passed on.
+const LONGEST_STATE: usize = 512;
 /// Version 00 has 55 bytes, and later ones may add to them.
 const LONGEST_TRACEPARENT: usize = 256;
 /// Spans are made before a call is validated, and a collector refuses a batch that is too large.
@@ -49,8 +52,35 @@ pub fn quietly<F: Future>(work: F) -> impl Future<Output = F::Output> {
 /// Continues the trace that a request brings, if it brings one.
 pub fn continue_request(span: &Span, headers: &http::HeaderMap) {
     if !span.is_disabled() {
-        let sent = headers.get(HEADER).and_then(|value| value.to_str().ok());
-        continue_from(span, sent.and_then(parse));
+        continue_from(span, Sent::in_headers(headers).parse());
+    }
+}
+
+/// A remote caller's trace context. Either part may be empty.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sent<'a> {
+    pub parent: &'a str,
+    pub state: &'a str,
+}
+
+impl<'a> Sent<'a> {
+    pub fn in_headers(headers: &'a http::HeaderMap) -> Self {
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let [parent, state] = [HEADER, STATE_HEADER].map(|name| text(name).unwrap_or_default());
+        Self { parent, state }
+    }
+
+    pub fn parse(self) -> Option<SpanContext> {
+        let ids = parse(self.parent)?;
+        let members = self
+            .state
+            .split(',')
+            .map(str::trim)
+            .filter(|it| !it.is_empty());
+        let state = (self.state.len() <= LONGEST_STATE).then(|| Vec::from_iter(members).join(","));
+        let state = state.and_then(|it| it.parse().ok()).unwrap_or_default();
+        let (trace, span, flags) = (ids.trace_id(), ids.span_id(), ids.trace_flags());
+        Some(SpanContext::new(trace, span, flags, true, state))
     }
 }
 

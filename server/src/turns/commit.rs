@@ -158,7 +158,11 @@ impl Writer {
         let span = observe::of_lease("publish", lease);
         let publish = async {
             if commit.fences() {
-                return commit.publish(lease.token).await;
+                let outcome = commit.publish(lease.token).await;
+                if let Ok(Outcome::Published) = outcome {
+                    self.leases.note_released(&self.resource, lease.token);
+                }
+                return outcome;
             }
             match self.forward(commit, lease, asked).await {
                 Ok(Outcome::Published) => Ok(Outcome::Published),

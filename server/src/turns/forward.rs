@@ -1,16 +1,22 @@
 //! Sends a commit to a catalog that no lease can fence, and holds the lease while that takes.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use async_trait::async_trait;
 use leasegate_client::{Error, Grant, Guard, Lease, Moment, Renewer, Verdict};
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use super::{Commit, CommitError, Outcome, Writer};
+use super::{Commit, CommitError, Outcome, Standing, Writer};
 use crate::error::Failure;
 use crate::lease::Held;
 
 /// A grant needs no renewal to confirm it until this part of its TTL has passed.
 const RECENT: u32 = 10;
+/// The least and the most time between looks at the head, while a commit goes unanswered.
+const BETWEEN_LOOKS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(1));
+const LONGEST_LOOK: Duration = Duration::from_secs(5);
 
 /// The in-process transport of a forwarded commit's guard.
 #[derive(Clone)]
@@ -51,8 +57,8 @@ impl Renewer for Keeper {
 }
 
 impl Writer {
-    /// Publishes, and ends the lease before it returns if the commit was accepted. Otherwise the
-    /// lease stays, and `lease` gets its latest version.
+    /// Publishes, and ends the lease once the commit has landed, whatever the catalog answers.
+    /// Otherwise the lease stays, and `lease` gets its latest version.
     pub(super) async fn forward<C: Commit>(
         &self,
         commit: &C,
@@ -79,14 +85,23 @@ impl Writer {
             return Ok(Outcome::Fenced);
         }
         // Not `protect`: a commit that was sent cannot be called back, and its answer is the truth.
-        let publish = commit.publish(lease.token);
-        let outcome = publish.instrument(guard.span().clone()).await;
+        let mut publish = pin!(commit.publish(lease.token).instrument(guard.span().clone()));
+        let answer = tokio::select! {
+            biased;
+            answer = &mut publish => Some(answer),
+            () = until_landed(commit, ttl) => None,
+        };
+        let landed = match &answer {
+            None | Some(Ok(Outcome::Published)) => true,
+            Some(Err(error)) if error.is_in_doubt() => has_landed(commit).await,
+            Some(_) => false,
+        };
 
         let lost = guard.check().err();
         if let Some(error) = &lost {
             tracing::warn!(table = self.table, %error, "a commit outlasted its lease; only the upstream's own check guarded it");
         }
-        if !matches!(outcome, Ok(Outcome::Published)) {
+        if !landed {
             guard.abandon();
         } else if lost.is_none() {
             self.log_unreleased(guard.release().await);
@@ -96,7 +111,16 @@ impl Writer {
             self.log_unreleased(keeper.release().await);
         }
         *lease = keeper.lease();
-        outcome
+        // The next writer goes on, but the catalog may have more to do, and is not hung up on.
+        let answer = match answer {
+            Some(answer) => answer,
+            None => publish.await,
+        };
+        if landed {
+            Ok(Outcome::Published)
+        } else {
+            answer
+        }
     }
 
     /// Whether the lease is still held. Within the maximum hold, this renews it.
@@ -108,5 +132,22 @@ impl Writer {
         let renewed = self.leases.renew(&self.resource, lease.token).await?;
         let renewed = renewed.filter(|_| !self.gone.is_cancelled());
         Ok(renewed.map(|it| lease.version = it.version).is_some())
+    }
+}
+
+async fn has_landed(commit: &impl Commit) -> bool {
+    let look = tokio::time::timeout(LONGEST_LOOK, commit.standing());
+    matches!(look.await, Ok(Ok(Standing::Landed)))
+}
+
+/// The first look comes before the first renewal: after that, the lease of a writer that has hung
+/// up can only be left to expire.
+async fn until_landed(commit: &impl Commit, ttl: Duration) {
+    let interval = (ttl / 4).clamp(BETWEEN_LOOKS.0, BETWEEN_LOOKS.1);
+    loop {
+        tokio::time::sleep(interval).await;
+        if has_landed(commit).await {
+            return;
+        }
     }
 }

@@ -39,11 +39,12 @@ impl Default for Settings {
     }
 }
 
-/// Reads a lease's length. As in table formats' own options, a bare number is milliseconds.
+/// Reads a lease's length. As in table formats' own options, a bare number is milliseconds, and
+/// `M` is minutes.
 pub fn parse_lease(text: &str) -> Result<Duration, String> {
     let length = match text.trim().parse() {
         Ok(millis) => Duration::from_millis(millis),
-        Err(_) => humantime::parse_duration(&text.to_ascii_lowercase().replace(' ', ""))
+        Err(_) => crate::values::duration(&text.to_ascii_lowercase().replace(' ', ""))
             .map_err(|error| format!("{text:?} is not a duration such as 30s: {error}"))?,
     };
     if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&length) {

@@ -1,5 +1,6 @@
 //! The read-only HTTP routes for operators: the status page, its data, and the metrics.
 
+mod search;
 mod status;
 
 use std::sync::Arc;
@@ -71,24 +72,27 @@ pub const ROUTES: &[RouteSpec] = &[
     route("/metrics", Reveals::Totals, || get(scrape)),
 ];
 
-/// In a request's extensions, it limits the page to the resources and labels that it accepts.
+/// In a request's extensions, it limits the page to the resources that it accepts.
 #[derive(Clone)]
 pub struct Visible(pub Arc<Accepts>);
 
-type Accepts = dyn Fn(&str, &str) -> bool + Send + Sync;
+type Accepts = dyn Fn(&str) -> bool + Send + Sync;
 
 struct Ui {
     leases: Leases,
     jaeger: Option<Url>,
+    /// For the commands that the page suggests.
+    endpoint: String,
     /// However many people watch, they take at most one core from the leases.
     surveying: Mutex<()>,
 }
 
-pub fn router(leases: Leases, jaeger: Option<Url>) -> Router {
+pub fn router(leases: Leases, jaeger: Option<Url>, endpoint: String) -> Router {
     let add = |router: Router<_>, spec: &RouteSpec| router.route(spec.path, (spec.handler)());
     let ui = Ui {
         leases,
         jaeger,
+        endpoint,
         surveying: Mutex::new(()),
     };
     ROUTES
@@ -139,6 +143,7 @@ async fn status(
     let visible = visible.as_deref();
     let mut status = status::gather(&ui.leases, &wanted.filter, visible).await;
     status.trouble = trouble;
+    status.endpoint.clone_from(&ui.endpoint);
     status.jaeger = ui
         .jaeger
         .as_ref()

@@ -3,11 +3,11 @@
 
 /**
  * @typedef {{holder: string, since: number, trace: string | null}} Party
- * @typedef {Party & {token: string, ttl: number, expires_in: number}} Lease
+ * @typedef {Party & {token: string, ttl: number, expires_in: number, resting: boolean}} Lease
  * @typedef {Party & {token: string, until: number, ending: string}} Hold
- * @typedef {{name: string, label: string, lease: Lease | null, closed: boolean,
- *   waiter_count: number, waiters: Party[], holds: Hold[]}} Row
- * @typedef {{trouble: string | null, jaeger: string | null, now: number,
+ * @typedef {{name: string, label: string, exact: boolean, lease: Lease | null, closed: boolean,
+ *   waiter_count: number, waiters: (Party & {place: number})[], holds: Hold[]}} Row
+ * @typedef {{trouble: string | null, jaeger: string | null, endpoint: string, now: number,
  *   resources: number, held: number, waiting: number, rows: Row[]}} Status
  */
 
@@ -15,6 +15,9 @@ const INTERVAL_MS = 1000;
 const TIMEOUT_MS = 10_000;
 /** A resource whose first waiter has waited this long goes to the top. */
 const STUCK_MS = 5000;
+/** A refused token is tried this often, since the sidecar may come to accept it. */
+const REFUSED_MS = 5000;
+const LOSSES_SHOWN = 3;
 /** Characters that draw nothing, or that change how their neighbours are drawn. */
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
@@ -144,8 +147,8 @@ function drawHolder(article, { name, lease, closed, waiter_count }, status) {
   // The SDK renews after a third of the TTL.
   const silence = lease ? lease.ttl - lease.expires_in : 0;
   const age = part(".age", article);
-  const silent = lease !== null && silence > lease.ttl / 2;
-  const held = lease ? `held for ${span(status.now - lease.since)}` : "";
+  const silent = lease !== null && !lease.resting && silence > lease.ttl / 2;
+  const held = lease ? `${lease.resting ? "finished, and kept" : "held"} for ${span(status.now - lease.since)}` : "";
   write(age, silent ? `${held}, not renewed` : held);
   age.title = lease ? `granted ${clock(lease.since)}` : "";
   age.classList.toggle("late", silent);
@@ -156,7 +159,9 @@ function drawHolder(article, { name, lease, closed, waiter_count }, status) {
   if (free.dataset.token !== lease?.token) free.open = false;
   free.dataset.token = lease?.token ?? "";
   free.hidden = !lease;
-  write(part(".command", article), lease ? `leasegate revoke --token ${lease.token} -- ${quote(name)}` : "");
+  // A sidecar that listens on every address is at the host that served this page.
+  const endpoint = quote(status.endpoint.replace(/(?<=^|\/\/)(0\.0\.0\.0|\[::\])(?=:)/, () => location.hostname));
+  write(part(".command", article), lease ? `leasegate revoke --endpoint ${endpoint} --token ${lease.token} -- ${quote(name)}` : "");
 }
 
 /**
@@ -167,14 +172,15 @@ function drawHolder(article, { name, lease, closed, waiter_count }, status) {
 function drawQueue(article, { waiters, waiter_count }, status) {
   list(part(".queue", article), "#waiter", waiters, (_, place) => `${place}`, (item, waiter) => {
     const waited = part(".waited", item);
+    write(part(".place", item), `${waiter.place}`);
     write(part(".who", item), waiter.holder);
     write(waited, span(status.now - waiter.since));
     waited.classList.toggle("late", status.now - waiter.since >= STUCK_MS);
     item.title = `${visible(waiter.holder)}, waiting since ${clock(waiter.since)}`;
     drawTrace(item, waiter, status);
   });
-  const more = waiter_count - waiters.length;
-  write(part(".more", article), more > 0 ? `and ${more} more` : "");
+  const shown = waiters.length < waiter_count ? `, ${waiters.length} shown` : "";
+  write(part(".total", article), waiter_count > 0 ? `${waiter_count} waiting${shown}` : "");
 }
 
 /**
@@ -196,6 +202,10 @@ function drawTimeline(article, { lease, holds }, status) {
     write(bar, share > 15 ? hold.holder : "");
     aim(bar, hold, status);
   });
+  const losses = shown.filter((hold) => hold.ending === "expired" || hold.ending === "revoked").toReversed();
+  const lines = losses.slice(0, LOSSES_SHOWN).map((hold) => `${hold.ending} ${span(status.now - hold.until)} ago, held by ${hold.holder}`);
+  if (losses.length > LOSSES_SHOWN) lines.push(`and ${losses.length - LOSSES_SHOWN} earlier`);
+  list(part(".losses", article), "#loss", lines, (_, index) => `${index}`, write);
 }
 
 /** @param {Status} status */
@@ -204,7 +214,7 @@ function draw(status) {
   const stuck = (row) => status.now - (row.waiters[0]?.since ?? status.now) >= STUCK_MS;
   // Otherwise by name, so that rows keep their places.
   const rows = status.rows.toSorted(
-    (a, b) => Number(stuck(b)) - Number(stuck(a)) || (a.label || a.name).localeCompare(b.label || b.name),
+    (a, b) => Number(b.exact) - Number(a.exact) || Number(stuck(b)) - Number(stuck(a)) || (a.label || a.name).localeCompare(b.label || b.name),
   );
   list(part("#rows"), "#row", rows, (row) => row.name, (article, row) => {
     article.classList.toggle("stuck", stuck(row));
@@ -215,7 +225,7 @@ function draw(status) {
     drawTimeline(article, row, status);
   });
   write(part("#totals"), `${status.held} held · ${status.waiting} waiting`);
-  const none = filter.value ? "Nothing matches the filter." : "No lease is held, and none was lately.";
+  const none = filter.value.trim() ? "Nothing matches the filter." : "No lease is held, and none was lately.";
   const some = `Showing ${rows.length} of ${status.resources} resources: the longest waits, then the oldest leases. Filter to see others.`;
   write(part("#note"), rows.length === 0 ? none : rows.length < status.resources ? some : "");
 }
@@ -235,7 +245,7 @@ let request = new AbortController();
 let timer = 0;
 
 /**
- * Says whether to go on: repeating a refused token would only fill the sidecar's log.
+ * Says whether the sidecar accepted the token.
  * @param {AbortSignal} signal
  */
 async function load(signal) {
@@ -246,7 +256,10 @@ async function load(signal) {
   const refused = response.status === 401 || response.status === 403;
   part("#sign-in").hidden = !refused;
   if (refused) {
-    warn(token ? "The sidecar refused that token." : "This sidecar asks for a token with the read right.");
+    const why = response.status === 403 ? "it may read no lease" : "it is not one of this sidecar's";
+    warn(token ? `The sidecar refused that token: ${why}.` : "This sidecar asks for a token with the read right.");
+    latest = undefined;
+    for (const stale of ["#rows", "#totals", "#note"]) part(stale).replaceChildren();
     return false;
   }
   if (!response.ok) throw new Error(`${response.status} ${await response.text()}`);
@@ -262,14 +275,14 @@ async function refresh() {
   window.clearTimeout(timer);
   const { signal } = request;
   const began = performance.now();
-  const again = await load(signal).catch((/** @type {Error} */ error) => {
+  const accepted = await load(signal).catch((/** @type {Error} */ error) => {
     const since = latest ? ` since ${clock(latest.now)}` : "";
     if (!signal.aborted) warn(`No answer from the sidecar${since}: ${error.message}`);
-    return !signal.aborted;
+    return true;
   });
   // A sidecar that took long to answer is asked less often.
   const rest = Math.min(Math.max(INTERVAL_MS, 10 * (performance.now() - began)), 5 * INTERVAL_MS);
-  if (again && !pause.checked && !document.hidden) timer = window.setTimeout(refresh, rest);
+  if (!signal.aborted && !pause.checked && !document.hidden) timer = window.setTimeout(refresh, accepted ? rest : REFUSED_MS);
 }
 
 filter.value = new URLSearchParams(location.search).get("filter") ?? "";

@@ -1,6 +1,7 @@
 //! Credentials, rights and TLS, on the real binary.
 
 mod listeners;
+mod quotas;
 mod rights;
 mod rotation;
 mod scoped;

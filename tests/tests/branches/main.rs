@@ -1,5 +1,7 @@
 //! Branches, tags, rollback and pinned reads, with real Paimon clients, on files and on S3.
 
+mod buckets;
+
 use std::process::Command;
 
 use leasegate_tests::deployment::Deployment;

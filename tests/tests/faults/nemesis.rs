@@ -3,6 +3,8 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use leasegate_tests::etcd::Etcd;
+use leasegate_tests::process::eventually;
 use leasegate_tests::proxy::Proxy;
 
 use crate::cluster::{Cluster, SIZE, Zone};
@@ -17,6 +19,8 @@ enum Fault {
     FreezeFollower,
     IsolateFollower,
     MoveLeader,
+    /// One is removed from the cluster, and comes back with no data and a new id.
+    ReplaceMember,
     KillEtcd,
     KillSidecar,
     FreezeSidecar,
@@ -45,6 +49,7 @@ const ETCD_DECK: &[Fault] = &[
     Fault::FreezeFollower,
     Fault::IsolateFollower,
     Fault::MoveLeader,
+    Fault::ReplaceMember,
     Fault::KillEtcd,
     Fault::FlickerToEtcd,
     Fault::FlickerToEtcd,
@@ -121,6 +126,7 @@ async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut
             // It fails if an election gets in first, which is a leader change too.
             let _ = tokio::time::timeout(length, transfer).await;
         }
+        Fault::ReplaceMember => replace_member(etcd, target, (target + other) % SIZE).await,
         Fault::KillEtcd => {
             etcd.kill_all();
             lasts.await;
@@ -162,6 +168,35 @@ async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut
             cluster.zones[target].links().for_each(Proxy::heal);
         }
     }
+}
+
+/// etcd refuses each step until its members have been in touch for some seconds, and an answer may
+/// be lost to an election. So each is repeated until the list of members shows it.
+async fn replace_member(etcd: &Etcd, member: usize, through: usize) {
+    let peer = etcd.peer_url(member);
+    let step = async |adds: bool| {
+        let mut client = etcd.client(through).await;
+        client.get("any", None).await.ok()?;
+        let list = client.member_list().await.ok()?;
+        match (
+            list.members()
+                .iter()
+                .find(|it| it.peer_urls().contains(&peer)),
+            adds,
+        ) {
+            (None, false) | (Some(_), true) => Some(()),
+            (Some(old), false) => client.member_remove(old.id()).await.ok().map(drop),
+            (None, true) => client.member_add([peer.clone()], None).await.ok().map(drop),
+        }
+    };
+    eventually("the member to be removed", async || step(false).await).await;
+    etcd.lose(member);
+    eventually("the member to be added", async || step(true).await).await;
+    // It asks any of the others who the members are.
+    for other in (0..SIZE).filter(|other| *other != member) {
+        etcd.wait_until_serving(other).await;
+    }
+    etcd.restart(member).await;
 }
 
 /// Loses replies for a moment and then resets the connections, again and again. A long fault

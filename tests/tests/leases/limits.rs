@@ -86,6 +86,7 @@ async fn bad_input_is_refused_with_its_field_and_limit() {
         let release = v1::ReleaseRequest {
             resource: resource(),
             token,
+            after: None,
         };
         assert_invalid(service.release(release).await, &parts);
         let revoke = v1::RevokeRequest {

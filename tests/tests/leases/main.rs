@@ -1,6 +1,8 @@
 //! The lease service and its commands, as real processes on both stores.
 
+mod balanced;
 mod commands;
+mod deadlines;
 mod exclusion;
 mod fencing;
 mod limits;
@@ -12,3 +14,4 @@ mod queue;
 mod run;
 mod serving;
 mod support;
+mod values;

@@ -1,23 +1,27 @@
 //! `leasegate run`.
 
-use std::process::Stdio;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
 
 use leasegate_tests::cli::{assert_says, exits, ran};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::on_both_stores;
 use leasegate_tests::process::{PATIENCE, Process, Signal, until};
 use leasegate_tests::proxy::Proxy;
-use leasegate_tests::sdk::{ask, current, take};
+use leasegate_tests::sdk::{ask, current, is_held, take};
 use leasegate_tests::sidecar::{Sidecar, binary};
+use rustix::process::{Pid, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use crate::support::run;
+use crate::support::{run, until_queued};
 
-on_both_stores!(the_whole_group_is_gone_before_the_lease_passes_on);
+on_both_stores!(every_process_is_gone_before_the_lease_passes_on);
 
-/// A shell whose grandchild ignores SIGTERM, and prints its id.
-const STUBBORN: &str = r#"(sh -c 'trap "" TERM; echo pid $$; exec sleep 100' & wait) & wait"#;
+/// A shell whose descendant ignores SIGTERM, and prints its id. It is in the process group of
+/// `timeout`, whose parent has ended.
+const STUBBORN: &str =
+    r#"(timeout 200 sh -c 'trap "" TERM; echo pid $$; exec sleep 100' &); sleep 100"#;
 
 async fn printed_pid(process: &Process) -> String {
     process.wait_for_line("pid ").await["pid ".len()..].into()
@@ -28,7 +32,7 @@ fn is_running(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
-async fn the_whole_group_is_gone_before_the_lease_passes_on(deployment: Deployment) {
+async fn every_process_is_gone_before_the_lease_passes_on(deployment: Deployment) {
     let (sidecar, rival) = (deployment.sidecar(0), deployment.sidecar(1).client());
     let suffer = async |fate: &str| {
         let proxy = Proxy::to(sidecar.address()).await;
@@ -178,6 +182,14 @@ async fn on_a_terminal_the_command_reads_it_obeys_job_control_and_gives_it_back(
     // Until the prompt is back, the dying command could still read what is typed.
     press("\x03", "status-130").await;
 
+    // Only the command has the terminal, and so gets the key.
+    press(
+        "bash -c '$LG run r -- sh -c \"echo \\$((2+1))up; exec sleep 100\"; exit 5'\n",
+        "3up",
+    )
+    .await;
+    press("\x03", "status-130").await;
+
     // A plain script has no job control, so it cannot take the terminal back by itself.
     press(
         "sh -c '$LG run r -- true; echo after-$?; read x; echo read-$x'\n",
@@ -185,4 +197,103 @@ async fn on_a_terminal_the_command_reads_it_obeys_job_control_and_gives_it_back(
     )
     .await;
     press("three\n", "read-three").await;
+}
+
+#[tokio::test]
+async fn a_sigterm_ends_work_in_another_group_and_spares_another_session() {
+    let sidecar = Sidecar::embedded().await;
+    let script = r#"setsid sh -c 'echo daemon $$; exec sleep 20' &
+        timeout 200 env -i sh -c 'echo pid $$; exec sleep 100'; echo went on"#;
+    let holder = Process::spawn("run", run(&sidecar, "r --ttl 5m", script));
+    let (work, daemon) = (
+        printed_pid(&holder).await,
+        holder.wait_for_line("daemon ").await,
+    );
+    holder.signal(Signal::TERM);
+    take(&sidecar.client(), ask("r", "rival")).await;
+    let daemon = &daemon["daemon ".len()..];
+    assert!(!is_running(&work) && is_running(daemon));
+    assert_eq!(holder.exited().await.code(), Some(143));
+    kill_process_group(
+        Pid::from_raw(daemon.parse().unwrap()).unwrap(),
+        Signal::KILL,
+    )
+    .unwrap();
+}
+
+#[tokio::test]
+async fn ctrl_c_stops_a_bash_script_whether_run_waits_or_runs() {
+    let sidecar = Sidecar::embedded().await;
+    take(&sidecar.client(), ask("busy", "rival")).await;
+    for resource in ["busy", "free"] {
+        let mut bash = Command::new("bash");
+        let script = r#""$0" run $1 --holder me --wait 5m -- sh -c 'echo pid $$; exec sleep 100'; echo next"#;
+        bash.args(["-c", script])
+            .arg(binary())
+            .arg(resource)
+            .process_group(0);
+        bash.env("LEASEGATE_ENDPOINT", sidecar.endpoint());
+        let bash = Process::spawn("bash", bash);
+        match resource {
+            "busy" => until_queued(&sidecar.client(), resource, "me").await,
+            _ => drop(printed_pid(&bash).await),
+        }
+        kill_process_group(Pid::from_raw(bash.pid() as i32).unwrap(), Signal::INT).unwrap();
+        assert_eq!(bash.exited().await.signal(), Some(2), "{}", bash.log());
+    }
+    assert!(!is_held(&sidecar.client(), "free", 0).await);
+}
+
+#[tokio::test]
+async fn what_the_command_leaves_running_finishes_under_the_lease_or_is_reported() {
+    let sidecar = Sidecar::embedded().await;
+    // It goes on only once the command has exited.
+    let late = r#"(while kill -0 $$ 2>/dev/null; do sleep 0.1; done; "$0" check r) &"#;
+    let mut command = run(&sidecar, "r --linger 1m", late);
+    command.arg(binary());
+    let done = ran(command).await.exits(0);
+    assert!(
+        done.stdout.contains("held") && done.stderr.is_empty(),
+        "{done:?}"
+    );
+
+    let cut = ran(run(&sidecar, "r --linger 100ms", "sleep 100 & exit 4")).await;
+    assert_says(&cut.exits(4).stderr, &["left running", "--linger"]);
+
+    let script = "(while kill -0 $$ 2>/dev/null; do sleep 0.1; done; echo alone; sleep 100) &";
+    let holder = Process::spawn("run", run(&sidecar, "r --ttl 3s --linger 5m", script));
+    holder.wait_for_line("alone").await;
+    let client = sidecar.client();
+    client
+        .revoke("r", current(&client, "r").await.token)
+        .await
+        .unwrap();
+    assert_eq!(holder.exited().await.code(), Some(76));
+}
+
+#[tokio::test]
+async fn hold_at_least_lets_a_short_job_run_once_a_period() {
+    let sidecar = Sidecar::embedded().await;
+    let job = "run cron --hold-at-least 10m --holder first -- echo ran";
+    exits(
+        &sidecar,
+        127,
+        "run cron --hold-at-least 10m -- no-such-program",
+    )
+    .await;
+    assert_eq!(exits(&sidecar, 0, job).await.stdout, "ran\n");
+    sidecar.restart().await;
+    assert_eq!(exits(&sidecar, 75, job).await.stdout, "");
+    let kept = current(&sidecar.client(), "cron").await;
+    assert!(
+        kept.holder == "first" && (540..600).contains(&kept.ttl.as_secs()),
+        "{kept:?}"
+    );
+
+    let freed = sidecar.client().revoke("cron", kept.token).await;
+    assert_eq!(freed, Ok(Some(Default::default())));
+    exits(&sidecar, 0, "run cron -- true").await;
+
+    exits(&sidecar, 1, "run brief --hold-at-least 2s -- false").await;
+    take(&sidecar.client(), ask("brief", "next")).await;
 }

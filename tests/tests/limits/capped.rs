@@ -64,7 +64,7 @@ impl Capped {
     }
 
     #[cfg(target_os = "linux")]
-    fn memory(&self, field: &str) -> usize {
+    pub fn memory(&self, field: &str) -> usize {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.process().pid())).unwrap();
         let line = status

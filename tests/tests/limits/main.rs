@@ -8,3 +8,4 @@ mod fuzz_requests;
 mod grpc_sizes;
 mod rest_sizes;
 mod stalls;
+mod watches;

@@ -3,8 +3,12 @@
 use std::net::TcpListener;
 
 use futures::future::join_all;
+use leasegate_tests::fake_catalog::{FakeCatalog, Reply};
+use leasegate_tests::process::eventually;
+use leasegate_tests::rest::HTTP;
 use leasegate_tests::sdk::{ask, guard_of, lease_of};
 use leasegate_tests::sidecar::Sidecar;
+use tokio::io::AsyncReadExt;
 
 use crate::{metric, metric_until};
 
@@ -72,13 +76,14 @@ async fn variables_can_turn_tracing_off_but_cannot_stop_the_sidecar() {
     for (name, value, warns) in [
         ("OTEL_SDK_DISABLED", "true", false),
         ("OTEL_TRACES_EXPORTER", "none", false),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf", true),
+        ("OTEL_TRACES_EXPORTER", "console", true),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json", true),
     ] {
         let builder = Sidecar::builder().env("OTEL_EXPORTER_OTLP_ENDPOINT", &url);
         let sidecar = builder.env(name, value).start().await;
         let grant = sidecar.client().grant(ask("r", "h")).await.unwrap();
         assert_eq!(grant.lease.traceparent, "", "{name}");
-        let warning = "only grpc is spoken";
+        let warning = "sending no traces";
         if warns {
             sidecar.says(warning).await;
         }
@@ -95,4 +100,67 @@ async fn bad_flags_are_refused() {
     ] {
         Sidecar::builder().args([flag]).refuses(cause).await;
     }
+}
+
+#[tokio::test]
+async fn the_variables_choose_the_protocol_and_whether_there_is_tls() {
+    const GRPC: &[u8] = b"PRI * HTTP/2";
+    for (variables, first_bytes) in [
+        (&[][..], GRPC),
+        (
+            &[("PROTOCOL", "GRPC"), ("TIMEOUT", "0"), ("INSECURE", "true")],
+            GRPC,
+        ),
+        (&[("INSECURE", "false")], b"\x16\x03"),
+        (&[("PROTOCOL", "http/protobuf")], b"POST /v1/traces "),
+    ] {
+        let collector = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = collector.local_addr().unwrap().to_string();
+        let mut builder = Sidecar::builder().env("OTEL_BSP_SCHEDULE_DELAY", "10");
+        for (name, value) in variables.iter().chain(&[("ENDPOINT", &*address)]) {
+            builder = builder.env(format!("OTEL_EXPORTER_OTLP_{name}"), value);
+        }
+        let sidecar = builder.start().await;
+        lease_of(&sidecar.client(), ask("r", "h")).await;
+        let accepted = tokio::time::timeout(leasegate_tests::process::PATIENCE, collector.accept());
+        let mut sent = vec![0; first_bytes.len()];
+        accepted
+            .await
+            .unwrap()
+            .unwrap()
+            .0
+            .read_exact(&mut sent)
+            .await
+            .unwrap();
+        assert_eq!(sent, first_bytes, "{variables:?}");
+    }
+}
+
+#[tokio::test]
+async fn spans_go_over_http_with_their_callers_tracestate() {
+    let collector = FakeCatalog::bare(|_| Reply::Text(200, "".into())).await;
+    let sidecar = Sidecar::builder()
+        .args(["--otlp", &collector.url, "--otlp-protocol=http/protobuf"])
+        .env("OTEL_EXPORTER_OTLP_HEADERS", "api-key=k")
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
+        .env("OTEL_BSP_SCHEDULE_DELAY", "10")
+        .start()
+        .await;
+    let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let request = HTTP
+        .get(sidecar.http() + "/v1/config")
+        .header("traceparent", parent);
+    request
+        .header("tracestate", "vendor=a, other=b")
+        .send()
+        .await
+        .unwrap();
+    let posted = eventually("the span", async || collector.take_calls().pop()).await;
+    assert!(String::from_utf8_lossy(&posted.bytes).contains("vendor=a,other=b"));
+    assert_eq!(posted.headers["api-key"], "k");
+    metric_until(&sidecar, r#"spans_total{outcome="sent"}"#, |sent| {
+        sent > 0.0
+    })
+    .await;
+    sidecar.says("headers travel without TLS").await;
 }

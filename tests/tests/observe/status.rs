@@ -29,6 +29,10 @@ async fn every_sidecar_shows_how_each_hold_ended() {
     let client = deployment.sidecar(0).client();
     let take = async |holder, ttl| token_of(&client, ask("r", holder).ttl(ttl).wait(LONG)).await;
     client.release("r", take("tidy", LONG).await).await.unwrap();
+    client
+        .revoke_now("r", take("hasty", LONG).await)
+        .await
+        .unwrap();
     take("dead", SHORT * 60).await;
     // Each sidecar times the lease itself, and all must see it run out before any ends it.
     for sidecar in &deployment.sidecars {
@@ -41,7 +45,12 @@ async fn every_sidecar_shows_how_each_hold_ended() {
     tokio::time::sleep(SHORT * 60).await;
     deployment.sidecars.iter().for_each(Sidecar::thaw);
     client.revoke("r", take("stuck", LONG).await).await.unwrap();
-    for sidecar in &deployment.sidecars {
+    // Only the sidecar that deleted a lease knows why.
+    for (sidecar, [released, revoked_now]) in deployment
+        .sidecars
+        .iter()
+        .zip([["released", "revoked"], ["ended"; 2]])
+    {
         let status = status_when(sidecar, "", |status| status["rows"][0]["closed"] == true).await;
         let holds = status["rows"][0]["holds"].as_array().unwrap().iter();
         let holds: Vec<_> = holds
@@ -50,7 +59,8 @@ async fn every_sidecar_shows_how_each_hold_ended() {
         assert_eq!(
             holds,
             [
-                ["tidy", "released"],
+                ["tidy", released],
+                ["hasty", revoked_now],
                 ["dead", "expired"],
                 ["stuck", "revoked"]
             ]
@@ -88,6 +98,9 @@ async fn among_100_000_leases_the_page_is_small_and_shows_the_awaited_one() {
     assert!(status.to_string().len() < 32 << 10);
     assert!(!status.to_string().contains("adoptable"));
     status_when(&sidecar, "MANY/1999", |status| status["resources"] == 10).await;
+    lease_of(&sidecar.client(), ask("many", "newest")).await;
+    let found = status_when(&sidecar, "many", |status| status["resources"] == 100_001).await;
+    assert_eq!(found["rows"][0]["name"], "many");
 }
 
 #[tokio::test]
@@ -118,4 +131,18 @@ async fn a_stored_traceparent_is_not_trusted() {
     deployment.etcd().store().await.txn(put).await.unwrap();
     let status = status_when(deployment.sidecar(0), "", |status| status["held"] == 1).await;
     assert!(!status.to_string().contains("script"), "{status}");
+}
+
+#[tokio::test]
+async fn a_lease_that_another_sidecar_expires_early_by_this_ones_count_is_not_called_released() {
+    let deployment = Deployment::on_etcd(1, 2).await;
+    let (other, viewed) = (deployment.sidecar(0), deployment.sidecar(1));
+    lease_of(&other.client(), ask("r", "dead").ttl(SHORT * 80)).await;
+    tokio::time::sleep(SHORT * 15).await;
+    viewed.restart().await;
+    let status = status_when(viewed, "", |status| {
+        status["rows"][0]["holds"][0].is_object()
+    })
+    .await;
+    assert_eq!(status["rows"][0]["holds"][0]["ending"], "ended");
 }

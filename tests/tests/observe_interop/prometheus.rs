@@ -8,14 +8,20 @@ use crate::{get_json, repository};
 
 #[tokio::test]
 async fn prometheus_scrapes_every_metric_that_the_alerts_use() {
+    let secret = "scraper-secret-0123456789";
+    let tokens = format!("token scraper {secret}\n  quota watches=1\n");
     let (sidecar, port, dir) = (
-        Sidecar::embedded().await,
+        Sidecar::builder().tokens(tokens).start().await,
         Port::reserve(),
         tempfile::tempdir().unwrap(),
     );
     let config = json!({
         "global": {"scrape_interval": "3s"},
-        "scrape_configs": [{"job_name": "leasegate", "static_configs": [{"targets": [sidecar.http_address()]}]}],
+        "scrape_configs": [{
+            "job_name": "leasegate",
+            "authorization": {"credentials": secret},
+            "static_configs": [{"targets": [sidecar.http_address()]}],
+        }],
     });
     std::fs::write(dir.path().join("config.yml"), config.to_string()).unwrap();
     let mut command = Command::new("prometheus");

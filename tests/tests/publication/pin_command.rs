@@ -94,3 +94,32 @@ async fn each_failure_has_its_status_and_names_its_cause() {
     let (status, text) = pin(&format!("http://{}", closed.address()), "d.t").await;
     assert!(status == 3 && text.contains("refused"), "{status} {text}");
 }
+
+#[tokio::test]
+async fn a_loopback_catalog_is_called_past_a_proxy_and_a_database_may_have_a_dot() {
+    let catalog = FakeCatalog::start(|call| match call.path.ends_with("/snapshot") {
+        true => head(1),
+        false => table("id", json!({})),
+    });
+    let (catalog, proxy) = (catalog.await, FakeCatalog::bare(|_| error(502, "")).await);
+    let mut command = sidecar::command();
+    command.args([
+        "pin",
+        "`eu.sales`.t",
+        "--catalog",
+        &catalog.url["http://".len()..],
+    ]);
+    command.envs([
+        ("http_proxy", &*proxy.url),
+        ("ALL_PROXY", &proxy.url),
+        ("no_proxy", ""),
+        ("NO_PROXY", ""),
+    ]);
+    let (status, said) = said_by(command).await;
+    assert_eq!((status, proxy.take_calls().len()), (0, 0), "{said}");
+    assert!(
+        catalog
+            .take_paths()
+            .contains(&"/v1/p/databases/eu.sales/tables/t".into())
+    );
+}

@@ -1,6 +1,7 @@
 //! Carries out docs/runbooks.md, with the commands that it prints.
 
 mod fixtures;
+mod members;
 mod migration;
 mod page;
 mod quota;

@@ -59,7 +59,7 @@ async fn a_move_keeps_all_metadata_and_tokens_go_on_rising() {
     assert_eq!(table.committers().await, ["before", "after"]);
 
     refuses_to_start(&old, "was moved to etcd").await;
-    let again = shell.with("LEASEGATE_ETCD_PREFIX", "/another/");
+    let again = shell.with("LEASEGATE_ETCD_PREFIX", "/leasegate/another/");
     again.refuses(move_store, "was moved to etcd").await;
 }
 

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
 use leasegate_client::Client;
-use leasegate_tests::etcd::Etcd;
+use leasegate_tests::etcd::{Etcd, PASSWORD, asks_for_passwords, login};
 use leasegate_tests::process::{Port, Process};
 use leasegate_tests::sdk::{lasting, token_of};
 use leasegate_tests::sidecar::{self, Sidecar};
@@ -31,6 +31,7 @@ pub fn commands<const N: usize>(heading: &str) -> [&'static str; N] {
 fn every_runbook_has_a_test() {
     let tested = [
         "A full quota",
+        "A lost etcd member",
         "A lost store",
         "A rolling upgrade",
         "A stuck table",
@@ -48,9 +49,16 @@ fn every_runbook_has_a_test() {
 pub struct Shell(BTreeMap<&'static str, OsString>);
 
 impl Shell {
-    /// With `ETCD` set.
+    /// With `ETCD` set, and the sidecars' login.
     pub fn on(etcd: &Etcd) -> Self {
-        Self::default().with("ETCD", etcd.endpoints())
+        let mut shell = Self::default().with("ETCD", etcd.endpoints());
+        if asks_for_passwords() {
+            let file = etcd.data_dir(0).with_file_name("root-password");
+            std::fs::write(&file, PASSWORD).unwrap();
+            shell = (shell.with("ROOT_PASSWORD_FILE", file))
+                .with("ETCDCTL_USER", format!("root:{PASSWORD}"));
+        }
+        login().fold(shell, |shell, (name, value)| shell.with(name, value))
     }
 
     pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
@@ -107,7 +115,8 @@ impl Shell {
         Served {
             client: Client::builder(&grpc).lazy().unwrap(),
             http: format!("http://{http}"),
-            _running: (process, ports),
+            process,
+            _ports: ports,
         }
     }
 }
@@ -115,7 +124,8 @@ impl Shell {
 pub struct Served {
     pub client: Client,
     pub http: String,
-    _running: (Process, [Port; 2]),
+    pub process: Process,
+    _ports: [Port; 2],
 }
 
 /// Takes and releases the resource so many times, and gives the tokens.

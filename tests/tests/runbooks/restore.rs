@@ -3,7 +3,7 @@
 use leasegate_client::metadata::Path;
 use leasegate_client::{Client, Guard};
 use leasegate_tests::cli::assert_says;
-use leasegate_tests::etcd::Etcd;
+use leasegate_tests::etcd::{Etcd, asks_for_passwords};
 use leasegate_tests::process::until;
 use leasegate_tests::rest::Table;
 use leasegate_tests::sdk::{impatient, lasting, token_of};
@@ -191,6 +191,11 @@ async fn a_raise_that_could_fill_etcd_is_refused_before_anything_changes() {
     let shell = Shell::on(&etcd);
     let restore = r#"leasegate admin restore --etcd "$ETCD" --above 50000000 --longest-ttl 1s"#;
     shell.refuses(restore, "--compact").await;
+    if asks_for_passwords() {
+        shell
+            .refuses(&format!("{restore} --compact"), "root user")
+            .await;
+    }
     assert!(cycle(&Sidecar::on(&etcd).await.client(), "a", 1).await[0] < 100);
 }
 
@@ -246,4 +251,28 @@ async fn a_lost_store_is_rebuilt_from_the_warehouse_and_its_tokens_still_rise() 
         (vec!["before".into()], table.id)
     );
     assert!(token_of(&sidecar.client(), lasting("orders", 600)).await > last);
+}
+
+#[tokio::test]
+async fn a_sidecar_that_sees_the_revision_fall_bars_the_store_before_it_asks_for_a_restart() {
+    let ([backup, _], [.., restore, _]) = (commands("Backup"), commands::<5>("Restore"));
+    let (etcd, dir) = (Etcd::start(1).await, tempfile::tempdir().unwrap());
+    let (sidecar, snapshot) = (Sidecar::on(&etcd).await, dir.path().join("backup"));
+    let shell = Shell::on(&etcd).with("BACKUP", &snapshot);
+    shell.run(backup).await;
+    let last = cycle(&sidecar.client(), "a", 20).await[19];
+    assert_eq!(sidecar.status_of("/healthz").await, 200);
+
+    etcd.restore(&snapshot).await;
+    until("the liveness probe to fail", async || {
+        sidecar.status_of("/healthz").await == 503
+    })
+    .await;
+    assert_eq!(sidecar.status_of("/servingz").await, 503);
+    refuses_to_start(&sidecar, "admin restore").await;
+
+    let shell = shell.with("ABOVE", last.to_string());
+    shell.with("LONGEST_TTL", "1s").run(restore).await;
+    sidecar.restart().await;
+    assert!(cycle(&sidecar.client(), "a", 1).await[0] > last);
 }

@@ -1,6 +1,5 @@
 //! The switch from store format 1 to 2, and what the other commands do with the format.
 
-use leasegate::store::{EtcdConfig, open_etcd};
 use leasegate_tests::etcd::Etcd;
 use leasegate_tests::format_1;
 use leasegate_tests::sdk::lasting;
@@ -128,7 +127,7 @@ async fn a_move_and_an_interrupted_restore_keep_the_format() {
         interrupted.kill();
         let restored = admin(&shell, &restore(ON_ETCD, "100ms")).await;
         assert_eq!(restored["format"], format);
-        let store = open_etcd(EtcdConfig::new(etcd.urls())).await.unwrap();
+        let store = etcd.store().await;
         assert_eq!(store.format().await, Ok(format));
     };
     tokio::join!(

@@ -80,9 +80,12 @@ async fn a_store_that_sees_revisions_fall_stops_for_good() {
     std::fs::remove_dir_all(etcd.data_dir(0)).unwrap();
     etcd.restart(0).await;
     refusal_naming(&store, "revision fell").await;
-    let fresh = etcd.store().await;
-    for round in 0..40 {
-        write(&fresh, "k", round).await;
+    until("the bar", async || store.stopped().unwrap().restart_is_safe).await;
+    let fresh = open_etcd(EtcdConfig::new(etcd.urls())).await;
+    assert!(fresh.err().unwrap().to_string().contains("admin restore"));
+    let mut direct = etcd.client(0).await;
+    for _ in 0..40 {
+        direct.put("k", "", None).await.unwrap();
     }
     refusal_naming(&store, "revision fell").await;
 }
@@ -101,6 +104,8 @@ async fn endpoints_of_two_clusters_are_not_taken_for_one() {
     first.kill(0);
     second.restart(0).await;
     refusal_naming(&store, "cluster id").await;
+    assert!(!store.stopped().unwrap().restart_is_safe);
+    write_eventually(&ahead, "k").await;
 }
 
 #[tokio::test]

@@ -144,7 +144,7 @@ async fn what_the_built_in_catalog_does_not_serve_is_501() {
 #[test]
 fn bad_flags_are_usage_errors() {
     for (flags, cause) in [
-        (&["--upstream=localhost:1"][..], "http://"),
+        (&["--upstream=localhost"][..], "http://"),
         (
             &["--upstream=http://user:secret@127.0.0.1:1"],
             "credentials",

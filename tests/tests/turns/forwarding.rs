@@ -5,14 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Method;
 use leasegate_tests::paimon_clients::TOKEN;
-use leasegate_tests::process::Port;
+use leasegate_tests::process::{Port, until};
 use leasegate_tests::sidecar::Sidecar;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::rest::{Answer, HTTP, LEASE, Table};
-use crate::rig::{Mode, NO_WAIT, Rig};
+use crate::rig::{Mode, NO_WAIT, PATIENT, Rig};
 use leasegate_tests::fake_catalog::Reply;
 
 #[tokio::test]
@@ -200,7 +200,6 @@ async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
         Reply::Text(400, r#"{"code":503}"#.into()),
         Reply::Text(307, "".into()),
         Reply::Text(200, "{}".into()),
-        Reply::Lost,
     ] {
         rig.upstream.state().next_commit = Some(fault);
         table.send(&commit).await.fails(500, "outcome unknown");
@@ -211,6 +210,105 @@ async fn a_commit_in_doubt_is_500_and_its_lease_is_left_to_expire() {
         (table.history().await.len(), rig.upstream.commits_seen()),
         (1, 6)
     );
+}
+
+#[tokio::test]
+async fn a_commit_that_landed_frees_its_table_whatever_becomes_of_the_answer() {
+    let (rig, table) = Rig::with_turns(Mode::Upstream, PATIENT).await;
+    rig.upstream.state().next_commit = Some(Reply::Lost);
+    assert!(table.commit("lost").await.success());
+    assert_eq!(rig.holder().await, None);
+
+    for repeats in [true, false] {
+        rig.upstream.state().next_commit = Some(Reply::Silent);
+        let (commit, before) = (table.prepare("silent").await, table.history().await.len());
+        let others = async {
+            until("it to land", async || table.history().await.len() > before).await;
+            if repeats {
+                assert!(table.send(&commit).await.success());
+            }
+            until("a free table", async || rig.holder().await.is_none()).await;
+            assert!(table.commit("next").await.success());
+        };
+        tokio::select! {
+            answer = table.send(&commit) => panic!("{answer:?}"),
+            () = others => {}
+        }
+    }
+    assert_eq!(
+        table.committers().await,
+        ["lost", "silent", "next", "silent", "next"]
+    );
+}
+
+#[tokio::test]
+async fn the_sidecar_is_a_well_behaved_proxy() {
+    let (rig, table) = Rig::with_turns(Mode::Upstream, NO_WAIT).await;
+    let headers = |name, value: &str| Reply::Headed(429, name, value.into());
+    let place = format!("{}/v1/p/moved?a=b", rig.upstream.url);
+    for (sent, passed) in [
+        (&*place, "/v1/p/moved?a=b"),
+        ("https://sso.example/x", "https://sso.example/x"),
+    ] {
+        rig.upstream.state().next = Some(headers("location", sent));
+        let request = table
+            .request(Method::GET, "")
+            .header("proxy-connection", "keep-alive");
+        let answer = request
+            .header("forwarded", "for=192.0.2.1")
+            .send()
+            .await
+            .unwrap();
+        assert_eq!(answer.headers()["location"], passed);
+    }
+    let seen = rig.upstream.take_calls().pop().unwrap().headers;
+    let own = format!(
+        "for=127.0.0.1;host=\"{}\";proto=http",
+        rig.sidecar(0).http_address()
+    );
+    assert_eq!(
+        Vec::from_iter(seen.get_all("forwarded")),
+        ["for=192.0.2.1", &own]
+    );
+    assert!(!seen.contains_key("proxy-connection"));
+
+    rig.upstream.state().next_commit = Some(headers("retry-after", "7"));
+    let commit = table
+        .request(Method::POST, "/commit")
+        .json(&table.prepare("a").await);
+    let answer = commit.send().await.unwrap();
+    assert_eq!(
+        (
+            answer.status().as_u16(),
+            answer.headers()["retry-after"].as_bytes()
+        ),
+        (429, &b"7"[..])
+    );
+}
+
+#[tokio::test]
+async fn a_read_is_sent_again_if_the_upstream_closes_its_connection_and_a_write_is_not() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let flag = format!("--upstream=http://{}", listener.local_addr().unwrap());
+    let sidecar = Sidecar::builder().args([flag]).start().await;
+    // Each connection answers one request, and is closed when the next one comes.
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let mut request = [0; 4096];
+            let _ = stream.read(&mut request).await;
+            let _ = stream
+                .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
+                .await;
+            tokio::spawn(async move { stream.read(&mut request).await });
+        }
+    });
+    for _ in 0..5 {
+        sidecar.api().get("/databases").await.ok();
+    }
+    until("a write to meet a closed connection", async || {
+        sidecar.api().delete("/databases/d").await.status == 500
+    })
+    .await;
 }
 
 #[tokio::test]

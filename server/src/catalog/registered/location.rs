@@ -38,6 +38,7 @@ fn steps(uri: &str) -> Option<Vec<String>> {
     let mut steps = vec![match scheme.to_ascii_lowercase().as_str() {
         "file" => "file".to_owned(),
         "s3a" | "s3n" => format!("s3://{host}"),
+        "abfss" => format!("abfs://{host}"),
         scheme => format!("{scheme}://{host}"),
     }];
     for name in path.split('/') {

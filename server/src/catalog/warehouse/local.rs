@@ -17,9 +17,9 @@ pub struct Disk {
 pub async fn open(uri: &str) -> Result<Warehouse, String> {
     let path = match uri.strip_prefix("file:") {
         Some(rest) => Some(rest.strip_prefix("//").unwrap_or(rest)).filter(|p| p.starts_with('/')),
-        None => Some(uri).filter(|path| !path.is_empty() && !path.contains("://")),
+        None => Some(uri).filter(|path| !path.is_empty() && !is_misspelt_uri(path)),
     };
-    let path = path.ok_or("expected a directory, file:///directory or s3://bucket/prefix")?;
+    let path = path.ok_or(super::bucket::EXPECTED)?;
     let resolve = async {
         tokio::fs::create_dir_all(path).await?;
         Ok((
@@ -41,6 +41,12 @@ pub async fn open(uri: &str) -> Result<Warehouse, String> {
         disk: Some(Disk { root }),
         ..Warehouse::over(Arc::new(files.with_fsync(true)), &format!("file://{shown}"))
     })
+}
+
+/// Such as `s3:/lake` or `hdfs:/warehouse`, unless an earlier start has made that directory.
+fn is_misspelt_uri(path: &str) -> bool {
+    let first = path.split('/').next().unwrap_or_default();
+    first.contains(':') && !std::path::Path::new(path).is_dir()
 }
 
 impl Disk {

@@ -1,10 +1,11 @@
-//! The files that Paimon's clients read, on a local disk or in S3.
+//! The files that Paimon's clients read, on a local disk or in an object store.
 //!
 //! Every key is relative to the warehouse, and none can name a file outside it.
 
+mod aws;
+mod bucket;
 mod layout;
 mod local;
-mod s3;
 mod tag;
 #[cfg(test)]
 mod tests;
@@ -46,15 +47,15 @@ pub struct Warehouse {
     objects: Arc<dyn ObjectStore>,
     uri: String,
     disk: Option<local::Disk>,
-    bucket: Option<s3::Bucket>,
+    bucket: Option<bucket::Bucket>,
 }
 
 impl Warehouse {
-    /// Opens a directory, which is created if need be, a `file:` URI or `s3://bucket/prefix`.
+    /// Opens a directory, which is created if need be, a `file:` URI or an object store's URI.
     pub async fn open(uri: &str) -> Result<Self, WarehouseError> {
-        let opened = match uri.strip_prefix("s3://") {
-            Some(place) => s3::open(place),
-            None => local::open(uri).await,
+        let opened = match uri.split_once("://") {
+            Some((scheme, place)) if scheme != "file" => bucket::open(scheme, place),
+            _ => local::open(uri).await,
         };
         opened.map_err(|cause| WarehouseError::new(uri, cause))
     }

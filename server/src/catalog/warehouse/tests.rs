@@ -67,7 +67,19 @@ async fn no_key_or_link_leads_out_of_the_warehouse() {
 
 #[tokio::test]
 async fn an_address_that_is_not_understood_is_refused() {
-    for uri in ["", "hdfs://host/w", "file://host/w", "s3://", "s3://b/../w"] {
+    for uri in [
+        "",
+        "hdfs://host/w",
+        "file://host/w",
+        "s3://",
+        "s3://b/../w",
+        "s3:/lake",
+        "s3:lake",
+        "hdfs:/warehouse",
+        "oss://b/w",
+        "abfs://container/w",
+        "gs://a@b/w",
+    ] {
         assert!(Warehouse::open(uri).await.is_err(), "{uri}");
     }
 }

@@ -52,7 +52,7 @@ impl Warehouse {
         self.remove_markers(dir).await.map(drop)
     }
 
-    /// Removes the folders of a tree in S3 that hold no file, and says whether that was all of them.
+    /// Removes the folders of a tree in an object store that hold no file, and says whether that was all of them.
     /// Paimon would take one for a branch or a database.
     pub async fn remove_markers(&self, dir: &str) -> Result<bool, WarehouseError> {
         let Some(bucket) = &self.bucket else {

@@ -6,7 +6,6 @@ mod etcd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
 use serde_json::json;
 
 use super::exit::{Exit, Failure, Outcome};
@@ -16,6 +15,7 @@ use crate::access::read_token_file;
 use crate::admin::{self, Directory};
 use crate::lease::limits::{MAX_TTL, MIN_TTL};
 use crate::store::FORMAT;
+use crate::values;
 
 /// Far beyond any real revision, and leaves room for as many again.
 const HIGHEST_TOKEN: i64 = 1 << 62;
@@ -51,13 +51,13 @@ enum Command {
 )]
 struct Restore {
     /// A number that no token ever issued exceeds. Every new token will
-    #[arg(long, env = "LEASEGATE_ABOVE", value_name = "N", value_parser = clap::value_parser!(i64).range(1..HIGHEST_TOKEN))]
+    #[arg(long, env = "LEASEGATE_ABOVE", value_name = "N", value_parser = values::number(1..=HIGHEST_TOKEN - 1))]
     above: i64,
     /// The longest TTL that any holder uses. The command waits that long
-    #[arg(long, env = "LEASEGATE_LONGEST_TTL", value_name = "DURATION", value_parser = ttl)]
+    #[arg(long, env = "LEASEGATE_LONGEST_TTL", value_name = "DURATION", value_parser = values::duration_in(MIN_TTL..=MAX_TTL, "a TTL is from 100ms to 24h"))]
     longest_ttl: Duration,
     /// Compact etcd, for all its users, while its revision is raised
-    #[arg(long, env = "LEASEGATE_COMPACT", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "LEASEGATE_COMPACT")]
     compact: bool,
     #[command(flatten)]
     store: StoreFlags,
@@ -73,11 +73,6 @@ struct Restore {
 struct Upgrade {
     #[command(flatten)]
     store: StoreFlags,
-}
-
-fn ttl(text: &str) -> Result<Duration, String> {
-    let ttl = Some(super::target::duration(text)?).filter(|ttl| (MIN_TTL..=MAX_TTL).contains(ttl));
-    ttl.ok_or_else(|| "a TTL is from 100ms to 24h".into())
 }
 
 impl From<admin::Error> for Failure {
@@ -174,8 +169,15 @@ fn check_tokens(file: &Path, out: Output) -> Outcome {
         let none = grants.is_empty().then(|| ("-", "-".to_owned()));
         let each = grants.iter().cloned().chain(none);
         rows.extend(each.map(|(right, scope)| [entry.name.clone(), right.into(), scope]));
+        let (limits, name) = (|| entry.quotas.limits(), &entry.name);
+        rows.extend(limits().map(|(quota, limit)| {
+            let shown = format!("{}={}", quota.word(), quota.show(limit));
+            [name.clone(), "quota".into(), shown]
+        }));
+        let quotas = limits().map(|(quota, limit)| (quota.word().into(), limit.into()));
         let grants = (grants.iter()).map(|(right, scope)| json!({"right": right, "scope": scope}));
-        tokens.push(json!({"name": entry.name, "grants": grants.collect::<Vec<_>>()}));
+        let (grants, quotas) = (Vec::from_iter(grants), serde_json::Map::from_iter(quotas));
+        tokens.push(json!({"name": name, "grants": grants, "quotas": quotas}));
     }
     let text = table(["TOKEN", "RIGHT", "SCOPE"], &rows);
     out.print(&text, &json!({ "tokens": tokens }))?;

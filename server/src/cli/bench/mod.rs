@@ -5,7 +5,6 @@ pub mod workers;
 
 use std::time::Duration;
 
-use clap::value_parser;
 use futures::future::try_join_all;
 use leasegate_client::{Acquire, Client};
 use serde_json::json;
@@ -14,7 +13,8 @@ use tokio::time::{sleep, timeout};
 use super::exit::{Exit, Failure, Outcome};
 use super::output::{Output, escape, millis, note, span};
 use super::signals::Signals;
-use super::target::{Target, duration};
+use super::target::Target;
+use crate::values::duration;
 use load::{Load, Tally};
 use workers::{Cycle, Probe};
 
@@ -51,10 +51,10 @@ Examples:
   leasegate bench --work handoff --clients 64 --duration 10s --json")]
 pub struct Bench {
     /// What each client does
-    #[arg(long, env = "LEASEGATE_WORK", value_enum, default_value_t = Work::Cycle)]
+    #[arg(long, env = "LEASEGATE_WORK", value_enum, ignore_case = true, default_value_t = Work::Cycle)]
     work: Work,
     /// How many clients work at once. They are spread over the endpoints
-    #[arg(long, env = "LEASEGATE_CLIENTS", default_value_t = 256, value_parser = value_parser!(u32).range(1..=10_000))]
+    #[arg(long, env = "LEASEGATE_CLIENTS", default_value_t = 256, value_parser = crate::values::number(1..=10_000_u32))]
     clients: u32,
     /// How long to count
     #[arg(long, env = "LEASEGATE_DURATION", default_value = "3s", value_parser = duration)]

@@ -21,7 +21,7 @@ pub struct Export {
     #[arg(long, env = "LEASEGATE_EXPORT_DRY_RUN")]
     dry_run: bool,
     /// Move nothing unless no table changes for this long; make it longer than a checkpoint interval
-    #[arg(long, env = "LEASEGATE_QUIET_FOR", value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
+    #[arg(long, env = "LEASEGATE_QUIET_FOR", value_name = "DURATION", default_value = "5s", value_parser = crate::values::duration)]
     quiet_for: Duration,
     #[command(flatten)]
     catalog: CatalogArgs,

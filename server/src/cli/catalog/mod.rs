@@ -71,21 +71,11 @@ impl FromStr for Name {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let quoted = text.strip_prefix('`').and_then(|rest| rest.split_once('`'));
-        let (database, table) = match (quoted, text.split_once('.')) {
-            (Some((database, "")), _) => (database, None),
-            (Some((database, rest)), _) => (database, Some(rest.strip_prefix('.').unwrap_or(""))),
-            (None, Some((database, table))) => (database, Some(table)),
-            (None, None) => (text, None),
-        };
-        let unquoted = |it: &str| {
-            let inner = it.strip_prefix('`').and_then(|it| it.strip_suffix('`'));
-            inner.unwrap_or(it).to_owned()
-        };
-        let (database, table) = (database.to_owned(), table.map(unquoted));
-        match database.is_empty() || table.as_deref() == Some("") {
-            true => Err("write DATABASE or DATABASE.TABLE"),
-            false => Ok(Self { database, table }),
+        match paimon::split_name(text) {
+            Some((database, table)) if !database.is_empty() && table.as_deref() != Some("") => {
+                Ok(Self { database, table })
+            }
+            _ => Err("write DATABASE or DATABASE.TABLE"),
         }
     }
 }
@@ -156,6 +146,7 @@ mod tests {
             ("`a.b`", "a.b", None),
             ("`a.b`.`t`", "a.b", Some("t")),
             ("d.`t`", "d", Some("t")),
+            ("`a``b`.`t`$branch_b", "a`b", Some("t$branch_b")),
         ] {
             let (database, table) = (database.into(), table.map(String::from));
             assert_eq!(text.parse(), Ok(Name { database, table }));

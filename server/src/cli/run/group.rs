@@ -9,6 +9,7 @@ use std::process::Command;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::family::{MARK, Origin};
 use crate::cli::exit::{Exit, Failure};
 
 /// This program's own file, even if an upgrade has replaced it since it started.
@@ -32,7 +33,7 @@ pub fn helper(name: &str) -> io::Result<Command> {
 }
 
 /// A process group, named by its leader.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Group(pub Pid);
 
 impl Group {
@@ -63,12 +64,6 @@ impl Group {
         let _ = process::kill_process_group(self.0, signal);
     }
 
-    /// Asks every member to end, stopped ones too.
-    pub fn terminate(self) {
-        self.signal(Signal::TERM);
-        self.signal(Signal::CONT);
-    }
-
     /// Whether every member has ended and been reaped.
     pub fn is_empty(self) -> bool {
         process::test_kill_process_group(self.0) == Err(Errno::SRCH)
@@ -81,7 +76,9 @@ pub fn launch(parent: i32, program: &OsString, args: &[OsString]) -> Failure {
     if orphaned() || process::kill_process(process::getpid(), Signal::STOP).is_err() || orphaned() {
         return Failure::new(Exit::LOST, "lost", "run ended before its command started");
     }
-    let error = Command::new(program).args(args).exec();
+    let error = (Command::new(program).args(args))
+        .env(MARK, Origin::own_mark())
+        .exec();
     let exit = match error.kind() {
         io::ErrorKind::NotFound => Exit::NOT_FOUND,
         _ => Exit::CANNOT_START,

@@ -2,9 +2,8 @@
 
 use std::ffi::OsString;
 
-use rustix::process::Pid;
-
-use super::group::{self, Group};
+use super::family::Origin;
+use super::group;
 use super::schedule::Schedule;
 use super::{terminal, watchdog};
 use crate::cli::exit::{Exit, Failure, Outcome};
@@ -18,9 +17,8 @@ pub enum Helper {
         command: Vec<OsString>,
     },
     Watchdog {
-        // To signal group 1 is to signal every process.
-        #[arg(value_parser = clap::value_parser!(i32).range(2..))]
-        group: i32,
+        #[command(flatten)]
+        origin: Origin,
         schedule: String,
     },
     Foreground,
@@ -32,12 +30,10 @@ impl Helper {
             Self::Launch { parent, command } => {
                 Err(group::launch(parent, &command[0], &command[1..]))
             }
-            Self::Watchdog { group, schedule } => {
-                match (Pid::from_raw(group), Schedule::decode(&schedule)) {
-                    (Some(leader), Some(schedule)) => watchdog::watch(Group(leader), schedule),
-                    _ => Err(Failure::usage("the watchdog needs a group and a schedule")),
-                }
-            }
+            Self::Watchdog { origin, schedule } => match Schedule::decode(&schedule) {
+                Some(schedule) => watchdog::watch(origin, schedule),
+                None => Err(Failure::usage("the watchdog needs a schedule")),
+            },
             Self::Foreground => Ok(Exit::answer(terminal::foreground().is_ok())),
         }
     }

@@ -1,5 +1,6 @@
 //! `leasegate run`: a command that lives no longer than its lease.
 
+mod family;
 mod group;
 mod helper;
 mod job;
@@ -11,22 +12,24 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use futures::StreamExt;
-use leasegate_client::{Error, Guard, Renewal};
+use leasegate_client::{Client, Error, Guard, Renewal};
 use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
 
 use super::exit::{Exit, Failure, Outcome};
 use super::output::{note, span};
 use super::request::Request;
-use super::signals::Signals;
-use super::target::{Target, duration};
+use super::signals::{Signals, interrupt_own_group};
+use super::target::Target;
+use crate::lease::limits::MAX_TTL;
+use crate::values::{duration, duration_in};
 pub use helper::Helper;
 use job::{End, Job};
 use schedule::{Schedule, TICK, now};
 
 const AFTER_HELP: &str = "\
-The command gets LEASEGATE_TOKEN, LEASEGATE_RESOURCE and LEASEGATE_ENDPOINT. If the lease cannot be renewed, its whole \
-process group gets SIGTERM and then SIGKILL, before anyone else can be granted.
+The command gets LEASEGATE_TOKEN, LEASEGATE_RESOURCE and LEASEGATE_ENDPOINT. If the lease cannot be renewed, all its \
+processes get SIGTERM and then SIGKILL, before anyone else can be granted.
 
 Exit status: the command's own; 75 if the lease was never granted; 76 if it was lost.
 
@@ -43,6 +46,12 @@ pub struct Run {
     /// The time from SIGTERM to SIGKILL: at most a third of the TTL [default: a fifth]
     #[arg(long, env = "LEASEGATE_GRACE", value_parser = duration)]
     grace: Option<Duration>,
+    /// How long processes that the command leaves running may go on, under the lease
+    #[arg(long, env = "LEASEGATE_LINGER", value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    linger: Duration,
+    /// Keep the resource until this long after the grant, so that a short job runs once a period
+    #[arg(long, env = "LEASEGATE_HOLD_AT_LEAST", value_name = "DURATION", default_value = "0s", value_parser = duration_in(Duration::ZERO..=MAX_TTL, "it must be at most 24h"))]
+    hold_at_least: Duration,
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -80,6 +89,7 @@ impl Run {
                 });
             }
         };
+        let granted = now();
         let end = self.supervise(&guard, grace, &mut signals).await;
         match end {
             Ok(End { clean: false, .. }) => {
@@ -88,14 +98,27 @@ impl Run {
                 );
                 guard.abandon();
             }
-            // A lease that is lost has no time left, and an unreachable sidecar must not hold up the exit.
-            _ => {
-                if let Ok(Err(error)) = timeout(guard.remaining(), guard.release()).await {
-                    note(&format!("the lease is left to expire: {error}"));
-                }
+            // A command that never started, or was cut short, has not done the period's work.
+            Ok(End {
+                status: Some(status),
+                ..
+            }) if ![Exit::CANNOT_START, Exit::NOT_FOUND].contains(&status) => {
+                let rest = (granted + self.hold_at_least).saturating_sub(now());
+                release(&client, guard, rest).await;
             }
+            _ => release(&client, guard, Duration::ZERO).await,
         }
-        Ok(end?.status.unwrap_or(Exit::LOST))
+        let end = end?;
+        if end.overstayed {
+            note(&format!(
+                "ended what the command had left running, after {}; --linger gives it longer",
+                span(self.linger)
+            ));
+        }
+        if end.interrupted {
+            interrupt_own_group();
+        }
+        Ok(end.status.unwrap_or(Exit::LOST))
     }
 
     async fn supervise(
@@ -122,13 +145,14 @@ impl Run {
         if terminal::exists() {
             signals.add(&[Signal::TSTP])?;
         }
-        let mut job = Job::start(&self.command, &env, schedule()).map_err(|error| {
-            Failure::new(
-                Exit::CANNOT_START,
-                "command",
-                format!("cannot start the command: {error}"),
-            )
-        })?;
+        let mut job =
+            Job::start(&self.command, &env, schedule(), self.linger).map_err(|error| {
+                Failure::new(
+                    Exit::CANNOT_START,
+                    "command",
+                    format!("cannot start the command: {error}"),
+                )
+            })?;
 
         let mut renewals = guard.renewals();
         let mut trouble = None;
@@ -164,4 +188,32 @@ impl Run {
             }
         }
     }
+}
+
+/// Frees the resource once `rest` has passed, without waiting for that.
+async fn release(client: &Client, guard: Guard, rest: Duration) {
+    // A lease that is lost has no time left, and an unreachable sidecar must not hold up the exit.
+    let limit = guard.remaining();
+    if rest.is_zero() {
+        if let Ok(Err(error)) = timeout(limit, guard.release()).await {
+            note(&format!("the lease is left to expire: {error}"));
+        }
+        return;
+    }
+    let lease = guard.lease().clone();
+    guard.abandon();
+    let why = match timeout(
+        limit,
+        client.release_after(&lease.resource, lease.token, rest),
+    )
+    .await
+    {
+        Ok(Ok(true)) => return,
+        Ok(Ok(false)) => "the lease had ended, or the sidecar is too old for this".into(),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "no sidecar answered in time".into(),
+    };
+    note(&format!(
+        "the resource may be free before --hold-at-least has passed: {why}"
+    ));
 }

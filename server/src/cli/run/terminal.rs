@@ -42,9 +42,14 @@ impl Terminal {
         }
     }
 
+    /// Whether keys such as Ctrl-C go to the command alone.
+    pub fn is_lent(&self) -> bool {
+        self.belongs_to(self.group.0)
+    }
+
     /// Takes the terminal back, for whatever started `run`.
     pub fn reclaim(&self) {
-        if !self.belongs_to(self.group.0) {
+        if !self.is_lent() {
             return;
         }
         // From the background that needs SIGTTOU ignored, which safe Rust cannot ask for. A shell

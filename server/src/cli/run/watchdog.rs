@@ -11,22 +11,23 @@ use std::thread::sleep;
 
 use rustix::process::{self, Pid, Signal};
 
-use super::group::{Group, helper};
+use super::family::{Family, Origin};
+use super::group::helper;
 use super::schedule::{Schedule, TICK, now};
 use crate::cli::exit::{Exit, Failure, Outcome};
 use crate::cli::signals::Signals;
 
-/// `run`'s end of the watchdog. Dropping it without [`Watchdog::dismiss`] ends the group.
+/// `run`'s end of the watchdog. Dropping it without [`Watchdog::dismiss`] ends the command.
 pub struct Watchdog {
     pub pid: Pid,
     pipe: ChildStdin,
 }
 
 impl Watchdog {
-    /// Starts a watchdog for a group.
-    pub fn start(group: Group, schedule: Schedule) -> io::Result<Self> {
+    /// Starts a watchdog for a command.
+    pub fn start(origin: Origin, schedule: Schedule) -> io::Result<Self> {
         let mut child = helper("watchdog")?
-            .arg(group.0.as_raw_pid().to_string())
+            .args(origin.arguments())
             .arg(schedule.encode())
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -77,7 +78,7 @@ impl Orders {
 }
 
 /// The watchdog process. It stays until it is dismissed or `run` is gone.
-pub fn watch(group: Group, mut schedule: Schedule) -> Outcome {
+pub fn watch(origin: Origin, mut schedule: Schedule) -> Outcome {
     // A service manager signals every process of a unit, and this one must outlast the others.
     let _caught = Signals::interrupts()?;
     let stdin = io::stdin()
@@ -90,6 +91,9 @@ pub fn watch(group: Group, mut schedule: Schedule) -> Outcome {
         open: true,
     };
 
+    let mut family = Family::new(origin);
+    family.spared = Some(process::getpgrp());
+
     loop {
         // The clock is read first, so a schedule that was sent in time always counts.
         let time = now();
@@ -100,14 +104,16 @@ pub fn watch(group: Group, mut schedule: Schedule) -> Outcome {
         if time >= schedule.term {
             break;
         }
+        family.prune();
         sleep((schedule.term - time).min(TICK));
     }
 
-    group.terminate();
-    while !group.is_empty() {
+    family.terminate();
+    while !family.is_empty() {
         let left = schedule.kill.saturating_sub(now());
         if left.is_zero() {
-            group.signal(Signal::KILL);
+            // Again, for a group that was started meanwhile.
+            (0..2).for_each(|_| family.signal(Signal::KILL));
             break;
         }
         sleep(left.min(TICK));

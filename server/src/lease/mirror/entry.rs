@@ -1,7 +1,7 @@
 //! One resource's keys, and when each was seen to change.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use leasegate_client::Moment;
 
@@ -93,6 +93,8 @@ pub(super) struct Entry {
 pub(super) struct Replaced {
     pub old: Option<Aging>,
     pub is_new: bool,
+    /// The record that a place had, if a repeat of its request has written another.
+    pub rewritten: Option<Box<[u8]>>,
     pub due: Option<Moment>,
 }
 
@@ -188,14 +190,24 @@ impl Entry {
                     change.old = queue.waiters.remove(&Place { created, id });
                 }
                 if !queue.waiters.get(&place).is_some_and(known) {
-                    queue
+                    let old = queue
                         .waiters
                         .insert(place, Aging::new(entry, WAITER_LIFE, now));
+                    change.rewritten = old.map(|it| it.value).filter(|it| **it != entry.value);
                     change.due = Some(now + WAITER_LIFE);
                 }
             }
         }
         change
+    }
+
+    /// Gives the entry's next timer, if its lease is resting.
+    pub fn age_resting(&mut self, time_of_day: SystemTime, now: Moment) -> Option<Moment> {
+        let lease = self.lease.as_mut().filter(|_| self.beat == 0)?;
+        let record = Some(lease.record()).filter(|record| record.resting)?;
+        let age = time_of_day.duration_since(record.since()).ok()?;
+        lease.due = lease.due.min(now + lease.life.saturating_sub(age));
+        self.earliest_due()
     }
 
     /// Gives the lease or the waiter that was removed.

@@ -1,4 +1,4 @@
-//! Looking at the mirror, for people. Nothing is decided from this.
+//! Looking at the mirror, for people and watchers. Nothing is decided from this.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -44,6 +44,18 @@ impl Glance<'_> {
     /// In the order in which they will be served.
     pub fn waiters(&self) -> impl Iterator<Item = Record> {
         self.entry.waiters().map(|(_, waiter)| waiter.record())
+    }
+
+    /// The waiters whose encoded record passes a test, which spares decoding the rest. Each comes
+    /// with the number of those ahead of it.
+    pub fn waiters_where(
+        &self,
+        test: impl Fn(&[u8]) -> bool,
+    ) -> impl Iterator<Item = (usize, Record)> {
+        let waiters = self.entry.waiters().map(|(_, waiter)| waiter).enumerate();
+        waiters
+            .filter(move |(_, it)| test(&it.value))
+            .map(|(ahead, it)| (ahead, it.record()))
     }
 }
 

@@ -6,9 +6,8 @@ mod glance;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use leasegate_client::Moment;
 use leasegate_proto::v1::{Change, WatchResponse};
@@ -28,6 +27,9 @@ pub trait Observer {
 
     /// `describe` gives the event for watchers. It is not free, so it is left to the observer.
     fn changed(&mut self, _resource: &str, _describe: &dyn Fn() -> WatchResponse) {}
+
+    /// A lease or a waiter with this encoded record is new, or is gone.
+    fn count(&mut self, _resource: &str, _part: Part, _value: &[u8], _is_new: bool) {}
 
     /// A lease is gone. `value` is its encoded record, handed over so that it need not be copied.
     #[allow(clippy::boxed_local)]
@@ -53,6 +55,7 @@ pub enum Step {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Mirror {
     revision: Revision,
+    is_listing: bool,
     resources: BTreeMap<Arc<str>, Entry>,
     timers: BTreeSet<(Moment, Arc<str>)>,
 }
@@ -85,7 +88,7 @@ impl Mirror {
         now: Moment,
         observer: &mut impl Observer,
     ) {
-        self.revision = revision;
+        (self.revision, self.is_listing) = (revision, true);
         if !self.resources.is_empty() {
             let listed: BTreeSet<_> = listing
                 .iter()
@@ -103,6 +106,17 @@ impl Mirror {
         for entry in listing {
             if let Some((resource, part)) = keys::parse(&entry.key) {
                 self.change(&resource, part, Some(entry), now, observer);
+            }
+        }
+        self.is_listing = false;
+    }
+
+    /// After a listing, in which every key looks new. Nobody works under a resting lease, so the
+    /// time of day may say how much of it is left, and a restart does not start it again.
+    pub fn age_resting(&mut self, time_of_day: SystemTime, now: Moment) {
+        for (name, entry) in &mut self.resources {
+            if let Some(due) = entry.age_resting(time_of_day, now) {
+                set_timer(&mut self.timers, name, entry, Some(due));
             }
         }
     }
@@ -124,6 +138,10 @@ impl Mirror {
         let (old, new, due) = match written {
             Some(written) => {
                 let put = entry.put(part, written, now);
+                if let Some(before) = &put.rewritten {
+                    observer.count(resource, part, before, false);
+                    observer.count(resource, part, &written.value, true);
+                }
                 (put.old, Some(written).filter(|_| put.is_new), put.due)
             }
             None => (entry.delete(part), None, None),
@@ -134,19 +152,25 @@ impl Mirror {
             _ => (Change::Granted, Change::Ended),
         };
         if let Some(old) = old {
+            observer.count(resource, part, &old.value, false);
             observer.changed(resource, &|| {
                 describe(ended, resource, old.record(), old.written)
             });
             if part == Part::Lease {
                 let how = match ended {
                     Change::Revoked => Ending::Revoked,
+                    // A listing does not show what came between.
+                    _ if self.is_listing => Ending::Ended,
+                    // Only a release puts another lease in its place.
+                    _ if new.is_some() => Ending::Released,
                     _ if old.ran_out(now) => Ending::Expired,
-                    _ => Ending::Released,
+                    _ => Ending::Ended,
                 };
                 observer.ended(&name, old.value, old.written, how);
             }
         }
         if let Some(new) = new {
+            observer.count(resource, part, &new.value, true);
             let record = || Record::read(&new.value);
             observer.changed(resource, &|| {
                 describe(began, resource, record(), new.mod_revision)
@@ -217,18 +241,6 @@ impl Mirror {
     pub fn ttl(&self, resource: &str, token: Revision) -> Option<Duration> {
         let lease = self.resources.get(resource)?.lease.as_ref()?;
         (lease.written == token).then_some(lease.life)
-    }
-
-    /// The leases whose names start with `prefix`, as a watch begins with them.
-    pub fn held_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = WatchResponse> + 'a {
-        let from = self
-            .resources
-            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        from.take_while(move |(name, _)| name.starts_with(prefix))
-            .filter_map(|(name, entry)| {
-                let lease: &Aging = entry.lease.as_ref()?;
-                Some(describe(Change::Held, name, lease.record(), lease.written))
-            })
     }
 
     /// When [`take_overdue`](Self::take_overdue) may next have something.

@@ -120,3 +120,54 @@ fn a_resource_without_keys_leaves_nothing_behind() {
     mirror.replace(&[], 10, at(1), &mut ());
     assert_eq!(mirror, mirror_of(&[]));
 }
+
+#[test]
+fn only_a_resting_lease_is_aged_by_the_time_of_day() {
+    let granted = SystemTime::UNIX_EPOCH + TTL;
+    for (resting, due) in [(true, 3000), (false, 10_000)] {
+        let value = Record {
+            resting,
+            ..record("a")
+        }
+        .stamped(granted)
+        .to_bytes();
+        let mut mirror = mirror_of(&[KeyValue {
+            value,
+            ..lease("a", 5)
+        }]);
+        mirror.age_resting(granted + Duration::from_secs(7), at(0));
+        assert_eq!(overdue(&mut mirror, due - 1), []);
+        assert_eq!(overdue(&mut mirror, due).len(), 1);
+    }
+}
+
+#[test]
+fn a_place_that_a_repeat_rewrites_is_counted_under_its_latest_record() {
+    #[derive(Default)]
+    struct Owners(Vec<(String, bool)>);
+    impl Observer for Owners {
+        fn count(&mut self, _: &str, _: Part, value: &[u8], is_new: bool) {
+            self.0.push((Record::read(value).owner, is_new));
+        }
+    }
+    let written = |owner: &str, mod_revision| {
+        let value = Record {
+            owner: owner.into(),
+            ..record("a")
+        }
+        .to_bytes();
+        Event::Put(KeyValue {
+            value,
+            mod_revision,
+            ..waiter("a", 11)
+        })
+    };
+    let (mut mirror, mut seen) = (mirror_of(&[]), Owners::default());
+    mirror.apply(
+        &[written("q", 11), written("q", 12), written("p", 13)],
+        at(0),
+        &mut seen,
+    );
+    let counts = [("q", true), ("q", false), ("p", true)];
+    assert_eq!(seen.0, counts.map(|(owner, is_new)| (owner.into(), is_new)));
+}

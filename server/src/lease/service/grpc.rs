@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{permissions, session};
 use crate::lease::Leases;
-use crate::telemetry::trace;
+use crate::telemetry::trace::Sent;
 
 pub type LeaseServer = LeaseServiceServer<Leases>;
 
@@ -18,11 +18,13 @@ type Answer<T> = Result<Response<T>, Status>;
 macro_rules! unary {
     ($leases:expr, $kind:ident, $request:expr) => {{
         let (headers, extensions, request) = $request.into_parts();
-        let sent = headers
-            .get(trace::HEADER)
-            .and_then(|value| value.to_str().ok());
+        let headers = headers.into_headers();
         let permissions = &**permissions::of(&extensions)?;
-        let call = $leases.dispatch_remote(permissions, Call::$kind(request), sent.unwrap_or(""));
+        let call = $leases.dispatch_remote(
+            permissions,
+            Call::$kind(request),
+            Sent::in_headers(&headers),
+        );
         match call.await? {
             Reply::$kind(reply) => Ok(Response::new(reply)),
             _ => Err(Status::internal("the reply does not match the call")),

@@ -18,8 +18,10 @@ use tracing::Instrument;
 pub use self::grpc::LeaseServer;
 pub use self::permissions::Permissions;
 use super::observe::Observed;
-use super::{Acquired, Leases, OnTimeout};
+use super::{Acquired, Leases, OnTimeout, accounts, limits};
 use crate::error::Failure;
+use crate::quota::Quotas;
+use crate::telemetry::trace::Sent;
 
 impl Leases {
     /// An SDK client that calls this service directly.
@@ -29,25 +31,28 @@ impl Leases {
 
     /// Answers a call from inside this process.
     pub async fn dispatch(&self, call: Call) -> Result<Reply, Failure> {
-        self.dispatch_from(call, None).await
+        self.dispatch_from(call, None, None).await
     }
 
-    /// Answers a call. `traceparent` is what a remote caller sent, which may be empty.
-    pub fn dispatch_from(
-        &self,
+    /// Answers a call. `sent` is a remote caller's trace context.
+    pub fn dispatch_from<'a>(
+        &'a self,
         call: Call,
-        traceparent: Option<&str>,
-    ) -> impl Future<Output = Result<Reply, Failure>> + use<'_> {
-        let observed = Observed::begin(self, &call, traceparent);
-        self.answer(call)
+        sent: Option<Sent<'_>>,
+        quotas: Option<&'a Quotas>,
+    ) -> impl Future<Output = Result<Reply, Failure>> + use<'a> {
+        let observed = Observed::begin(self, &call, sent);
+        self.answer(call, quotas)
             .instrument(observed.span.clone())
             .inspect(|reply| observed.end(reply))
     }
 
-    async fn answer(&self, call: Call) -> Result<Reply, Failure> {
+    async fn answer(&self, call: Call, quotas: Option<&Quotas>) -> Result<Reply, Failure> {
         Ok(match call {
             // Boxed, or every renewal's future would be as large as an Acquire's.
-            Call::Acquire(request) => Reply::Acquire(Box::pin(self.answer_acquire(request)).await?),
+            Call::Acquire(request) => {
+                Reply::Acquire(Box::pin(self.answer_acquire(request, quotas)).await?)
+            }
             Call::Renew(request) => {
                 let renewed = self.renew(&request.resource, request.token).await?;
                 Reply::Renew(v1::RenewResponse {
@@ -68,9 +73,16 @@ impl Leases {
                     current: current.map(|held| held.into_lease(&resource)),
                 })
             }
-            Call::Release(request) => Reply::Release(v1::ReleaseResponse {
-                released: self.release(&request.resource, request.token, None).await?,
-            }),
+            Call::Release(request) => {
+                let (resource, token) = (&request.resource, request.token);
+                let rest = limits::rest(&request)?;
+                let released = match rest {
+                    Some(rest) => Box::pin(self.release_after(resource, token, rest)).await?,
+                    None => self.release(resource, token, None).await?,
+                };
+                let kept = released && rest.is_some();
+                Reply::Release(v1::ReleaseResponse { released, kept })
+            }
             Call::Withdraw(v1::WithdrawRequest {
                 resource,
                 holder,
@@ -85,7 +97,7 @@ impl Leases {
                 now,
             }) => {
                 let revoked = Box::pin(self.revoke(&resource, token, now)).await?;
-                let closed = revoked.as_ref().filter(|_| !now);
+                let closed = revoked.as_ref().filter(|it| !now && !it.record.resting);
                 Reply::Revoke(v1::RevokeResponse {
                     revoked: revoked.is_some(),
                     closed_for: Some(to_wire(
@@ -117,9 +129,14 @@ impl Leases {
     async fn answer_acquire(
         &self,
         request: v1::AcquireRequest,
+        quotas: Option<&Quotas>,
     ) -> Result<v1::AcquireResponse, Failure> {
         let resource = request.resource.clone();
-        Ok(match self.acquire(request, OnTimeout::Leave).await? {
+        let acquired = match quotas.filter(|it| accounts::are_needed(it)) {
+            Some(quotas) => Box::pin(self.acquire_within(request, quotas)).await,
+            None => self.acquire(request, OnTimeout::Leave).await,
+        };
+        Ok(match acquired? {
             Acquired::Granted(held) => v1::AcquireResponse {
                 granted: true,
                 valid_for: Some(to_wire(held.record.ttl())),

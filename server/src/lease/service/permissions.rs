@@ -9,6 +9,7 @@ use leasegate_proto::v1::WatchResponse;
 
 use crate::error::Failure;
 use crate::lease::Leases;
+use crate::telemetry::trace::Sent;
 
 /// One caller's rights. Every gRPC request must bring an `Arc<dyn Permissions>` among its extensions.
 #[async_trait]
@@ -18,12 +19,8 @@ pub trait Permissions: Send + Sync {
     fn passes(&self, call: &Call) -> bool;
 
     /// Answers a call that did not pass: by a refusal, or by the service after a closer look.
-    async fn dispatch(
-        &self,
-        leases: &Leases,
-        call: Call,
-        traceparent: &str,
-    ) -> Result<Reply, Failure>;
+    async fn dispatch(&self, leases: &Leases, call: Call, sent: Sent<'_>)
+    -> Result<Reply, Failure>;
 
     async fn watch(
         &self,
@@ -46,11 +43,11 @@ impl Leases {
         &self,
         permissions: &dyn Permissions,
         call: Call,
-        traceparent: &str,
+        sent: Sent<'_>,
     ) -> Result<Reply, Failure> {
         match permissions.passes(&call) {
-            true => self.dispatch_from(call, Some(traceparent)).await,
-            false => permissions.dispatch(self, call, traceparent).await,
+            true => self.dispatch_from(call, Some(sent), None).await,
+            false => permissions.dispatch(self, call, sent).await,
         }
     }
 }

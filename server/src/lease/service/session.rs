@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::{AbortHandle, Abortable};
 use futures::stream::{BoxStream, FuturesUnordered, Stream, StreamExt, TryStreamExt};
 use leasegate_client::transport::{Call, Reply};
+use leasegate_proto::from_wire;
 use leasegate_proto::v1::{SessionRequest, SessionResponse};
 use prost::Message;
 use tokio::sync::{Notify, mpsc};
@@ -18,6 +19,8 @@ use tonic::Status;
 use super::Permissions;
 use crate::error::Failure;
 use crate::lease::Leases;
+use crate::store::for_caller;
+use crate::telemetry::trace::Sent;
 
 /// Unanswered calls on one stream. Renewals may go beyond it.
 const MAX_CALLS: usize = 1 << 17;
@@ -116,17 +119,18 @@ impl Session {
                 biased;
                 Some((id, kind, reply)) = unconstrained(calls.next()) => self.finished(id, kind, reply),
                 request = requests.try_next(), if reads => match request {
-                    Ok(Some(SessionRequest { id, call, traceparent })) => {
+                    Ok(Some(SessionRequest { id, call, traceparent, tracestate, timeout })) => {
                         if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
                             let (leases, permissions) = (&leases, &*permissions);
-                            calls.push(async move {
-                                let sent = traceparent.as_str();
+                            let timeout = from_wire(timeout).filter(|it| !it.is_zero());
+                            calls.push(for_caller(timeout, async move {
+                                let sent = Sent { parent: &traceparent, state: &tracestate };
                                 let reply = match stop {
                                     Some(stop) => Abortable::new(Box::pin(leases.dispatch_remote(permissions, call, sent)), stop).await.ok(),
                                     None => Some(leases.dispatch_remote(permissions, call, sent).await),
                                 };
                                 (id, kind, reply)
-                            });
+                            }));
                         }
                     }
                     Ok(None) => open = false,
@@ -224,7 +228,7 @@ mod tests {
             false
         }
 
-        async fn dispatch(&self, _: &Leases, _: Call, _: &str) -> Result<Reply, Failure> {
+        async fn dispatch(&self, _: &Leases, _: Call, _: Sent<'_>) -> Result<Reply, Failure> {
             self.0.acquire().await.unwrap().forget();
             Ok(Reply::Renew(v1::RenewResponse::default()))
         }

@@ -1,6 +1,7 @@
 //! Races between two sidecars on one store, under a paused clock.
 
 mod unconfirmed;
+mod watching;
 
 use futures::StreamExt;
 use leasegate_client::{Acquire, Error, Guard};

@@ -34,7 +34,8 @@ impl Kind {
 pub struct Entry<C> {
     pub txn: Txn,
     pub cost: Cost,
-    pub arrived: Instant,
+    /// If it has not been sent by then, it never is.
+    pub expires: Instant,
     pub caller: C,
 }
 

@@ -21,11 +21,11 @@ use super::{
     StoreError, StoreStatus, Txn, TxnResult,
 };
 use lane::Entry;
-use queue::{Batch, MAX_WAIT, Queue, Waiting};
+use queue::{Batch, Queue, Waiting};
 
 /// Backends keep shorter deadlines where they can. This one is for a disk that hangs.
 const BACKEND_TIMEOUT: Duration = Duration::from_secs(10);
-const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 
 type Outcome = Result<TxnResult, StoreError>;
 type Reply = oneshot::Sender<Outcome>;
@@ -70,7 +70,7 @@ impl Store for Batcher {
         let entry = Entry {
             cost: shape::measure(&txn)?,
             txn,
-            arrived: Instant::now(),
+            expires: super::deadline::expiry(),
             caller,
         };
         let stopped = "the sidecar is shutting down";
@@ -112,6 +112,10 @@ impl Store for Batcher {
         self.link.backend.compact(revision).await
     }
 
+    fn stopped(&self) -> Option<super::Stopped> {
+        self.link.backend.stopped()
+    }
+
     fn observe(&self, observer: BatchObserver) {
         let _ = self.link.observer.set(observer);
     }
@@ -132,8 +136,8 @@ async fn drive(
             Some(id) = flights.next() => queue.finish(id),
             _ = sweep.tick(), if !queue.is_empty() => {
                 for caller in queue.expire(Instant::now()) {
-                    let why = format!("the request waited {MAX_WAIT:?} for its turn and was not sent");
-                    let _ = caller.send(Err(StoreError::Unavailable(why)));
+                    let why = "the request waited too long for its turn and was not sent";
+                    let _ = caller.send(Err(StoreError::Unavailable(why.into())));
                 }
             }
             count = inbox.recv_many(&mut arrived, 1024) => {

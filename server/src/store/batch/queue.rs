@@ -1,7 +1,6 @@
 //! Decides which batch goes next. No I/O, and no clock.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -9,8 +8,6 @@ use super::claims::{Claims, Number};
 use super::lane::{Entry, Kind, Lane};
 use crate::store::{Limits, Priority, StoreError, Txn};
 
-/// A transaction that has not been sent after this long never is.
-pub const MAX_WAIT: Duration = Duration::from_secs(5);
 /// Other writes get a turn after this many batches of renewals, or nothing could be released.
 const RENEWAL_STREAK: u32 = 4;
 
@@ -102,7 +99,7 @@ impl<C: Waiting> Queue<C> {
 
     /// Takes out the transactions that have waited too long, or that nobody waits for.
     pub fn expire(&mut self, now: Instant) -> Vec<C> {
-        let leaves = |entry: &Entry<C>| now >= entry.arrived + MAX_WAIT || entry.caller.is_gone();
+        let leaves = |entry: &Entry<C>| now >= entry.expires || entry.caller.is_gone();
         let removed = self.lanes.iter_mut().flat_map(|lane| lane.remove(leaves));
         removed.map(|entry| entry.caller).collect()
     }

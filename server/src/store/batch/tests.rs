@@ -9,8 +9,9 @@ use proptest::test_runner::RngSeed;
 use tokio::time::Instant;
 
 use super::lane::{Entry, Kind};
-use super::queue::{Batch, MAX_WAIT, Queue, Waiting};
+use super::queue::{Batch, Queue, Waiting};
 use super::shape::measure;
+use crate::store::deadline::MAX_WAIT;
 use crate::store::{Compare, KeyRange, Limits, Op, Priority, StoreError, Txn};
 
 const KEYS: u8 = 12;
@@ -48,7 +49,7 @@ impl Driver {
         let entry = Entry {
             cost: measure(&txn)?,
             txn,
-            arrived: self.start,
+            expires: self.start + MAX_WAIT,
             caller: caller.clone(),
         };
         self.queue.push(entry).map_err(|(_, error)| error)?;

@@ -1,15 +1,16 @@
 //! Which member serves this sidecar now, and whether the cluster can still be trusted.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use etcd_client::{Client, KvClient, ResponseHeader};
+use etcd_client::{KvClient, ResponseHeader};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::fault::Fault;
+use super::member::Connection;
 use super::stamp::{Stamp, Work};
 use super::wire::Wire;
 use crate::store::{FORMAT, Revision, StoreError, UPGRADE_HINT};
@@ -24,7 +25,7 @@ pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// The use of one member, for as long as it answers under one leader.
 pub struct Session {
     pub url: String,
-    pub client: Client,
+    pub connection: Arc<Connection>,
     pub term: u64,
     pub ended: CancellationToken,
     /// Asks for the member to be probed now.
@@ -33,7 +34,7 @@ pub struct Session {
 
 impl Session {
     pub fn kv(&self) -> KvClient {
-        self.client
+        (self.connection.client)
             .kv_client()
             .max_decoding_message_size(usize::MAX)
     }
@@ -71,8 +72,8 @@ pub enum Stop {
     )]
     FormatFell { from: i64, to: i64 },
     #[error(
-        "`leasegate admin {0}` has begun on this etcd: start this sidecar again once that command \
-         has run to its end"
+        "this etcd is marked as waiting for `leasegate admin {0}`: start this sidecar again once \
+         that command has run to its end"
     )]
     Unfinished(Work),
 }
@@ -91,6 +92,8 @@ pub struct Cluster {
     /// 0 until etcd has answered.
     highest_format: AtomicI64,
     id: OnceLock<u64>,
+    /// Set once it has stopped, and a new process would do no harm.
+    pub restart_is_safe: AtomicBool,
 }
 
 impl Cluster {
@@ -101,6 +104,7 @@ impl Cluster {
             highest_revision: AtomicI64::new(0),
             highest_format: AtomicI64::new(0),
             id: OnceLock::new(),
+            restart_is_safe: AtomicBool::new(false),
         }
     }
 
@@ -132,6 +136,10 @@ impl Cluster {
         }
         self.saw(revision);
         Ok(())
+    }
+
+    pub fn has_id(&self, id: u64) -> bool {
+        self.id.get() == Some(&id)
     }
 
     pub fn known_format(&self) -> Option<i64> {
@@ -223,6 +231,8 @@ impl Cluster {
             };
             let (why, in_doubt) = match outcome {
                 Err(Fault::NotApplied(why)) => (why, false),
+                // Authentication was turned on, or the password changed: a new login may pass.
+                Err(Fault::Denied(why)) if !why.contains("permission denied") => (why, false),
                 Err(Fault::InDoubt(why)) => (why, effect == Effect::Write),
                 settled => return settled,
             };

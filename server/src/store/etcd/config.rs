@@ -1,16 +1,26 @@
 //! How to reach etcd, and the checks on that.
 
-use std::time::Duration;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
-use etcd_client::{Certificate, ConnectOptions, Identity, TlsOptions};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use url::Url;
 
+use super::member::Member;
+use crate::pems::Pems;
 use crate::store::OpenError;
 
 pub const DEFAULT_PREFIX: &str = "/leasegate/";
 const MAX_PREFIX_BYTES: usize = 128;
 const DEFAULT_PORT: u16 = 2379;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// etcd's own default.
+pub(super) const USUAL_QUOTA: u64 = 2 << 30;
+
+/// Gives the password as it is now. It is asked at each login, so that one can be rotated.
+pub type Password = Arc<dyn Fn() -> Result<String, String> + Send + Sync>;
+/// Gives the addresses of a `host:port`.
+pub type Resolver = Arc<dyn Fn(String) -> BoxFuture<'static, Vec<SocketAddr>> + Send + Sync>;
 
 /// It has no `Debug`, because it holds secrets.
 #[derive(Clone)]
@@ -20,23 +30,11 @@ pub struct EtcdConfig {
     /// What every key starts with. A `/` is added if it ends without one.
     pub prefix: String,
     /// With this, `host:port` means `https`. Without it, `https` trusts the system's roots.
-    pub tls: Option<EtcdTls>,
-    /// Name and password.
-    pub user: Option<(String, String)>,
-}
-
-/// All in PEM.
-#[derive(Clone, Default)]
-pub struct EtcdTls {
-    /// Trusted instead of the system's roots.
-    pub ca: Option<Vec<u8>>,
-    /// The client's certificate and key.
-    pub identity: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-pub(crate) struct Member {
-    pub url: String,
-    pub options: ConnectOptions,
+    pub tls: Option<Pems>,
+    pub user: Option<(String, Password)>,
+    /// etcd's quota, for a version that does not report it.
+    pub quota: u64,
+    pub resolver: Resolver,
 }
 
 impl EtcdConfig {
@@ -46,6 +44,13 @@ impl EtcdConfig {
             prefix: DEFAULT_PREFIX.into(),
             tls: None,
             user: None,
+            quota: USUAL_QUOTA,
+            resolver: Arc::new(|name| {
+                let found = tokio::net::lookup_host(name);
+                found
+                    .map(|found| found.into_iter().flatten().collect())
+                    .boxed()
+            }),
         }
     }
 
@@ -71,35 +76,15 @@ impl EtcdConfig {
 
     fn member(&self, text: &str) -> Result<Member, String> {
         let url = normalize(text, self.tls.is_some())?;
-        let mut options = ConnectOptions::new()
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_require_leader(true)
-            .with_auto_token_refresh(true);
-        if let Some((name, password)) = &self.user {
-            options = options.with_user(name, password);
-        }
         if url.starts_with("https:") {
-            let tls = self.tls.clone().unwrap_or_default().options();
+            let tls = self.tls.clone().unwrap_or_default().for_grpc();
             // Bad PEM is refused now, rather than at every attempt to connect.
             tonic::transport::Endpoint::from_shared(url.clone())
-                .and_then(|endpoint| endpoint.tls_config(tls.clone()))
+                .and_then(|endpoint| endpoint.tls_config(tls))
                 .map_err(|e| format!("bad TLS settings: {}", super::fault::root_cause(&e)))?;
-            options = options.with_tls(tls);
         }
-        Ok(Member { url, options })
-    }
-}
-
-impl EtcdTls {
-    fn options(self) -> TlsOptions {
-        let options = match self.ca {
-            Some(ca) => TlsOptions::new().ca_certificate(Certificate::from_pem(ca)),
-            None => TlsOptions::new().with_native_roots(),
-        };
-        match self.identity {
-            Some((certificate, key)) => options.identity(Identity::from_pem(certificate, key)),
-            None => options,
-        }
+        let config = self.clone();
+        Ok(Member { url, config })
     }
 }
 

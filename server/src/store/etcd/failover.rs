@@ -4,18 +4,20 @@
 //! peers or behind a silent network is left as surely as one that is dead.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use etcd_client::{Client, Compare, CompareOp, Txn};
 use futures::FutureExt;
 use futures::future::select_all;
+use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::cluster::{Cluster, RETRY_PAUSE, Session, State};
-use super::config::Member;
+use super::cluster::{Cluster, RETRY_PAUSE, Session, State, Stop};
 use super::fault::Fault;
+use super::member::{Connection, Member};
 use crate::store::FORMAT;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
@@ -49,13 +51,23 @@ pub async fn supervise(cluster: Arc<Cluster>, members: Vec<Member>) {
         _ = stopped.map(drop) => {}
         () = serve => {}
     }
+    let stopped = cluster.state.borrow().clone();
+    match stopped {
+        State::Stopped(Stop::RevisionFell { from, .. }) => {
+            super::bar::until_barred(&cluster, &members, from).await;
+        }
+        // A new process could not tell either, and would serve whichever cluster answered first.
+        State::Stopped(Stop::OtherCluster { .. }) => return,
+        _ => {}
+    }
+    cluster.restart_is_safe.store(true, Ordering::Relaxed);
 }
 
 /// Probes the session's member until another session has to take over, and gives that one.
 async fn keep(cluster: &Cluster, members: &[Member], session: &Arc<Session>) -> Arc<Session> {
     loop {
         let _ = timeout(PROBE_INTERVAL, session.doubt.notified()).await;
-        let mut probe = probe(cluster, &session.client).boxed();
+        let mut probe = probe(cluster, &session.connection.client).boxed();
         let term = match timeout(SLOW, &mut probe).await {
             Ok(Ok(probed)) => probed.term,
             Ok(Err(fault)) => {
@@ -79,7 +91,7 @@ async fn keep(cluster: &Cluster, members: &[Member], session: &Arc<Session>) -> 
         };
         // What was forwarded to the old leader may never be answered.
         if term != session.term {
-            return new_session(&session.url, session.client.clone(), term);
+            return new_session(session.connection.clone(), term);
         }
     }
 }
@@ -93,10 +105,26 @@ async fn search(cluster: &Cluster, members: &[Member]) -> Arc<Session> {
 async fn reach(cluster: &Cluster, member: &Member, index: usize) -> Arc<Session> {
     let mut pause = RETRY_PAUSE / 2;
     loop {
+        let through = async |address| {
+            let connection = member.connect(address).await?;
+            let term = probe(cluster, &connection.client).await?.term;
+            Ok::<_, Fault>(new_session(connection.into(), term))
+        };
         let attempt = timeout(PROBE_TIMEOUT, async {
-            let client = Client::connect([&member.url], Some(member.options.clone())).await?;
-            let term = probe(cluster, &client).await?.term;
-            Ok(new_session(&member.url, client, term))
+            // By name too, which a proxy in front of etcd may go by.
+            let ways = [None]
+                .into_iter()
+                .chain(member.addresses().await.into_iter().map(Some));
+            let mut tries = FuturesUnordered::from_iter(ways.map(through));
+            let mut worst = None;
+            while let Some(tried) = tries.next().await {
+                match tried {
+                    Ok(session) => return Ok(session),
+                    Err(fault) if !matches!(worst, Some(Fault::Denied(_))) => worst = Some(fault),
+                    Err(_) => {}
+                }
+            }
+            Err(worst.unwrap_or(Fault::NotApplied("it has no address".into())))
         });
         let fault = match attempt.await {
             Ok(Ok(session)) => return session,
@@ -143,10 +171,10 @@ pub async fn probe(cluster: &Cluster, client: &Client) -> Result<Probed, Fault> 
     }
 }
 
-fn new_session(url: &str, client: Client, term: u64) -> Arc<Session> {
+fn new_session(connection: Arc<Connection>, term: u64) -> Arc<Session> {
     Arc::new(Session {
-        url: url.into(),
-        client,
+        url: connection.member.url.clone(),
+        connection,
         term,
         ended: CancellationToken::new(),
         doubt: Notify::new(),

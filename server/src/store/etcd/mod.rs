@@ -1,9 +1,12 @@
 //! The etcd backend.
 
+mod bar;
 mod cluster;
 mod config;
 mod failover;
 mod fault;
+mod member;
+mod report;
 mod stamp;
 mod watch;
 mod wire;
@@ -16,12 +19,14 @@ use etcd_client::TxnResponse;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Backend, Changes, FORMAT, KeyRange, Limits, OpenError, Page, Revision, StoreError, StoreStatus,
-    Txn, TxnResult,
+    Backend, Changes, FORMAT, KeyRange, Limits, OpenError, Page, Revision, Stopped, StoreError,
+    StoreStatus, Txn, TxnResult,
 };
 use cluster::{Cluster, Effect, State, Stop};
-pub use config::{DEFAULT_PREFIX, EtcdConfig, EtcdTls};
+pub use config::{DEFAULT_PREFIX, EtcdConfig};
 use fault::{Fault, NO_SPACE};
+pub(crate) use member::Connection;
+pub(crate) use report::{Report, version_trouble};
 pub use stamp::{FORMAT_KEY, Stamp, Work};
 use wire::{Form, Wire};
 
@@ -38,6 +43,8 @@ pub struct Etcd {
     link: Arc<Link>,
     /// Set from a refusal for lack of space until there is space again.
     full: AtomicBool,
+    /// What was last said about the member in use.
+    warned: tokio::sync::Mutex<Option<String>>,
 }
 
 /// Watches share it, so they outlive the store.
@@ -81,7 +88,8 @@ impl Etcd {
             _ => {}
         }
         let full = AtomicBool::new(false);
-        Ok(Self { link, full })
+        let warned = Default::default();
+        Ok(Self { link, full, warned })
     }
 
     fn wire(&self) -> &Wire {
@@ -195,27 +203,53 @@ impl Backend for Etcd {
             return Ok(FORMAT);
         }
         let call = cluster.call(Effect::Repeatable, |session| async move {
-            Ok(failover::probe(cluster, &session.client).await?.format)
+            Ok(failover::probe(cluster, &session.connection.client)
+                .await?
+                .format)
         });
         Ok(call.await?)
     }
 
     /// The size is that of the member in use.
     async fn status(&self) -> Result<StoreStatus, StoreError> {
-        let call = self
-            .link
-            .cluster
-            .call(Effect::Repeatable, |session| async move {
-                Ok(session.client.maintenance_client().status().await?)
-            });
-        let status = call.await?;
-        let positive = |bytes: i64| u64::try_from(bytes).ok().filter(|&bytes| bytes > 0);
+        let cluster = &self.link.cluster;
+        let call = cluster.call(Effect::Repeatable, |session| async move {
+            failover::probe(cluster, &session.connection.client).await?;
+            match session.connection.report().await {
+                Err(Fault::Denied(why)) => Ok(Err(why)),
+                report => report.map(Ok),
+            }
+        });
+        let report = call.await?;
+        let warning = match &report {
+            Ok(report) => version_trouble(&report.version),
+            Err(why) => Some(format!(
+                "etcd shows this sidecar neither its status ({why}) nor its /metrics, so its size \
+                 is not known, and metadata can fill it"
+            )),
+        };
+        let before = std::mem::replace(&mut *self.warned.lock().await, warning.clone());
+        if let Some(warning) = warning.filter(|it| Some(it) != before.as_ref()) {
+            tracing::warn!("{warning}");
+        }
+        let report = report.unwrap_or_default();
         Ok(StoreStatus {
-            revision: status.header().map_or(0, |header| header.revision()),
-            size_bytes: positive(status.db_size()).unwrap_or(0),
-            used_bytes: positive(status.raft_used_db_size()),
-            quota_bytes: positive(status.db_size_quota()),
-            alarms: status.errors().to_vec(),
+            revision: cluster.floor(),
+            size_bytes: report.size_bytes,
+            used_bytes: Some(report.used_bytes).filter(|bytes| *bytes > 0),
+            quota_bytes: report.quota_bytes,
+            alarms: report.alarms,
+        })
+    }
+
+    fn stopped(&self) -> Option<Stopped> {
+        let cluster = &self.link.cluster;
+        let State::Stopped(reason) = &*cluster.state.borrow() else {
+            return None;
+        };
+        Some(Stopped {
+            reason: reason.to_string(),
+            restart_is_safe: cluster.restart_is_safe.load(Ordering::Relaxed),
         })
     }
 
@@ -228,6 +262,9 @@ impl Backend for Etcd {
             });
         match call.await {
             Ok(_) | Err(Fault::Final(StoreError::Compacted)) => Ok(()),
+            Err(Fault::Denied(_)) => Err(StoreError::Rejected(
+                "etcd lets only its root user compact: start etcd with --auto-compaction-retention instead".into(),
+            )),
             Err(fault) => Err(fault.into()),
         }
     }

@@ -82,7 +82,7 @@ impl Follower {
         let options = WatchOptions::new()
             .with_range(cluster.wire.key(&self.range.end))
             .with_start_revision(self.next - 1);
-        let client = session.client.watch_client();
+        let client = session.connection.client.watch_client();
         let mut client = client.max_decoding_message_size(usize::MAX);
         let start = cluster.wire.key(&self.range.start);
         let mut stream = client.watch(start, Some(options)).await?;

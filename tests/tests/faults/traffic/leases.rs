@@ -105,7 +105,13 @@ async fn send(
             (reply.into_inner().renewed, token)
         }
         LeaseOp::Released(token) => {
-            let reply = stub.release(v1::ReleaseRequest { resource, token }).await?;
+            let reply = stub
+                .release(v1::ReleaseRequest {
+                    resource,
+                    token,
+                    after: None,
+                })
+                .await?;
             (reply.into_inner().released, token)
         }
         LeaseOp::Revoked(token) => {
