@@ -254,3 +254,20 @@ async fn spans_reach_a_collector_that_demands_mutual_tls() {
         .trace_with(&trace_id(&lease), &["LeaseService/Acquire"])
         .await;
 }
+
+#[tokio::test]
+async fn spans_reach_a_collectors_http_port() {
+    let port = leasegate_tests::process::Port::reserve();
+    let address = port.address().to_string();
+    let jaeger = Jaeger::start_with(&[("COLLECTOR_OTLP_HTTP_HOST_PORT", &address)]).await;
+    let sidecar = Sidecar::builder()
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}"))
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
+        .env("OTEL_BSP_SCHEDULE_DELAY", "50")
+        .start()
+        .await;
+    let lease = lease_of(&sidecar.client(), Acquire::new("r")).await;
+    jaeger
+        .trace_with(&trace_id(&lease), &["LeaseService/Acquire"])
+        .await;
+}
