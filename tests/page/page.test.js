@@ -15,6 +15,8 @@ async function picture(page, name) {
   if (dir) await page.screenshot({ path: join(dir, `${name}.png`), fullPage: true });
 }
 
+const pod = (index) => `flink-taskmanager-${"orders-enrichment-".repeat(8)}7d9f8b6c5-${index}`;
+const isCut = (element) => element.scrollWidth > element.clientWidth || element.scrollHeight > element.clientHeight + 1;
 const see = (parent, selector, hasText) => parent.locator(selector, { hasText }).first().waitFor();
 
 test("it follows a holder, its queue and their turns without a reload", async (t) => {
@@ -71,14 +73,12 @@ test("it tells how each lease ended, in words, and finds whoever had a part in i
   assert.match(expired, /^expired [\d.]+s ago, held by crashed$/);
   assert.equal(await page.locator("h2").textContent(), "busy");
 
-  const pod = (index) => `flink-taskmanager-${"orders-enrichment-".repeat(8)}7d9f8b6c5-${index}`;
   for (let index = 1; index <= 25; index++) {
     gate.start("acquire", "busy", `--holder=${pod(index)}`, "--wait=5m");
     while (gate.call("list").waiter_count < index);
   }
   await see(page, ".total", "25 waiting, 20 shown");
   assert.equal(new Set(await page.locator(".who").allTextContents()).size, 20);
-  const isCut = (element) => element.scrollWidth > element.clientWidth || element.scrollHeight > element.clientHeight + 1;
   for (const element of await page.locator(".who, .queue").all()) assert.equal(await element.evaluate(isCut), false);
   await picture(page, "busy");
 
