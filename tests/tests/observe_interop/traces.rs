@@ -10,7 +10,7 @@ use leasegate_tests::etcd::Etcd;
 use leasegate_tests::process::eventually;
 use leasegate_tests::rest::{Answer, LEASE, TURNS};
 use leasegate_tests::sdk::{lasting, lease_of};
-use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::sidecar::{Builder, Sidecar};
 use leasegate_tests::wire::acquire_request;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::WithExportConfig;
@@ -245,14 +245,8 @@ async fn spans_reach_a_collector_that_demands_mutual_tls() {
         )
         .env("OTEL_EXPORTER_OTLP_CERTIFICATE", server)
         .env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", client)
-        .env("OTEL_EXPORTER_OTLP_CLIENT_KEY", client_key)
-        .env("OTEL_BSP_SCHEDULE_DELAY", "50")
-        .start()
-        .await;
-    let lease = lease_of(&sidecar.client(), Acquire::new("r")).await;
-    jaeger
-        .trace_with(&trace_id(&lease), &["LeaseService/Acquire"])
-        .await;
+        .env("OTEL_EXPORTER_OTLP_CLIENT_KEY", client_key);
+    assert_reports_to(sidecar, &jaeger).await;
 }
 
 #[tokio::test]
@@ -262,10 +256,12 @@ async fn spans_reach_a_collectors_http_port() {
     let jaeger = Jaeger::start_with(&[("COLLECTOR_OTLP_HTTP_HOST_PORT", &address)]).await;
     let sidecar = Sidecar::builder()
         .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}"))
-        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
-        .env("OTEL_BSP_SCHEDULE_DELAY", "50")
-        .start()
-        .await;
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf");
+    assert_reports_to(sidecar, &jaeger).await;
+}
+
+async fn assert_reports_to(sidecar: Builder, jaeger: &Jaeger) {
+    let sidecar = sidecar.env("OTEL_BSP_SCHEDULE_DELAY", "50").start().await;
     let lease = lease_of(&sidecar.client(), Acquire::new("r")).await;
     jaeger
         .trace_with(&trace_id(&lease), &["LeaseService/Acquire"])
