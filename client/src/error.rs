@@ -12,19 +12,21 @@ use crate::{Ended, Lease};
 pub enum Error {
     /// Someone else has the resource, or is ahead in its queue. If an earlier attempt went
     /// unanswered, it may still leave a lease that nobody owns, for one TTL.
-    #[error("{resource:?} is busy: {}", rival(.current.as_deref()))]
+    #[error("{resource:?} is busy: {}", .cause)]
     #[non_exhaustive]
     Busy {
         /// The resource asked for.
         resource: String,
         /// The rival's lease. `None` if the resource is closed or is passing to a waiter.
         current: Option<Box<Lease>>,
+        /// What is in the way, for people.
+        cause: String,
     },
     /// The lease has ended, for good.
     #[error("the lease on {resource:?} is lost: {reason}")]
     #[non_exhaustive]
     Lost {
-        /// The lease's resource.
+        /// The lease's resource. For a guard of several, all of them, with commas between.
         resource: String,
         /// How it ended.
         reason: Ended,
@@ -35,7 +37,7 @@ pub enum Error {
     /// The call was sent and not confirmed. It may have taken effect, or may yet.
     #[error("outcome unknown: {0}")]
     Unknown(String),
-    /// The request is malformed or beyond a limit. Nothing was changed.
+    /// The request is malformed, beyond a limit, or needs an upgrade of the store. Nothing was changed.
     #[error("invalid request: {0}")]
     Invalid(String),
     /// The credentials are missing, or do not allow this. Nothing was changed.
@@ -43,19 +45,28 @@ pub enum Error {
     Denied(String),
 }
 
-fn rival(current: Option<&Lease>) -> String {
-    match current {
-        Some(lease) => format!("held by {:?} with token {}", lease.holder, lease.token),
-        None => "it is passing to a waiter, or is closed after a revoke".into(),
-    }
-}
-
 impl Error {
     /// An [`Error::Busy`].
     pub fn busy(resource: impl Into<String>, current: Option<Lease>) -> Self {
+        Self::busy_because(resource, current, "")
+    }
+
+    /// `more` is what the sidecar has said beyond who holds the resource.
+    pub(crate) fn busy_because(
+        resource: impl Into<String>,
+        current: Option<Lease>,
+        more: &str,
+    ) -> Self {
+        let cause = match (&current, more) {
+            (Some(lease), "") => lease.describe(),
+            (Some(lease), more) => format!("{}, and {more}", lease.describe()),
+            (None, "") => "it is passing to a waiter, or is closed after a revoke".into(),
+            (None, more) => more.into(),
+        };
         Self::Busy {
             resource: resource.into(),
             current: current.map(Box::new),
+            cause,
         }
     }
 
@@ -72,9 +83,8 @@ impl Error {
     fn classify(code: Code, reason: &str, message: String) -> Self {
         match (code, reason) {
             (_, reason::UNAVAILABLE | reason::OVERLOADED) => Self::Unavailable(message),
-            (_, reason::INVALID_ARGUMENT | reason::LIMIT_REACHED) | (Code::InvalidArgument, _) => {
-                Self::Invalid(message)
-            }
+            (_, reason::INVALID_ARGUMENT | reason::LIMIT_REACHED | reason::UPGRADE_NEEDED)
+            | (Code::InvalidArgument, _) => Self::Invalid(message),
             (Code::Unauthenticated | Code::PermissionDenied, _) => Self::Denied(message),
             _ => Self::Unknown(message),
         }

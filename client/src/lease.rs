@@ -24,6 +24,10 @@ pub struct Lease {
     pub label: String,
     /// The W3C `traceparent` of its acquisition. Empty if that was not traced.
     pub traceparent: String,
+    /// Whether others may hold the resource beside it. A shared token never fences a write.
+    pub shared: bool,
+    /// The most holders that a shared lease admits, itself among them, or 0 if it set no limit.
+    pub limit: u32,
 }
 
 impl Lease {
@@ -42,7 +46,15 @@ impl Lease {
             granted_at: None,
             label: String::new(),
             traceparent: String::new(),
+            shared: false,
+            limit: 0,
         }
+    }
+
+    /// Says who has it, as in `held by "alice" with token 7`.
+    pub fn describe(&self) -> String {
+        let verb = if self.shared { "shared" } else { "held" };
+        format!("{verb} by {:?} with token {}", self.holder, self.token)
     }
 
     pub(crate) fn from_wire(lease: v1::Lease) -> Self {
@@ -54,6 +66,8 @@ impl Lease {
             granted_at: lease.granted_at.and_then(|time| time.try_into().ok()),
             label: lease.label,
             traceparent: lease.traceparent,
+            shared: lease.shared,
+            limit: lease.limit.unsigned_abs(),
         }
     }
 }
@@ -64,7 +78,9 @@ impl Lease {
 pub struct Grant {
     /// The lease.
     pub lease: Lease,
-    /// When the request that last confirmed it was sent.
+    /// After [`Acquire::all`](crate::Acquire::all), the leases on the other resources.
+    pub others: Vec<Lease>,
+    /// When the request that last confirmed it was sent, or left its queue.
     pub sent: Moment,
     /// How long it is safe to use from `sent`, before the drift margin.
     pub valid_for: Duration,
@@ -76,9 +92,15 @@ impl Grant {
         let valid_for = lease.ttl;
         Self {
             lease,
+            others: Vec::new(),
             sent,
             valid_for,
         }
+    }
+
+    /// Every lease of the grant.
+    pub fn leases(&self) -> impl Iterator<Item = &Lease> {
+        std::iter::once(&self.lease).chain(&self.others)
     }
 }
 
@@ -88,7 +110,7 @@ impl Grant {
 pub struct Check {
     /// Whether the token, or with token 0 anyone, held the resource.
     pub held: bool,
-    /// The resource's lease, if it had one.
+    /// The resource's lease, if it had one. Of shared leases, that of the token, or else the oldest.
     pub current: Option<Lease>,
 }
 
@@ -102,6 +124,8 @@ pub struct Waiter {
     pub queued_at: Option<SystemTime>,
     /// A note for operators. May be empty.
     pub label: String,
+    /// Whether it asks for a shared lease.
+    pub shared: bool,
 }
 
 impl Waiter {
@@ -110,6 +134,7 @@ impl Waiter {
             holder: waiter.holder,
             queued_at: waiter.queued_at.and_then(|time| time.try_into().ok()),
             label: waiter.label,
+            shared: waiter.shared,
         }
     }
 }
@@ -120,7 +145,7 @@ impl Waiter {
 pub struct Resource {
     /// Its name.
     pub name: String,
-    /// Its lease, if it has one.
+    /// Its lease, if it has one. Of shared leases, the oldest.
     pub lease: Option<Lease>,
     /// How long ago the lease was granted. For display only.
     pub age: Duration,
@@ -128,8 +153,12 @@ pub struct Resource {
     pub waiter_count: usize,
     /// The first 100 of them, in the order in which they will be served.
     pub waiters: Vec<Waiter>,
-    /// Whether a revoke blocks grants for now.
+    /// Whether a revoke blocks grants for now: all of them, or after a shared lease, exclusive ones.
     pub closed: bool,
+    /// How many shared leases it has.
+    pub shared_count: usize,
+    /// Those leases, oldest first, as far as 1 MiB holds them.
+    pub shared_leases: Vec<Lease>,
 }
 
 /// Some of the resources, all read at one moment.
@@ -155,6 +184,12 @@ impl Page {
                 .map(Waiter::from_wire)
                 .collect(),
             closed: resource.closed,
+            shared_count: resource.shared_count.try_into().unwrap_or_default(),
+            shared_leases: resource
+                .shared_leases
+                .into_iter()
+                .map(Lease::from_wire)
+                .collect(),
         };
         Self {
             resources: page.resources.into_iter().map(resource).collect(),

@@ -31,7 +31,8 @@
 //! ```
 //!
 //! [`Client`] talks to the sidecars, [`Guard`] is a held lease, and [`Error`] keeps "refused" apart
-//! from "unknown". [`Renewer`] puts a guard on another lease protocol.
+//! from "unknown". [`Acquire`] also asks for shared and counted leases, and for several at once.
+//! [`Election`] picks a leader, and [`Renewer`] puts a guard on another lease protocol.
 //!
 //! A lease is for guarding a write: see [`commit`] for one commit at a time, [`publisher`] for a
 //! service that holds one lease for life, and [`paimon`] for Paimon REST catalogs.
@@ -41,6 +42,7 @@
 mod client;
 mod clock;
 pub mod commit;
+mod election;
 mod error;
 mod guard;
 mod lease;
@@ -54,6 +56,7 @@ pub mod transport;
 
 pub use client::{Acquire, Builder, Client, Watch};
 pub use clock::{Clock, Moment};
+pub use election::Election;
 pub use error::Error;
 pub use guard::{Ended, Guard, Renewal, Renewals, Renewer, Verdict, drift_margin};
 pub use lease::{Change, Check, Grant, Lease, Page, Resource, Waiter};

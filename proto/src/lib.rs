@@ -28,6 +28,8 @@ pub mod reason {
     pub const UNAVAILABLE: &str = "UNAVAILABLE";
     /// A write was sent to the store and no answer came. It may have been applied, or may yet be.
     pub const OUTCOME_UNKNOWN: &str = "OUTCOME_UNKNOWN";
+    /// The call needs a later store format: see `leasegate admin upgrade`. Nothing was changed.
+    pub const UPGRADE_NEEDED: &str = "UPGRADE_NEEDED";
     /// The bearer token or the client certificate is missing or unknown. Nothing was changed.
     pub const UNAUTHENTICATED: &str = "UNAUTHENTICATED";
     /// The bearer token lacks a right that the call needs. Nothing was changed.

@@ -341,3 +341,19 @@ impl Etcd {
         self.members[member].process.lock().unwrap()
     }
 }
+
+impl Etcd {
+    /// The sum of those of the first member's metrics whose lines pass a test.
+    pub async fn metric(&self, is_wanted: impl Fn(&str) -> bool) -> f64 {
+        let metrics = crate::rest::HTTP.get(format!("{}/metrics", self.url(0)));
+        let metrics = crate::rest::text_of(metrics).await;
+        let value = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap();
+        metrics.lines().filter(|it| is_wanted(it)).map(value).sum()
+    }
+
+    /// The keys that have been put, by etcd's own count.
+    pub async fn puts(&self) -> f64 {
+        self.metric(|line| line.starts_with("etcd_mvcc_put_total"))
+            .await
+    }
+}

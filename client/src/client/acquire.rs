@@ -1,90 +1,23 @@
 //! Getting a lease, and not leaving one behind when the caller gives up.
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
-use leasegate_proto::{from_wire, to_wire, v1};
+use futures::future::{join_all, try_join_all};
+use leasegate_proto::{from_wire, v1};
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
-use super::Client;
 use super::failover::{ask, mismatched};
 use super::renewer::SidecarRenewer;
+use super::{Acquire, Client};
 use crate::guard::{lease_span, tenure};
 use crate::transport::{Call, Reply};
 use crate::{Ended, Error, Grant, Guard, Lease, Moment};
 
 /// Renewals of a grant that arrived late, before it is handed out as it is.
 const MAX_REFRESHES: usize = 3;
-
-static PROCESS_NAME: LazyLock<String> = LazyLock::new(|| {
-    let system = rustix::system::uname();
-    format!(
-        "{}:{}",
-        system.nodename().to_string_lossy(),
-        std::process::id()
-    )
-});
-
-/// A request for a lease.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[must_use]
-pub struct Acquire {
-    pub(crate) resource: String,
-    pub(crate) holder: String,
-    pub(crate) ttl: Duration,
-    pub(crate) wait: Duration,
-    pub(crate) label: String,
-    pub(crate) request_id: Option<String>,
-}
-
-impl Acquire {
-    /// Tries once, for a TTL of 10 s, as `HOSTNAME:PID`. The resource is any text of 1 to 1,024 bytes.
-    pub fn new(resource: impl Into<String>) -> Self {
-        Self {
-            resource: resource.into(),
-            holder: PROCESS_NAME.clone(),
-            ttl: Duration::from_secs(10),
-            wait: Duration::ZERO,
-            label: String::new(),
-            request_id: None,
-        }
-    }
-
-    /// The name that rivals and operators see. Two requests of one holder are still rivals.
-    pub fn holder(mut self, holder: impl Into<String>) -> Self {
-        self.holder = holder.into();
-        self
-    }
-
-    /// How long the lease outlives its last renewal: from 100 ms to 24 h.
-    pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.ttl = ttl;
-        self
-    }
-
-    /// How long to queue if the resource is busy. `Duration::MAX` waits for ever.
-    pub fn wait(mut self, wait: Duration) -> Self {
-        self.wait = wait;
-        self
-    }
-
-    /// A note for operators, such as the name of the table behind an id.
-    pub fn label(mut self, label: impl Into<String>) -> Self {
-        self.label = label.into();
-        self
-    }
-
-    /// Resumes the place, or adopts the grant, of an earlier request with this holder and id.
-    ///
-    /// Without it each request gets a fresh id, which is almost always right: two guards on one
-    /// lease can release it under each other. A request with its own id is not withdrawn when it
-    /// is dropped, since it may be repeated.
-    pub fn request_id(mut self, request_id: impl Into<String>) -> Self {
-        self.request_id = Some(request_id.into()).filter(|id| !id.is_empty());
-        self
-    }
-}
+/// Of a time by a sidecar's clock, the share that has surely passed by the caller's.
+const SURELY_PASSED: f64 = 0.98;
 
 /// Takes an Acquire back when dropped, unless its outcome is settled.
 struct Unsettled<'a> {
@@ -98,13 +31,16 @@ impl Drop for Unsettled<'_> {
             return;
         };
         let client = self.client.clone();
-        let withdraw = Call::Withdraw(v1::WithdrawRequest {
-            resource: acquire.resource.clone(),
-            holder: acquire.holder.clone(),
-            request_id: id.into(),
-        });
+        let withdrawals = Vec::from_iter(acquire.resources().map(|resource| {
+            Call::Withdraw(v1::WithdrawRequest {
+                resource: resource.clone(),
+                holder: acquire.holder.clone(),
+                request_id: id.into(),
+            })
+        }));
         // If this fails too, the place or the lease expires.
-        let task = async move { drop(client.send(withdraw).await) };
+        let task =
+            async move { drop(join_all(withdrawals.into_iter().map(|it| client.send(it))).await) };
         self.client
             .0
             .background
@@ -131,7 +67,7 @@ impl Client {
     }
 
     fn guard_in(&self, span: tracing::Span, grant: Grant) -> Guard {
-        let renewer = Arc::new(SidecarRenewer::new(self.clone(), &grant.lease));
+        let renewer = Arc::new(SidecarRenewer::new(self.clone(), &grant));
         let background = Some(self.0.background.clone());
         Guard::start_in(span, background, grant, renewer, self.clock())
     }
@@ -159,6 +95,11 @@ impl Client {
 
     /// Takes a lease without keeping it alive: [`renew`](Client::renew) it yourself.
     pub async fn grant(&self, acquire: Acquire) -> Result<Grant, Error> {
+        if acquire.shared && !acquire.others.is_empty() {
+            return Err(Error::Invalid(
+                "leases on several resources cannot be shared".into(),
+            ));
+        }
         let waits_until = self.clock().now() + acquire.wait;
         loop {
             let span = tracing::info_span!("acquire", resource = acquire.resource);
@@ -183,51 +124,50 @@ impl Client {
             client: self,
             request: acquire.request_id.is_none().then_some((acquire, &id)),
         };
-        let call = || {
-            Call::Acquire(v1::AcquireRequest {
-                resource: acquire.resource.clone(),
-                holder: acquire.holder.clone(),
-                ttl: Some(to_wire(acquire.ttl)),
-                wait: Some(to_wire(waits_until.since(self.clock().now()))),
-                request_id: id.clone(),
-                label: acquire.label.clone(),
-            })
-        };
+        let call = || acquire.call(&id, waits_until.since(self.clock().now()));
         let answered = self
             .persist(waits_until, |transport| ask(transport, call()))
             .await;
         if let Err(Error::Invalid(_) | Error::Denied(_) | Error::Unavailable(_)) = answered {
             unsettled.request = None;
         }
-        let answered = answered?;
-        let Reply::Acquire(reply) = answered.value else {
-            return Err(mismatched());
+        let answered = answered.map_err(|error| match error {
+            // That is all that a sidecar without AcquireAll can say.
+            Error::Invalid(why) if why.ends_with("that this sidecar lacks") => Error::Invalid(
+                "this sidecar is too old to grant several leases at once: update it".into(),
+            ),
+            other => other,
+        })?;
+        let (leases, valid_for, waited) = match answered.value {
+            Reply::Acquire(it) if it.granted => (Vec::from_iter(it.lease), it.valid_for, it.waited),
+            Reply::AcquireAll(it) if it.granted => (it.leases, it.valid_for, it.waited),
+            refusal => {
+                unsettled.request.take_if(|_| !answered.after_doubt);
+                return Err(busy(acquire, refusal));
+            }
         };
-        let (true, Some(lease)) = (reply.granted, reply.lease) else {
-            unsettled.request.take_if(|_| !answered.after_doubt);
-            return Err(Error::busy(
-                &acquire.resource,
-                reply.current.map(Lease::from_wire),
-            ));
-        };
-        let mut grant = Grant::new(Lease::from_wire(lease), answered.sent);
-        grant.valid_for = from_wire(reply.valid_for).unwrap_or_default();
+        // The sidecar had the call after it was sent, and counts the TTL from after the wait.
+        let waited = from_wire(waited).unwrap_or_default();
+        let waited = waited.min(self.clock().now().since(answered.sent));
+        let sent = answered.sent + waited.mul_f64(SURELY_PASSED);
+        let mut leases = leases.into_iter().map(Lease::from_wire);
+        let mut grant = Grant::new(leases.next().ok_or_else(mismatched)?, sent);
+        (grant.others, grant.valid_for) =
+            (leases.collect(), from_wire(valid_for).unwrap_or_default());
         self.refresh(&mut grant).await?;
         unsettled.request = None;
         Ok(grant)
     }
 
-    /// A deadline counts from the send, so a grant that was waited for has little time left.
+    /// A grant that was long on its way, or that an older sidecar kept waiting, has little time left.
     async fn refresh(&self, grant: &mut Grant) -> Result<(), Error> {
-        let Lease {
-            resource, token, ..
-        } = &grant.lease;
         for _ in 0..MAX_REFRESHES {
             if self.clock().now() <= grant.sent + grant.valid_for / 3 {
                 break;
             }
-            (grant.sent, grant.valid_for) = match self.renew_timed(resource, *token).await {
-                Ok(renewed) => renewed,
+            let renewals = (grant.leases()).map(|it| self.renew_timed(&it.resource, it.token));
+            (grant.sent, grant.valid_for) = match try_join_all(renewals).await {
+                Ok(renewed) => renewed.into_iter().min().unwrap_or_default(),
                 Err(lost @ Error::Lost { .. }) => return Err(lost),
                 Err(error) => {
                     return Err(Error::Unknown(format!("granted, but not renewed: {error}")));
@@ -235,8 +175,20 @@ impl Client {
             };
         }
         if self.clock().now() >= tenure::deadline(grant.sent, grant.valid_for) {
-            return Err(Error::lost(resource, Ended::Expired));
+            return Err(Error::lost(&grant.lease.resource, Ended::Expired));
         }
         Ok(())
+    }
+}
+
+fn busy(acquire: &Acquire, refusal: Reply) -> Error {
+    match refusal {
+        Reply::Acquire(it) => Error::busy_because(
+            &acquire.resource,
+            it.current.map(Lease::from_wire),
+            &it.cause,
+        ),
+        Reply::AcquireAll(it) => Error::busy(it.busy_resource, it.current.map(Lease::from_wire)),
+        _ => mismatched(),
     }
 }

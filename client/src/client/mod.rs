@@ -4,6 +4,7 @@ mod acquire;
 mod builder;
 mod failover;
 mod renewer;
+mod request;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -16,9 +17,9 @@ use std::time::Duration;
 use leasegate_proto::{from_wire, to_wire, v1};
 use tokio_util::task::TaskTracker;
 
-pub use acquire::Acquire;
 pub use builder::Builder;
 use failover::mismatched;
+pub use request::Acquire;
 pub use watch::Watch;
 
 use crate::transport::{Call, Reply, Transport};

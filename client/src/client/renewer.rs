@@ -1,20 +1,22 @@
-//! Renews a lease through whichever sidecar answers.
+//! Renews the leases of one grant through whichever sidecar answers.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::{join_all, try_join_all};
 use leasegate_proto::{from_wire, v1};
 
 use super::Client;
 use super::failover::{ask, mismatched};
 use crate::guard::MAX_IN_FLIGHT;
 use crate::transport::{Call, Reply};
-use crate::{Error, Lease, Moment, Renewer, Verdict};
+use crate::{Error, Grant, Moment, Renewer, Verdict};
 
 pub(super) struct SidecarRenewer {
     client: Client,
-    resource: String,
+    resources: Vec<String>,
     token: i64,
     ttl: Duration,
     attempts: Mutex<Attempts>,
@@ -51,12 +53,12 @@ impl Drop for Unanswered<'_> {
 }
 
 impl SidecarRenewer {
-    pub fn new(client: Client, lease: &Lease) -> Self {
+    pub fn new(client: Client, grant: &Grant) -> Self {
         Self {
             client,
-            resource: lease.resource.clone(),
-            token: lease.token,
-            ttl: lease.ttl,
+            resources: grant.leases().map(|it| it.resource.clone()).collect(),
+            token: grant.lease.token,
+            ttl: grant.lease.ttl,
             attempts: Mutex::default(),
         }
     }
@@ -75,6 +77,21 @@ impl SidecarRenewer {
         attempts.unanswered.push(endpoint);
         Unanswered(self, endpoint)
     }
+
+    async fn renew_one(&self, endpoint: usize, resource: &str) -> Result<Verdict, Error> {
+        let call = Call::Renew(v1::RenewRequest {
+            resource: resource.into(),
+            token: self.token,
+        });
+        let answer = (self.client).attempt(endpoint, Moment::default(), |it| ask(it, call));
+        let (_, Reply::Renew(reply)) = answer.await? else {
+            return Err(mismatched());
+        };
+        Ok(match from_wire(reply.valid_for) {
+            Some(valid_for) if reply.renewed => Verdict::Renewed(valid_for),
+            _ => Verdict::Refused,
+        })
+    }
 }
 
 #[async_trait]
@@ -82,34 +99,42 @@ impl Renewer for SidecarRenewer {
     async fn renew(&self, attempt: u32) -> Result<Verdict, Error> {
         let unanswered = self.begin(attempt);
         let endpoint = unanswered.1;
-        let call = Call::Renew(v1::RenewRequest {
-            resource: self.resource.clone(),
-            token: self.token,
+        // A refusal comes as an error, so that it does not wait for the other answers.
+        let renewals = self.resources.iter().map(|resource| {
+            self.renew_one(endpoint, resource)
+                .map(|answer| match answer {
+                    Ok(Verdict::Renewed(valid_for)) => Ok(valid_for),
+                    other => Err(other),
+                })
         });
-        let answer = self
-            .client
-            .attempt(endpoint, Moment::default(), |transport| {
-                ask(transport, call)
-            });
-        let (_, Reply::Renew(reply)) = answer.await? else {
-            return Err(mismatched());
+        let verdict = match try_join_all(renewals).await {
+            Ok(valid_for) => Verdict::Renewed(valid_for.into_iter().min().unwrap_or_default()),
+            Err(other) => other?,
         };
         if attempt > 0 {
             self.client.prefer(endpoint);
         }
-        Ok(match from_wire(reply.valid_for) {
-            Some(valid_for) if reply.renewed => Verdict::Renewed(valid_for),
-            _ => Verdict::Refused,
-        })
+        Ok(verdict)
     }
 
     async fn release(&self) -> Result<(), Error> {
-        let call = Call::Release(v1::ReleaseRequest {
-            resource: self.resource.clone(),
-            token: self.token,
-            after: None,
+        let releases = self.resources.iter().map(|resource| {
+            self.client.send(Call::Release(v1::ReleaseRequest {
+                resource: resource.clone(),
+                token: self.token,
+                after: None,
+            }))
         });
-        self.client.send(call).await.map(drop)
+        let answers = join_all(releases).await;
+        let is_mixed = answers
+            .iter()
+            .any(|it| matches!(it, Ok(_) | Err(Error::Unknown(_))));
+        match answers.into_iter().find_map(Result::err) {
+            None => Ok(()),
+            Some(unknown @ Error::Unknown(_)) => Err(unknown),
+            Some(error) if is_mixed => Err(Error::Unknown(format!("released in part: {error}"))),
+            Some(error) => Err(error),
+        }
     }
 
     /// With one sidecar, a second attempt could only queue behind the first, and make it slower.

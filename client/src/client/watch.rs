@@ -19,13 +19,24 @@ use crate::{Change, Error, Moment};
 pub struct Watch(Option<Streaming<WatchResponse>>);
 
 impl Client {
-    /// Follows the resources whose names start with `prefix`.
+    /// Follows the resources whose names start with `prefix`. A resource's shared leases count as
+    /// one: the first is shown, and is said to end only when the last has ended.
     pub async fn watch(&self, prefix: &str) -> Result<Watch, Error> {
+        self.open_watch(prefix, false).await
+    }
+
+    /// Like [`watch`](Client::watch), with the events of every shared lease.
+    pub async fn watch_each_holder(&self, prefix: &str) -> Result<Watch, Error> {
+        self.open_watch(prefix, true).await
+    }
+
+    async fn open_watch(&self, prefix: &str, each_holder: bool) -> Result<Watch, Error> {
         let opened = self.persist(Moment::default(), |transport| async move {
             let unserved = || Error::Invalid("this transport cannot watch".into());
             let mut service = LeaseServiceClient::new(transport.channel().ok_or_else(unserved)?);
             let request = WatchRequest {
                 prefix: prefix.into(),
+                each_holder,
             };
             let response = service.watch(request).await;
             response.map_err(|status| Error::from_status(&status).harmless())

@@ -29,7 +29,7 @@ impl Leased {
             client,
             request: Acquire {
                 request_id: None,
-                ..request
+                ..request.exclusive()
             },
         }
     }

@@ -86,6 +86,11 @@ impl Guard {
         &self.state.lease
     }
 
+    /// That lease, and after [`Acquire::all`](crate::Acquire::all) the others. They share a token.
+    pub fn leases(&self) -> impl Iterator<Item = &Lease> {
+        std::iter::once(&self.state.lease).chain(&self.state.others)
+    }
+
     /// The fencing token, to send with every write.
     pub fn token(&self) -> i64 {
         self.state.lease.token
@@ -107,7 +112,8 @@ impl Guard {
     }
 
     fn loss(&self, why: Ended) -> Error {
-        Error::lost(&self.state.lease.resource, why)
+        let resources = Vec::from_iter(self.leases().map(|it| it.resource.as_str()));
+        Error::lost(resources.join(", "), why)
     }
 
     /// How long the lease is safe if no further renewal gets through. Zero once it has ended.
@@ -178,7 +184,9 @@ impl Guard {
     /// Ends the lease here, which must come before any release is sent.
     fn end(&self) -> Option<Arc<dyn Renewer>> {
         let ended = self.state.end(Ended::Released);
-        self.renewer.clone().filter(|_| ended != Ended::Refused)
+        // Of several leases, a refusal may have ended only one.
+        let is_gone = ended == Ended::Refused && self.state.others.is_empty();
+        self.renewer.clone().filter(|_| !is_gone)
     }
 }
 

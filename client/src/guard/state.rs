@@ -13,6 +13,7 @@ use crate::{Clock, Error, Grant, Lease, Moment};
 
 pub(super) struct State {
     pub lease: Lease,
+    pub others: Vec<Lease>,
     pub clock: Clock,
     inner: Mutex<Inner>,
     changed: Notify,
@@ -37,6 +38,7 @@ impl State {
                 span: Some(span),
             }),
             lease: grant.lease,
+            others: grant.others,
             clock,
             changed: Notify::new(),
         }

@@ -102,9 +102,10 @@ impl Metadata {
         label.truncate(label.floor_char_boundary(1024));
         let acquire = Acquire {
             resource: entity.lease_resource.clone(),
+            others: Vec::new(),
             label,
             request_id: None,
-            ..self.turn.clone()
+            ..self.turn.clone().exclusive()
         };
         // A lease in doubt does not put the entity in doubt.
         let guard = self.client.acquire(acquire).await;

@@ -136,7 +136,7 @@ pub(super) fn start(client: Client, request: Acquire) -> Arc<Shared> {
     let label = format!("publisher {}", client.fresh_id());
     let request = Acquire {
         request_id: None,
-        ..request
+        ..request.exclusive()
     }
     .wait(Duration::ZERO)
     .label(label);

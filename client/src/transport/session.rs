@@ -22,7 +22,7 @@ use crate::{Error, trace};
 /// Calls that may wait to be written to one sidecar.
 const MAX_UNSENT: usize = 1 << 18;
 /// Far above any valid call. A larger message would break the stream for every other call on it.
-const MAX_CALL_BYTES: usize = 32 * 1024;
+const MAX_CALL_BYTES: usize = 64 * 1024;
 /// Bounds how often an outage makes a client connect again.
 const SHORTEST_STAY: Duration = Duration::from_millis(250);
 
@@ -200,6 +200,7 @@ impl Transport for Session {
         };
         let wait = match &call {
             Call::Acquire(call) => from_wire(call.wait).unwrap_or_default(),
+            Call::AcquireAll(call) => from_wire(call.wait).unwrap_or_default(),
             _ => Duration::ZERO,
         };
         let timeout = wait.saturating_add(ATTEMPT_TIMEOUT);
@@ -220,7 +221,7 @@ impl Transport for Session {
             began,
             timeout,
             id,
-            waits: matches!(call, Call::Acquire(_)),
+            waits: matches!(call, Call::Acquire(_) | Call::AcquireAll(_)),
         };
         let span = tracing::Span::current();
         let request = SessionRequest {
@@ -272,6 +273,10 @@ fn oversized(call: &Call) -> Error {
         .into_iter()
         .max_by_key(|(_, text)| text.len())
         .map_or("resource", |(field, _)| field),
+        Call::AcquireAll(call) if call.resources.len() > 32 => {
+            return Error::Invalid("there are more resources than the limit of 32".into());
+        }
+        Call::AcquireAll(_) => "a resource, holder, request_id or label",
         Call::List(_) => "prefix or page_token",
         _ => "resource",
     };

@@ -1,14 +1,16 @@
 //! Rights over `LeaseService`.
 
 use std::collections::BTreeSet;
+use std::slice::from_ref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::join_all;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use leasegate_client::transport::{Call, Reply};
 use leasegate_proto::v1::{
-    AcquireResponse, Change, ListRequest, ListResponse, RevokeRequest, WatchResponse,
+    Change, Lease, ListRequest, ListResponse, RevokeRequest, WatchRequest, WatchResponse,
 };
 use tonic::Code;
 
@@ -16,32 +18,42 @@ use super::Caller;
 use super::owners::{ENTITY, FRESH};
 use super::rights::{Right, Space};
 use crate::error::Failure;
-use crate::lease::{Leases, Permissions, Version};
+use crate::lease::{Leases, Permissions, Version, limits};
 use crate::telemetry::trace::Sent;
 use crate::ui::Visible;
 
 /// What a call asks for.
 enum Need<'a> {
-    Over(Right, &'a str),
+    Over(Right, &'a [String]),
     Listing(&'a ListRequest),
     Nothing,
 }
 
 fn need(call: &Call) -> Need<'_> {
     match call {
-        Call::Acquire(call) => Need::Over(Right::Lease, &call.resource),
-        Call::Renew(call) => Need::Over(Right::Lease, &call.resource),
-        Call::Release(call) => Need::Over(Right::Lease, &call.resource),
-        Call::Withdraw(call) => Need::Over(Right::Lease, &call.resource),
-        Call::Check(call) => Need::Over(Right::Read, &call.resource),
-        Call::Revoke(call) => Need::Over(Right::Revoke, &call.resource),
+        Call::Acquire(call) => Need::Over(Right::Lease, from_ref(&call.resource)),
+        Call::AcquireAll(call) => Need::Over(Right::Lease, &call.resources),
+        Call::Renew(call) => Need::Over(Right::Lease, from_ref(&call.resource)),
+        Call::Release(call) => Need::Over(Right::Lease, from_ref(&call.resource)),
+        Call::Withdraw(call) => Need::Over(Right::Lease, from_ref(&call.resource)),
+        Call::Check(call) => Need::Over(Right::Read, from_ref(&call.resource)),
+        Call::Revoke(call) => Need::Over(Right::Revoke, from_ref(&call.resource)),
         Call::List(call) => Need::Listing(call),
         Call::Cancel(_) => Need::Nothing,
     }
 }
 
+fn acquires(call: &Call) -> bool {
+    matches!(call, Call::Acquire(_) | Call::AcquireAll(_))
+}
+
 fn may_wait(call: &Call) -> bool {
-    matches!(call, Call::Acquire(call) if call.wait.is_some_and(|wait| wait != Default::default()))
+    let wait = match call {
+        Call::Acquire(call) => call.wait,
+        Call::AcquireAll(call) => call.wait,
+        _ => None,
+    };
+    wait.is_some_and(|wait| wait != Default::default())
 }
 
 #[async_trait]
@@ -50,9 +62,12 @@ impl Permissions for Caller {
         match need(call) {
             Need::Over(Right::Revoke, _) => false,
             _ if self.token.is_none() => true,
-            _ if matches!(call, Call::Acquire(_)) && self.quotas().is_some() => false,
-            Need::Over(right, resource) => {
-                !may_wait(call) && self.may(right, Space::Lease, &[resource])
+            _ if acquires(call) && self.quotas().is_some() => false,
+            Need::Over(right, resources) => {
+                !may_wait(call)
+                    && resources
+                        .iter()
+                        .all(|it| self.may(right, Space::Lease, &[it]))
             }
             Need::Listing(list) => self.has(|grants| grants.read_all_under(&list.prefix)),
             Need::Nothing => true,
@@ -83,14 +98,14 @@ impl Permissions for Caller {
     async fn watch(
         &self,
         leases: &Leases,
-        prefix: &str,
+        request: &WatchRequest,
     ) -> Result<BoxStream<'static, Result<WatchResponse, Failure>>, Failure> {
-        self.require_some_under(prefix)?;
+        self.require_some_under(&request.prefix)?;
         let Some(token) = &self.token else {
-            return leases.watch(prefix).await;
+            return leases.watch(request).await;
         };
         let counted = token.start_watch()?;
-        let watching = Some((self.clone(), leases.watch(prefix).await?, counted));
+        let watching = Some((self.clone(), leases.watch(request).await?, counted));
         let shown = stream::unfold(watching, async |watching| {
             let (caller, mut events, counted) = watching?;
             let next = tokio::select! {
@@ -114,18 +129,24 @@ impl Permissions for Caller {
 
 impl Caller {
     async fn decide(&self, leases: &Leases, call: Call, sent: Sent<'_>) -> Result<Reply, Failure> {
+        if let Call::AcquireAll(call) = &call {
+            // Each resource may cost a read.
+            limits::resources(&call.resources)?;
+        }
         match need(&call) {
-            Need::Over(right, resource) => {
+            Need::Over(right, resources) => {
                 // A renewal must not wait for a read that an overloaded store puts last.
                 let renews = matches!(call, Call::Renew(_));
                 let age = if renews { Duration::MAX } else { FRESH };
-                self.require_use(right, resource, age).await?;
+                for resource in resources {
+                    self.require_use(right, resource, age).await?;
+                }
             }
             Need::Listing(request) => return Ok(Reply::List(self.list(leases, request).await?)),
             Need::Nothing => {}
         }
         let may_wait = may_wait(&call);
-        if let Call::Acquire(_) = call {
+        if acquires(&call) {
             self.spend_write()?;
         }
         let answer = leases.dispatch_from(call, Some(sent), self.quotas().map(|it| &**it));
@@ -135,24 +156,34 @@ impl Caller {
             // A grant may have been on its way, so this is not a refusal.
             why = self.dismissed(), if may_wait => return Err(Failure::unknown(why.message)),
         };
-        // The entity may have been moved out of the caller's scope during the wait.
-        if may_wait
-            && let Reply::Acquire(AcquireResponse {
-                lease: Some(lease), ..
-            }) = &reply
-            && let Err(refusal) = self.require_use(Right::Lease, &lease.resource, FRESH).await
-        {
-            // Once a lease has been adopted, another copy of the request may be using it.
-            let give_back = leases.release(&lease.resource, lease.token, Some(Version::default()));
-            if refusal.code == Code::PermissionDenied && give_back.await == Ok(true) {
-                return Err(refusal);
+        match &reply {
+            Reply::Acquire(it) if may_wait => {
+                self.require_still(leases, it.lease.as_slice()).await?
             }
-            return Err(Failure::unknown(format!(
-                "granted, but {}",
-                refusal.message
-            )));
+            Reply::AcquireAll(it) if may_wait => self.require_still(leases, &it.leases).await?,
+            _ => {}
         }
         Ok(reply)
+    }
+
+    /// An entity may have been moved out of the caller's scope during its wait.
+    async fn require_still(&self, leases: &Leases, granted: &[Lease]) -> Result<(), Failure> {
+        for lease in granted {
+            let Err(refusal) = self.require_use(Right::Lease, &lease.resource, FRESH).await else {
+                continue;
+            };
+            // Once a lease has been adopted, another copy of the request may be using it.
+            let give_back = (granted.iter())
+                .map(|it| leases.release(&it.resource, it.token, Some(Version::default())));
+            if refusal.code == Code::PermissionDenied
+                && join_all(give_back).await.iter().all(|it| *it == Ok(true))
+            {
+                return Err(refusal);
+            }
+            let in_doubt = format!("granted, but {}", refusal.message);
+            return Err(Failure::unknown(in_doubt));
+        }
+        Ok(())
     }
 
     /// Nothing is refused on an old reading: the entity may have just been moved into scope.
@@ -250,7 +281,7 @@ struct Audit<'a> {
 impl<'a> Audit<'a> {
     fn new(caller: &'a Caller, request: &RevokeRequest) -> Self {
         let mut request = request.clone();
-        let longest = crate::lease::limits::MAX_TEXT_BYTES;
+        let longest = limits::MAX_TEXT_BYTES;
         (request.resource).truncate(request.resource.floor_char_boundary(longest));
         Self {
             caller,

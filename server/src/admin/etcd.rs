@@ -8,7 +8,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::{Error, Progress};
 use crate::store::{
-    Connection, EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, Report, Revision, Stamp, Work,
+    Connection, EtcdConfig, FORMAT, FORMAT_KEY, KeyRange, RAISE_KEY, Report, Revision, Stamp, Work,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -16,8 +16,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 const DENIED: &str = "permission denied";
 const PAGE: i64 = 1000;
-/// Written over and over to raise the revision.
-pub(super) const SCRATCH: &str = "raise";
 const WRITES_AT_ONCE: usize = 256;
 const WRITES_A_ROUND: Revision = 50_000;
 /// About 100 MB of history, against a default quota of 2 GiB.
@@ -202,8 +200,8 @@ impl Cluster {
 
     /// Fails if etcd takes no writes. It leaves nothing behind.
     pub(super) async fn try_write(&self) -> Result<(), Error> {
-        ask(self.kv().put(self.key(SCRATCH), "", None)).await?;
-        ask(self.kv().delete(self.key(SCRATCH), None)).await?;
+        ask(self.kv().put(self.key(RAISE_KEY), "", None)).await?;
+        ask(self.kv().delete(self.key(RAISE_KEY), None)).await?;
         Ok(())
     }
 
@@ -263,7 +261,7 @@ impl Cluster {
             if compact {
                 self.compact(reached).await?;
             }
-            let write = async |_| ask(self.kv().put(self.key(SCRATCH), "", None)).await;
+            let write = async |_| ask(self.kv().put(self.key(RAISE_KEY), "", None)).await;
             let writes = stream::iter(0..WRITES_A_ROUND.min(target - reached)).map(write);
             let writes = writes.buffer_unordered(WRITES_AT_ONCE);
             writes.try_for_each(async |_| Ok(())).await?;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use etcd_client::{Compare, CompareOp, DeleteOptions, Txn, TxnOp};
 
-use super::etcd::{Found, SCRATCH, ask, revision};
+use super::etcd::{Found, ask, revision};
 use super::{Cluster, Error, Progress};
-use crate::store::{FORMAT_KEY, KeyRange, KeyValue, Revision, Stamp, Work};
+use crate::store::{FORMAT_KEY, KeyRange, KeyValue, RAISE_KEY, Revision, Stamp, Work};
 
 /// A sidecar that was left running sees the mark, and stops, within this time.
 const NOTICE: Duration = Duration::from_secs(3);
@@ -53,7 +53,7 @@ impl<'a> Mark<'a> {
     /// Fails if another run has taken over.
     pub async fn check(&self) -> Result<(), Error> {
         // A write, since etcd may answer a bare compare from a stale member.
-        let nothing = TxnOp::delete(self.cluster.key(SCRATCH), None);
+        let nothing = TxnOp::delete(self.cluster.key(RAISE_KEY), None);
         self.write([nothing]).await.map(drop)
     }
 
@@ -74,7 +74,7 @@ impl<'a> Mark<'a> {
     pub async fn lift(self, format: i64) -> Result<Revision, Error> {
         let stamp = Stamp::serving(format).to_string();
         let format = TxnOp::put(self.cluster.key(FORMAT_KEY), stamp, None);
-        let tidy = TxnOp::delete(self.cluster.key(SCRATCH), None);
+        let tidy = TxnOp::delete(self.cluster.key(RAISE_KEY), None);
         self.write([format, tidy]).await
     }
 }

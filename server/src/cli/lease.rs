@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::exit::{Exit, Outcome};
 use super::output::{Output, millis, span, timestamp};
-use super::request::{Request, obstacle};
+use super::request::Request;
 use super::signals::Signals;
 use super::target::Target;
 
@@ -18,6 +18,8 @@ pub fn lease_json(lease: &Lease) -> Value {
         "ttl_ms": millis(lease.ttl),
         "label": lease.label,
         "granted_at": timestamp(lease.granted_at),
+        "shared": lease.shared,
+        "limit": lease.limit,
     })
 }
 
@@ -26,6 +28,8 @@ pub fn lease_json(lease: &Lease) -> Value {
 #[command(after_help = "\
 Examples:
   leasegate acquire tables/orders --holder alice --ttl 1m
+  leasegate acquire compactions --limit 3
+  leasegate acquire tables/orders tables/payments
   token=$(leasegate acquire tables/orders --wait 30s --json | jq .token)")]
 pub struct Acquire {
     #[command(flatten)]
@@ -44,7 +48,7 @@ pub struct Acquire {
 
 impl Acquire {
     pub async fn run(self, out: Output) -> Outcome {
-        let (client, resource) = (self.target.client()?, &self.request.resource);
+        let (client, names) = (self.target.client()?, self.request.names());
         let mut signals = Signals::interrupts()?;
         match self
             .request
@@ -59,22 +63,27 @@ impl Acquire {
                 let mut json = lease_json(&grant.lease);
                 json["granted"] = true.into();
                 json["valid_for_ms"] = millis(left).into();
+                json["leases"] = grant.leases().map(lease_json).collect();
+                let kind = if grant.lease.shared { ", shared," } else { "" };
                 out.print(
                     &format!(
-                        "acquired {resource:?} as {holder:?} for {} with token {token}",
+                        "acquired {names}{kind} as {holder:?} for {} with token {token}",
                         span(*ttl)
                     ),
                     &json,
                 )?;
                 Ok(Exit::YES)
             }
-            Err(Error::Busy { current, .. }) => {
-                let current = current.as_deref();
-                let json = json!({"granted": false, "resource": resource, "current": current.map(lease_json)});
-                out.print(
-                    &format!("{resource:?} is busy: {}", obstacle(current)),
-                    &json,
-                )?;
+            Err(
+                ref busy @ Error::Busy {
+                    ref resource,
+                    ref current,
+                    ..
+                },
+            ) => {
+                let current = current.as_deref().map(lease_json);
+                let json = json!({"granted": false, "resource": resource, "current": current});
+                out.print(&busy.to_string(), &json)?;
                 Ok(Exit::NO)
             }
             Err(error) => Err(error.into()),
@@ -242,10 +251,10 @@ impl Check {
         let current = check.current.as_ref();
         let text = match current {
             None => format!("{resource:?} is not held"),
-            Some(_) if check.held => format!("{resource:?} is {}", obstacle(current)),
-            Some(_) => format!(
+            Some(lease) if check.held => format!("{resource:?} is {}", lease.describe()),
+            Some(lease) => format!(
                 "token {token} does not hold {resource:?}: it is {}",
-                obstacle(current)
+                lease.describe()
             ),
         };
         out.print(

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use leasegate_client::{Resource, Waiter};
+use leasegate_client::{Lease, Resource, Waiter};
 use serde_json::{Value, json};
 
 use super::exit::{Exit, Outcome};
@@ -59,7 +59,10 @@ fn print(out: Output, resources: &[Resource]) -> Result<bool, super::exit::Failu
     let now = SystemTime::now();
     let rows: Vec<_> = resources
         .iter()
-        .map(|resource| row(resource, now))
+        .flat_map(|resource| {
+            let others = resource.shared_leases.iter().skip(1);
+            std::iter::once(row(resource, now)).chain(others.map(move |it| sharer(it, now)))
+        })
         .collect();
     line(&table(
         [
@@ -79,7 +82,7 @@ fn row(resource: &Resource, now: SystemTime) -> [String; 7] {
         Some(resource.name.clone()),
         label.cloned(),
         lease
-            .map(|lease| lease.holder.clone())
+            .map(holder)
             .or(resource.closed.then(|| "(closed)".into())),
         lease.map(|lease| lease.token.to_string()),
         lease.map(|_| age(resource.age)),
@@ -87,6 +90,29 @@ fn row(resource: &Resource, now: SystemTime) -> [String; 7] {
         (resource.waiter_count > 0).then(|| waiting(resource, now)),
     ];
     cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
+}
+
+/// A further holder of the resource in the row above.
+fn sharer(lease: &Lease, now: SystemTime) -> [String; 7] {
+    let held = lease.granted_at.and_then(|at| now.duration_since(at).ok());
+    let cells = [
+        lease.resource.clone(),
+        lease.label.clone(),
+        holder(lease),
+        lease.token.to_string(),
+        age(held.unwrap_or_default()),
+        span(lease.ttl),
+        String::new(),
+    ];
+    cells.map(|cell| if cell.is_empty() { "-".into() } else { cell })
+}
+
+fn holder(lease: &Lease) -> String {
+    match (lease.shared, lease.limit) {
+        (false, _) => lease.holder.clone(),
+        (true, 0) => format!("{} (shared)", lease.holder),
+        (true, limit) => format!("{} (shared, limit {limit})", lease.holder),
+    }
 }
 
 fn waiting(resource: &Resource, now: SystemTime) -> String {
@@ -120,7 +146,7 @@ fn age(age: Duration) -> String {
 
 /// A waiter for `--json`.
 pub fn waiter_json(waiter: &Waiter) -> Value {
-    json!({"holder": waiter.holder, "label": waiter.label, "queued_at": timestamp(waiter.queued_at)})
+    json!({"holder": waiter.holder, "label": waiter.label, "queued_at": timestamp(waiter.queued_at), "shared": waiter.shared})
 }
 
 fn resource_json(resource: &Resource) -> Value {
@@ -129,6 +155,8 @@ fn resource_json(resource: &Resource) -> Value {
         "lease": resource.lease.as_ref().map(lease_json),
         "age_ms": resource.lease.as_ref().map(|_| millis(resource.age)),
         "closed": resource.closed,
+        "shared_count": resource.shared_count,
+        "shared_leases": resource.shared_leases.iter().map(lease_json).collect::<Value>(),
         "waiter_count": resource.waiter_count,
         "waiters": resource.waiters.iter().map(waiter_json).collect::<Value>(),
     })

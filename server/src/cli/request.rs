@@ -2,19 +2,28 @@
 
 use std::time::Duration;
 
-use leasegate_client::{Acquire, Client, Error, Grant, Lease};
+use futures::future::join_all;
+use leasegate_client::{Acquire, Client, Error, Grant};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::exit::{Exit, Failure};
 use super::output::{note, span};
 use super::signals::Signals;
-use crate::values::duration;
+use crate::lease::limits::MAX_SHARED;
+use crate::values::{duration, integer};
 
 /// What `acquire` and `run` ask for.
 #[derive(clap::Args)]
 pub struct Request {
-    /// What to hold: any text of up to 1,024 bytes
-    pub resource: String,
+    /// What to hold: any text of up to 1,024 bytes. Up to 32 are granted together, or not at all
+    #[arg(required = true, value_name = "RESOURCE")]
+    pub resources: Vec<String>,
+    /// Hold it beside other shared holders, and no exclusive one
+    #[arg(long, env = "LEASEGATE_SHARED")]
+    shared: bool,
+    /// Share it among at most this many holders, up to 1000
+    #[arg(long, env = "LEASEGATE_LIMIT", value_name = "N", allow_negative_numbers = true, value_parser = limit)]
+    limit: Option<u32>,
     /// The name that rivals and operators see [default: HOSTNAME:PID]
     #[arg(long, env = "LEASEGATE_HOLDER", value_name = "NAME")]
     holder: Option<String>,
@@ -29,7 +38,18 @@ pub struct Request {
     label: Option<String>,
 }
 
+fn limit(text: &str) -> Result<u32, String> {
+    let limit = u32::try_from(integer(text)?).ok();
+    (limit.filter(|it| *it <= MAX_SHARED.into()))
+        .ok_or_else(|| format!("it must be from 1 to {MAX_SHARED}"))
+}
+
 impl Request {
+    /// The resources, for a message.
+    pub fn names(&self) -> String {
+        Vec::from_iter(self.resources.iter().map(|it| format!("{it:?}"))).join(", ")
+    }
+
     /// The sidecar's answer. A signal ends the wait, and gives the place in the queue back.
     pub async fn send(
         &self,
@@ -37,17 +57,28 @@ impl Request {
         request_id: Option<&str>,
         signals: &mut Signals,
     ) -> Result<Result<Grant, Error>, Failure> {
-        let mut acquire = Acquire::new(&self.resource)
+        let mut acquire = Acquire::all(&self.resources)
             .ttl(self.ttl)
             .label(self.label.as_deref().unwrap_or_default())
             .request_id(request_id.unwrap_or_default());
         if let Some(holder) = &self.holder {
             acquire = acquire.holder(holder);
         }
+        match self.limit.unwrap_or(0) {
+            0 if self.shared => acquire = acquire.shared(),
+            // In the API, 0 is no limit. Here it could also mean that nobody may hold it.
+            0 if self.limit.is_some() => {
+                return Err(Failure::usage(
+                    "--limit must be at least 1; for no limit, give --shared",
+                ));
+            }
+            0 => {}
+            limit => acquire = acquire.limit(limit),
+        }
         let answer = tokio::select! {
             biased;
             signal = signals.next() => {
-                let message = format!("interrupted while asking for {:?}", self.resource);
+                let message = format!("interrupted while asking for {}", self.names());
                 Err(Failure::new(Exit::signal(signal.as_raw()), "interrupted", message))
             }
             answer = self.try_then_wait(client, acquire) => Ok(answer),
@@ -65,17 +96,21 @@ impl Request {
         let wait = self.wait.saturating_sub(began.elapsed());
         let (why, rival) = match &first {
             _ if wait.is_zero() => return first,
-            Err(Error::Busy { current, .. }) => (
-                obstacle(current.as_deref()),
+            Err(busy @ Error::Busy { current, cause, .. }) => (
+                if self.resources.len() > 1 {
+                    busy.to_string()
+                } else {
+                    cause.clone()
+                },
                 current.as_ref().map(|lease| lease.token),
             ),
             Err(error @ (Error::Unavailable(_) | Error::Unknown(_))) => (error.to_string(), None),
             _ => return first,
         };
         note(&format!(
-            "waiting up to {} for {:?}: {why}",
+            "waiting up to {} for {}: {why}",
             span(self.wait),
-            self.resource
+            self.names()
         ));
         let second = tokio::select! {
             biased;
@@ -95,27 +130,16 @@ impl Request {
     ) -> std::convert::Infallible {
         loop {
             sleep(Duration::from_secs(2)).await;
-            let current = client
-                .check(&self.resource, 0)
-                .await
-                .ok()
-                .and_then(|check| check.current);
+            let checks = join_all(self.resources.iter().map(|it| client.check(it, 0))).await;
+            let current = checks.into_iter().find_map(|check| check.ok()?.current);
             if let Some(lease) = current.filter(|lease| Some(lease.token) != known) {
                 known = Some(lease.token);
                 note(&format!(
                     "still waiting for {:?}: {}",
-                    self.resource,
-                    obstacle(Some(&lease))
+                    lease.resource,
+                    lease.describe()
                 ));
             }
         }
-    }
-}
-
-/// What keeps a caller from a resource.
-pub fn obstacle(current: Option<&Lease>) -> String {
-    match current {
-        Some(lease) => format!("held by {:?} with token {}", lease.holder, lease.token),
-        None => "it is passing to a waiter, or is closed after a revoke".into(),
     }
 }

@@ -19,6 +19,9 @@ use super::target::Target;
 pub struct Watch {
     /// Only resources whose names start with this
     prefix: Option<String>,
+    /// Print the events of every shared lease. Otherwise those of a resource count as one
+    #[arg(long, env = "LEASEGATE_EACH_HOLDER")]
+    each_holder: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -27,7 +30,10 @@ impl Watch {
     pub async fn run(self, out: Output) -> Outcome {
         let (client, prefix) = (self.target.client()?, self.prefix.unwrap_or_default());
         loop {
-            let mut changes = client.watch(&prefix).await?;
+            let mut changes = match self.each_holder {
+                true => client.watch_each_holder(&prefix).await?,
+                false => client.watch(&prefix).await?,
+            };
             let mut synced = false;
             while let Some(change) = changes.next().await {
                 let event = match change {
@@ -68,10 +74,11 @@ fn describe(change: &Change) -> Option<(&'static str, String, Value)> {
     };
     let of_lease = |name, lease: &Lease| {
         let text = format!(
-            "{}  holder {:?}  token {}",
+            "{}  holder {:?}  token {}{}",
             labelled(&lease.resource, &lease.label),
             lease.holder,
-            lease.token
+            lease.token,
+            if lease.shared { "  shared" } else { "" }
         );
         (
             name,

@@ -7,6 +7,7 @@ use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
 use super::record::Record;
+use super::{Leases, State};
 use crate::error::Failure;
 use crate::quota::{Quota, Quotas};
 use crate::store::Revision;
@@ -36,7 +37,7 @@ impl Claim {
         }
     }
 
-    pub fn of(&self, quota: Quota) -> Self {
+    fn of(&self, quota: Quota) -> Self {
         Self {
             quota,
             ..self.clone()
@@ -58,7 +59,7 @@ impl Accounts {
     }
 
     /// Adds a claim unless it is over the quota. A repeat of a request is never refused.
-    pub fn admit(&mut self, claim: &Claim, quotas: &Quotas) -> Result<(), Failure> {
+    fn admit(&mut self, claim: &Claim, quotas: &Quotas) -> Result<(), Failure> {
         let has = |quota| {
             (self.requests(&claim.owner, quota)).is_some_and(|it| it.contains_key(&claim.request))
         };
@@ -97,18 +98,79 @@ impl Accounts {
         claim.quota.report_use(&claim.owner, requests.len() as u64);
     }
 
-    /// Counts a lease until the mirror has reached its token.
-    pub fn granted(&mut self, claim: Claim, token: Revision) {
-        self.add(&claim);
-        self.unmirrored.push((token, claim));
+    /// Admits all of the claims, or none.
+    fn admit_all(&mut self, claims: &[Claim], quotas: &Quotas) -> Result<(), Failure> {
+        for (index, claim) in claims.iter().enumerate() {
+            let admitted = self.admit(claim, quotas);
+            admitted.inspect_err(|_| claims[..index].iter().for_each(|it| self.remove(it)))?;
+        }
+        Ok(())
     }
 
     pub fn mirrored(&mut self, revision: Revision) {
         let shown = self
             .unmirrored
-            .extract_if(.., |(token, _)| *token <= revision);
+            .extract_if(.., |(granted, _)| *granted <= revision);
         for (_, claim) in Vec::from_iter(shown) {
             self.remove(&claim);
         }
+    }
+}
+
+/// A call's part of its caller's quotas: for each resource a lease until it queues, and then a waiter.
+pub(super) struct Counted<'a> {
+    leases: &'a Leases,
+    quotas: &'a Quotas,
+    claims: Vec<Claim>,
+}
+
+impl<'a> Counted<'a> {
+    pub fn start(
+        leases: &'a Leases,
+        resources: &[String],
+        record: &mut Record,
+        quotas: &'a Quotas,
+    ) -> Result<Self, Failure> {
+        record.owner.clone_from(&quotas.owner);
+        let claim = |resource: &String| Claim::new(resource, record, Quota::Leases);
+        let claims = Vec::from_iter(resources.iter().map(claim));
+        (leases.0.state().subscribers.accounts).admit_all(&claims, quotas)?;
+        Ok(Self {
+            leases,
+            quotas,
+            claims,
+        })
+    }
+
+    pub fn queue(&mut self, state: &mut State) -> Result<(), Failure> {
+        let accounts = &mut state.subscribers.accounts;
+        let waiters = Vec::from_iter(self.claims.iter().map(|it| it.of(Quota::Waiters)));
+        accounts.admit_all(&waiters, self.quotas)?;
+        for claim in std::mem::replace(&mut self.claims, waiters) {
+            accounts.remove(&claim);
+        }
+        Ok(())
+    }
+
+    /// Counts the leases until the mirror has reached the revision of their grant.
+    pub fn granted(&self, revision: Revision) {
+        let state = &mut *self.leases.0.state();
+        let accounts = &mut state.subscribers.accounts;
+        for claim in self
+            .claims
+            .iter()
+            .filter(|_| state.mirror.revision() < revision)
+        {
+            let lease = claim.of(Quota::Leases);
+            accounts.add(&lease);
+            accounts.unmirrored.push((revision, lease));
+        }
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        let accounts = &mut self.leases.0.state().subscribers.accounts;
+        self.claims.iter().for_each(|claim| accounts.remove(claim));
     }
 }

@@ -1,30 +1,33 @@
-//! Acquire: drives a [`Waiter`] with the store, the mirror and the clock.
+//! Acquire and AcquireAll: drives a [`Waiter`] with the store, the mirror and the clock.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::future::{OptionFuture, join_all};
 use leasegate_client::trace::traceparent;
 use leasegate_proto::{reason, v1};
-use tokio::sync::Notify;
+use tokio::sync::oneshot;
 use tonic::Code;
 use tracing::Instrument;
 
-use super::accounts::Claim;
-use super::limits::{self, MAX_WAITERS};
-use super::observe::Wait;
-use super::subscribers::{CallId, WaitingCall};
+use super::accounts::Counted;
+use super::limits::{self, Asked};
+use super::mirror::Run;
+use super::queued::Queued;
 use super::waiter::{Acquired, Action, HandOff, OnTimeout, Request, View, Waiter};
-use super::{LeaseKeys, Leases, Record, State, rules};
+use super::{Held, Leases, State};
 use crate::error::Failure;
-use crate::quota::{Quota, Quotas};
-use crate::store::{Revision, StoreError, TxnResult};
+use crate::quota::Quotas;
+use crate::store::{StoreError, TxnResult};
 use crate::telemetry::trace;
 
-/// Waiting calls on one sidecar, over all resources.
-const MAX_CALLS: usize = 200_000;
 /// A release shows in the mirror a moment after its answer, so a full quota gets another look.
 const QUOTA_PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(200)];
+
+/// An answer, and for how long the call was here before its grant was sent.
+pub(super) type Timed = Result<(Acquired, Duration), Failure>;
+
+/// The calls that a shared claim takes along. If the claim's call is dropped, they hear "unknown".
+type Followers = Vec<(oneshot::Sender<HandOff>, Held)>;
 
 enum Event {
     Stored(Result<TxnResult, StoreError>),
@@ -41,22 +44,16 @@ impl Leases {
         request: v1::AcquireRequest,
         on_timeout: OnTimeout,
     ) -> Result<Acquired, Failure> {
-        self.ask(request, on_timeout, None).await
+        let asked = limits::acquire(request)?;
+        Ok(self.ask(asked, on_timeout, None).await?.0)
     }
 
-    /// As [`acquire`](Self::acquire), for a caller with quotas.
-    pub(super) async fn acquire_within(
-        &self,
-        request: v1::AcquireRequest,
-        quotas: &Quotas,
-    ) -> Result<Acquired, Failure> {
+    /// For a caller with quotas.
+    pub(super) async fn ask_within(&self, asked: Asked, quotas: &Quotas) -> Timed {
         let mut pauses = QUOTA_PAUSES.into_iter();
         loop {
-            match (
-                self.ask(request.clone(), OnTimeout::Leave, Some(quotas))
-                    .await,
-                pauses.next(),
-            ) {
+            let answer = self.ask(asked.clone(), OnTimeout::Leave, Some(quotas));
+            match (answer.await, pauses.next()) {
                 (Err(refusal), Some(pause)) if quotas.behind(&refusal).is_some() => {
                     self.0.clock.sleep(pause).await;
                 }
@@ -65,13 +62,30 @@ impl Leases {
         }
     }
 
-    async fn ask(
+    pub(super) async fn need_format_2(&self, what: &str) -> Result<(), Failure> {
+        if self.0.store.format().await? >= 2 {
+            return Ok(());
+        }
+        let why = format!(
+            "{what} needs store format 2: update every sidecar, then run `leasegate admin upgrade`"
+        );
+        Err(Failure::new(
+            Code::FailedPrecondition,
+            reason::UPGRADE_NEEDED,
+            why,
+        ))
+    }
+
+    pub(super) async fn ask(
         &self,
-        request: v1::AcquireRequest,
+        asked: Asked,
         on_timeout: OnTimeout,
         quotas: Option<&Quotas>,
-    ) -> Result<Acquired, Failure> {
-        let (resource, mut record, wait) = limits::acquire(request)?;
+    ) -> Timed {
+        let (began, resources, mut record) = (self.0.clock.now(), &asked.resources, asked.record);
+        if record.shared {
+            self.need_format_2("a shared lease").await?;
+        }
         let repeatable = !record.request_id.is_empty();
         if !repeatable {
             record.request_id = uuid::Uuid::new_v4().simple().to_string();
@@ -79,48 +93,55 @@ impl Leases {
         if trace::is_on() {
             record.traceparent = traceparent(&tracing::Span::current());
         }
-        let counted = quotas.map(|quotas| Counted::start(self, &resource, &mut record, quotas));
+        let counted = quotas.map(|quotas| Counted::start(self, resources, &mut record, quotas));
         let mut counted = counted.transpose()?;
         let request = Request {
             record: record.stamped(SystemTime::now()).into(),
-            deadline: self.0.clock.now() + wait,
-            queues: wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace,
+            deadline: began + asked.wait,
+            queues: asked.wait > Duration::ZERO || on_timeout == OnTimeout::KeepPlace,
             on_timeout,
             repeatable,
         };
-        let contended = self.clear_overdue(&resource).await;
-        let direct = (request.queues && !contended)
-            .then(|| DirectTry::first(self, &resource))
-            .flatten();
-        let waiter = Waiter::new(&resource, request, direct.is_some());
-        let answer = self.drive(&resource, waiter, counted.as_mut()).await;
-        if let (Some(counted), Ok(Acquired::Granted(lease))) = (&counted, &answer) {
-            counted.granted(lease.token);
+        let mut contended = false;
+        for resource in resources {
+            contended |= self.clear_overdue(resource).await;
         }
-        answer
+        let direct = (request.queues && !contended && !request.record.shared)
+            .then(|| DirectTry::first(self, &resources[0]))
+            .flatten();
+        let mut waiter = Waiter::new(resources, request, direct.is_some());
+        let answer = self.drive(resources, &mut waiter, counted.as_mut()).await?;
+        if let (Some(counted), Acquired::Granted(lease)) = (&counted, &answer) {
+            counted.granted(lease.granted);
+        }
+        Ok((answer, waiter.grant_sent().since(began)))
     }
 
     async fn drive(
         &self,
-        resource: &str,
-        mut waiter: Waiter,
+        resources: &[String],
+        waiter: &mut Waiter,
         mut counted: Option<&mut Counted<'_>>,
     ) -> Result<Acquired, Failure> {
         let (store, clock) = (&self.0.store, self.0.clock);
         let (mut write, mut beat, mut offer) = (None, None, None);
+        let mut followers = Followers::new();
         let (mut queued, mut event) = (None::<Queued<'_>>, Event::Woken);
         let answer = loop {
             // Offers are made under this lock, so a call never acts while one is under way.
             let next = {
                 let (state, now) = (&mut *self.0.state(), clock.now());
                 if let Some(made) = queued.as_ref().and_then(|it| it.call(state)?.offer.take()) {
-                    waiter.offered(now);
-                    offer = Some(made);
+                    waiter.offered(made.at);
+                    offer = Some(made.outcome);
                 }
                 match event {
                     Event::Stored(result) => {
+                        for (follower, lease) in followers.drain(..) {
+                            let _ = follower.send(HandOff::after(&result, lease));
+                        }
                         if let Some(place) = waiter.stored(result, now) {
-                            state.mirror.mark_served(resource, place);
+                            (resources.iter()).for_each(|it| state.mirror.mark_served(it, place));
                         }
                     }
                     Event::BeatEnded(result) => waiter.beat_ended(result, now),
@@ -128,20 +149,26 @@ impl Leases {
                     Event::Woken => {}
                 }
                 if queued.is_none() && waiter.is_queued() {
-                    counted
-                        .as_mut()
-                        .map_or(Ok(()), |it| it.queue(state, resource, &waiter))?;
-                    queued = Some(Queued::enter(self, state, resource, &mut waiter)?);
+                    let counted = counted.as_mut().filter(|_| waiter.request.queues);
+                    let entered = (counted.map_or(Ok(()), |it| it.queue(state)))
+                        .and_then(|()| Queued::enter(self, state, resources, waiter));
+                    queued = entered.map_err(|why| waiter.turn_away(why)).ok();
                 }
-                let view = View {
-                    mirror: &state.mirror,
-                    now,
-                    time_of_day: SystemTime::now(),
-                    stopping: self.0.draining.is_cancelled(),
-                };
                 let next = loop {
-                    match waiter.poll(resource, &view) {
+                    let view = View {
+                        mirror: &state.mirror,
+                        now,
+                        time_of_day: SystemTime::now(),
+                        stopping: self.0.draining.is_cancelled(),
+                        presence: state.presence,
+                        idle: &|place| state.subscribers.idle_request(&resources[0], place),
+                    };
+                    match waiter.poll(resources, &view) {
                         Action::Send(txn) => write = Some(store.txn(txn)),
+                        Action::Admit(txn, run) => {
+                            followers = self.take_along(state, &resources[0], run);
+                            write = Some(store.txn(txn));
+                        }
                         Action::Beat(txn) => beat = Some(Box::pin(trace::quietly(store.txn(txn)))),
                         Action::Sleep(until) => break Ok(until),
                         Action::Answer(answer) => break Err(answer),
@@ -153,7 +180,7 @@ impl Leases {
                 next
             };
             if let Some(queued) = &mut queued {
-                (queued.observed).note_holder(self, resource, &waiter.request.record);
+                (queued.observed).note_holders(self, resources, &waiter.request.record);
             }
             let until = match next {
                 Ok(until) => until,
@@ -172,7 +199,7 @@ impl Leases {
         if let Ok(Acquired::Granted(lease)) = &answer
             && lease.is_new()
         {
-            self.0.lag.wrote(lease.token, clock);
+            self.0.lag.wrote(lease.granted, clock);
         }
         if let Some(queued) = &mut queued {
             queued.observed.end(&waiter.request, &answer);
@@ -181,14 +208,34 @@ impl Leases {
         answer
     }
 
+    /// Makes offers to the rest of a run. A resource cannot have more tokens than the store has
+    /// revisions, so if the run was short of them, the store is moved on for the next.
+    fn take_along(&self, state: &mut State, resource: &str, run: Run) -> Followers {
+        if run.short_of > 0 && !std::mem::replace(&mut state.is_advancing, true) {
+            let inner = self.0.clone();
+            tokio::spawn(async move {
+                inner.store.advance(run.short_of).await;
+                inner.state().is_advancing = false;
+            });
+        }
+        let now = self.0.clock.now();
+        let offer = |(place, lease)| Some((state.subscribers.offer(resource, place, now)?, lease));
+        run.admitted.into_iter().filter_map(offer).collect()
+    }
+
     /// Expires what is overdue on a resource, and says whether it looks contended even so.
     async fn clear_overdue(&self, resource: &str) -> bool {
         let overdue = {
-            let mirror = &mut self.0.state().mirror;
+            let State {
+                mirror,
+                subscribers,
+                ..
+            } = &mut *self.0.state();
             if !mirror.knows(resource) {
                 return false;
             }
-            mirror.take_overdue_of(resource, self.0.clock.now())
+            let attends = |resource: &str, id| subscribers.attends(resource, id);
+            mirror.take_overdue_of(resource, self.0.clock.now(), attends)
         };
         if !overdue.is_empty() {
             // The mirror will not offer these again for a while, so a hang-up must not cut this off.
@@ -226,137 +273,5 @@ impl<'a> DirectTry<'a> {
 impl Drop for DirectTry<'_> {
     fn drop(&mut self) {
         self.0.0.state().direct_tries.remove(self.1);
-    }
-}
-
-/// A call's part of its caller's quotas: a lease until it queues, and then a waiter.
-struct Counted<'a> {
-    leases: &'a Leases,
-    quotas: &'a Quotas,
-    claim: Claim,
-}
-
-impl<'a> Counted<'a> {
-    fn start(
-        leases: &'a Leases,
-        resource: &str,
-        record: &mut Record,
-        quotas: &'a Quotas,
-    ) -> Result<Self, Failure> {
-        record.owner.clone_from(&quotas.owner);
-        let claim = Claim::new(resource, record, Quota::Leases);
-        leases
-            .0
-            .state()
-            .subscribers
-            .accounts
-            .admit(&claim, quotas)?;
-        Ok(Self {
-            leases,
-            quotas,
-            claim,
-        })
-    }
-
-    fn queue(&mut self, state: &mut State, resource: &str, call: &Waiter) -> Result<(), Failure> {
-        // The repeat of a granted request only passes through the queue.
-        let lease = state.mirror.glance(resource).and_then(|it| it.held());
-        if lease.is_some_and(|it| it.record.same_request(&call.request.record)) {
-            return Ok(());
-        }
-        let (accounts, waiter) = (
-            &mut state.subscribers.accounts,
-            self.claim.of(Quota::Waiters),
-        );
-        accounts.admit(&waiter, self.quotas)?;
-        accounts.remove(&std::mem::replace(&mut self.claim, waiter));
-        Ok(())
-    }
-
-    fn granted(&self, token: Revision) {
-        let state = &mut *self.leases.0.state();
-        if state.mirror.revision() < token {
-            (state.subscribers.accounts).granted(self.claim.of(Quota::Leases), token);
-        }
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.leases
-            .0
-            .state()
-            .subscribers
-            .accounts
-            .remove(&self.claim);
-    }
-}
-
-/// A call's entry among those that the mirror wakes and a release can reach.
-struct Queued<'a> {
-    leases: &'a Leases,
-    resource: &'a str,
-    id: CallId,
-    wake: Arc<Notify>,
-    leaves_on_drop: bool,
-    observed: Wait,
-}
-
-impl<'a> Queued<'a> {
-    fn enter(
-        leases: &'a Leases,
-        state: &mut State,
-        resource: &'a str,
-        waiter: &mut Waiter,
-    ) -> Result<Self, Failure> {
-        let (mirror, subscribers, id) = (&state.mirror, &mut state.subscribers, waiter.id());
-        let waiting = (mirror.waiter_count(resource)).max(subscribers.waiting_for(resource));
-        match mirror.waiter(resource, id) {
-            // A repeat has been waiting since its place was taken.
-            Some(earlier) => Arc::make_mut(&mut waiter.request.record).since_ms = earlier.since_ms,
-            None if waiting >= MAX_WAITERS => {
-                return Err(Failure::new(
-                    Code::ResourceExhausted,
-                    reason::LIMIT_REACHED,
-                    format!("{resource:?} has reached the limit of {MAX_WAITERS} waiters"),
-                ));
-            }
-            None => {}
-        }
-        if subscribers.total() >= MAX_CALLS {
-            let message = format!("{MAX_CALLS} calls wait on this sidecar");
-            return Err(Failure::overloaded(message));
-        }
-        let call = WaitingCall {
-            request: waiter.request.record.clone(),
-            wake: Arc::default(),
-            idle: None,
-            offer: None,
-        };
-        Ok(Self {
-            leases,
-            resource,
-            wake: call.wake.clone(),
-            id: subscribers.add(resource, id, call),
-            leaves_on_drop: !waiter.request.repeatable,
-            observed: Wait::begin(),
-        })
-    }
-
-    fn call<'s>(&self, state: &'s mut State) -> Option<&'s mut WaitingCall> {
-        state.subscribers.get(self.resource, self.id)
-    }
-}
-
-impl Drop for Queued<'_> {
-    fn drop(&mut self) {
-        let inner = &self.leases.0;
-        inner.state().subscribers.remove(self.resource, self.id);
-        if let (true, Ok(runtime)) = (self.leaves_on_drop, tokio::runtime::Handle::try_current()) {
-            let store = inner.store.clone();
-            let leave = rules::withdraw(&LeaseKeys::new(self.resource), self.id.0);
-            // If this fails, the place lapses.
-            runtime.spawn(async move { store.txn(leave).await });
-        }
     }
 }

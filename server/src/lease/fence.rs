@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use super::keys::{self, LeaseKeys, Part};
-use super::record::Record;
+use super::keys::{self, LeaseKeys, Part, Slot};
+use super::record::{Held, Record};
 use crate::store::{Compare, KeyRange, KeyValue, Op, Revision};
 
 /// Makes a transaction depend on a resource's lease.
@@ -15,6 +15,9 @@ pub struct Fence {
 }
 
 impl Fence {
+    /// Stands for shared leases, which let nobody write.
+    pub const SHARED: Revision = Revision::MIN;
+
     /// Token 0 stands for a writer without a lease, who may write only while nobody has one.
     pub fn new(resource: &str, token: Revision) -> Self {
         let keys = LeaseKeys::new(resource);
@@ -39,9 +42,10 @@ impl Fence {
         Op::Get(self.keys.lease())
     }
 
-    /// The token of the lease that [`read`](Self::read) found, or 0.
+    /// The token of the lease that [`read`](Self::read) found, or 0, or [`SHARED`](Self::SHARED).
     pub fn token_in(found: Option<&KeyValue>) -> Revision {
-        found.map_or(0, |lease| lease.mod_revision)
+        let token = |entry| Held::read(Slot::Sole, entry).map_or(Self::SHARED, |it| it.token);
+        found.map_or(0, token)
     }
 }
 
@@ -61,9 +65,12 @@ impl Leftovers {
 
     pub fn add(&mut self, key: &[u8], value: &[u8]) {
         // The holder of a revoked lease may not have heard yet.
-        if let Some((_, part @ (Part::Lease | Part::Closed))) = keys::parse(key) {
-            self.leases += u64::from(part == Part::Lease);
-            self.longest_ttl = self.longest_ttl.max(Record::read(value).ttl());
+        if let Some((_, part @ (Part::Lease(_) | Part::Closed(_)))) = keys::parse(key)
+            && let record = Record::read(value)
+            && !record.is_marker()
+        {
+            self.leases += u64::from(matches!(part, Part::Lease(_)));
+            self.longest_ttl = self.longest_ttl.max(record.ttl());
         }
     }
 }

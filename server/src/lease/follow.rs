@@ -1,4 +1,4 @@
-//! The background tasks: one feeds the mirror, one expires what it finds overdue, and one looks
+//! Background tasks: one feeds the mirror, one expires what it finds overdue, and one looks
 //! out for stalls of the store.
 
 use std::sync::Arc;
@@ -62,7 +62,6 @@ impl Inner {
             },
         );
         drop(listing);
-        self.synced.send_replace(true);
         let mut changes = self.store.watch(keys::under(""), revision + 1);
         loop {
             match changes.next().await {
@@ -89,6 +88,7 @@ impl Inner {
         let revision = state.mirror.revision();
         state.subscribers.accounts.mirrored(revision);
         self.lag.mirrored(revision, self.clock);
+        self.mirrored.send_replace(revision.max(1));
         let after = state.mirror.next_timer();
         if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
             self.timer_moved.notify_one();
@@ -109,8 +109,9 @@ impl Inner {
                     0 => self.stagger,
                     _ => Duration::ZERO,
                 };
+                let attends = |resource: &str, id| subscribers.attends(resource, id);
                 (
-                    mirror.take_overdue(self.clock.now(), room, delay),
+                    mirror.take_overdue(self.clock.now(), room, delay, attends),
                     mirror.next_timer(),
                 )
             };

@@ -7,7 +7,7 @@ use leasegate_proto::v1;
 use prost::Message;
 
 use super::keys::{self, Part};
-use super::record::Record;
+use super::record::{Held, Record};
 use super::rules::Place;
 use super::{LeaseKeys, Leases, limits};
 use crate::error::Failure;
@@ -15,8 +15,9 @@ use crate::store::{KeyValue, StoreError};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
-/// With one more resource and its waiters, a page stays under gRPC's usual 4 MiB.
+/// With one more resource, its holders and its waiters, a page stays under gRPC's usual 4 MiB.
 const PAGE_BYTES: usize = 2 << 20;
+const SHARED_BYTES: usize = 1 << 20;
 const SHOWN_WAITERS: usize = 100;
 
 /// One resource, while its keys are being read.
@@ -24,22 +25,17 @@ const SHOWN_WAITERS: usize = 100;
 struct Gathered {
     resource: v1::Resource,
     waiters: Vec<(Place, bytes::Bytes)>,
+    shared_bytes: usize,
 }
 
 impl Gathered {
     fn add(&mut self, part: Part, entry: &KeyValue) {
         match part {
-            Part::Lease => {
-                let record = Record::read(&entry.value);
-                let age = SystemTime::now()
-                    .duration_since(record.since())
-                    .unwrap_or_default();
-                self.resource.age = Some(to_wire(age));
-                self.resource.lease =
-                    Some(record.into_lease(&self.resource.name, entry.mod_revision));
-            }
-            Part::Beat => {}
-            Part::Closed => self.resource.closed = true,
+            Part::Lease(slot) => Held::read(slot, entry)
+                .into_iter()
+                .for_each(|it| self.add_lease(it)),
+            Part::Beat(_) => {}
+            Part::Closed(_) => self.resource.closed = true,
             Part::Waiter(id) => {
                 let place = Place {
                     created: entry.create_revision,
@@ -47,6 +43,21 @@ impl Gathered {
                 };
                 self.waiters.push((place, entry.value.clone()));
             }
+        }
+    }
+
+    /// Shared leases come oldest first.
+    fn add_lease(&mut self, held: Held) {
+        let age = SystemTime::now().duration_since(held.record.since());
+        let (lease, resource) = (held.into_lease(&self.resource.name), &mut self.resource);
+        if lease.shared {
+            resource.shared_count += 1;
+            self.shared_bytes += lease.encoded_len();
+            (resource.shared_leases)
+                .extend((self.shared_bytes <= SHARED_BYTES).then(|| lease.clone()));
+        }
+        if resource.lease.is_none() {
+            (resource.lease, resource.age) = (Some(lease), Some(to_wire(age.unwrap_or_default())));
         }
     }
 

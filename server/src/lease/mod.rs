@@ -13,11 +13,14 @@ pub mod limits;
 mod list;
 pub mod mirror;
 mod observe;
+mod presence;
+mod queued;
 mod record;
 pub mod rules;
 mod service;
 mod stalls;
 mod subscribers;
+mod summary;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -38,8 +41,8 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::fence::{Fence, Leftovers};
 pub use self::hold::Renewed;
 use self::keys::LeaseKeys;
-pub use self::mirror::Glance;
 use self::mirror::Mirror;
+pub use self::mirror::{Glance, Obstacle};
 pub use self::record::{Held, Record, Version};
 pub use self::service::{LeaseServer, Permissions};
 use self::subscribers::Subscribers;
@@ -50,7 +53,7 @@ use crate::store::{Revision, SharedStore, Stopped};
 
 /// The lease service of one sidecar. Clones share it, and its tasks end with the last one.
 #[derive(Clone)]
-pub struct Leases(Arc<Inner>, Arc<[AbortOnDropHandle<()>; 3]>);
+pub struct Leases(Arc<Inner>, Arc<[AbortOnDropHandle<()>; 4]>);
 
 struct Inner {
     store: SharedStore,
@@ -59,8 +62,8 @@ struct Inner {
     state: Mutex<State>,
     lag: lag::Lag,
     timer_moved: Notify,
-    /// Whether the mirror has been filled.
-    synced: watch::Sender<bool>,
+    /// The mirror's revision, which is 0 until it has been filled.
+    mirrored: watch::Sender<Revision>,
     expired: broadcast::Sender<v1::Lease>,
     draining: CancellationToken,
 }
@@ -70,6 +73,9 @@ struct State {
     mirror: Mirror,
     subscribers: Subscribers,
     stalls: stalls::Stalls,
+    presence: waiter::Presence,
+    /// Whether the store is being moved on, for tokens of shared leases.
+    is_advancing: bool,
     /// The resources for which a call that would queue is trying a direct grant.
     direct_tries: HashSet<String>,
 }
@@ -77,6 +83,13 @@ struct State {
 impl Inner {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the mirror reaches this revision in time.
+    async fn catches_up(&self, revision: Revision, within: Duration) -> bool {
+        let mut mirrored = self.mirrored.subscribe();
+        let reached = mirrored.wait_for(|at| *at >= revision);
+        tokio::time::timeout(within, reached).await.is_ok()
     }
 
     fn note_ending(&self, resource: &str, token: Revision, ending: Ending) {
@@ -104,22 +117,27 @@ impl Leases {
     }
 
     pub fn start_with(store: SharedStore, clock: Clock, stagger: Duration) -> Self {
+        let presence = fastrand::u64(1..);
         let inner = Arc::new(Inner {
             store,
             clock,
             stagger,
-            state: Mutex::default(),
+            state: Mutex::new(State {
+                mirror: Mirror::of(presence),
+                ..State::default()
+            }),
             lag: lag::Lag::default(),
             timer_moved: Notify::new(),
-            synced: watch::Sender::new(false),
+            mirrored: watch::Sender::new(0),
             expired: broadcast::Sender::new(1024),
             draining: CancellationToken::new(),
         });
-        let [follower, expirer, lookout] = [(); 3].map(|()| inner.clone());
+        let [follower, expirer, lookout, beater] = [(); 4].map(|()| inner.clone());
         let tasks = [
             tokio::spawn(async move { follower.follow().await }),
             tokio::spawn(async move { expirer.expire_overdue().await }),
             tokio::spawn(async move { lookout.watch_for_stalls().await }),
+            tokio::spawn(async move { beater.stay_present(presence).await }),
         ];
         Self(inner, Arc::new(tasks.map(AbortOnDropHandle::new)))
     }
@@ -142,11 +160,9 @@ impl Leases {
             return Err(Failure::unavailable(stopped.reason));
         }
         self.0.store.txn(rules::ping()).await?;
-        let mut synced = self.0.synced.subscribe();
-        match tokio::time::timeout(Duration::from_secs(1), synced.wait_for(|synced| *synced)).await
-        {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Failure::unavailable(
+        match self.0.catches_up(1, Duration::from_secs(1)).await {
+            true => Ok(()),
+            false => Err(Failure::unavailable(
                 "the sidecar is still reading the leases",
             )),
         }

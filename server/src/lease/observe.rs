@@ -22,7 +22,7 @@ use crate::telemetry::trace::{self, Sent, clip};
 const TRACED_RENEWALS: u8 = 20;
 
 /// Each call's name, and its words for yes and no.
-const CALLS: [[&str; 3]; 7] = [
+const CALLS: [[&str; 3]; 8] = [
     ["Acquire", "granted", "busy"],
     ["Renew", "renewed", "lost"],
     ["Check", "held", "not_held"],
@@ -30,11 +30,12 @@ const CALLS: [[&str; 3]; 7] = [
     ["Withdraw", "withdrawn", "absent"],
     ["Revoke", "revoked", "absent"],
     ["List", "ok", "ok"],
+    ["AcquireAll", "granted", "busy"],
 ];
 const FAILURES: [&str; 3] = ["invalid", "failed", "unknown"];
 
 /// Looked up once, so that a call costs one atomic addition.
-static COUNTS: LazyLock<[[(&str, Counter); 5]; 7]> = LazyLock::new(|| {
+static COUNTS: LazyLock<[[(&str, Counter); 5]; 8]> = LazyLock::new(|| {
     CALLS.map(|[call, yes, no]| {
         [yes, no, FAILURES[0], FAILURES[1], FAILURES[2]].map(|outcome| {
             (
@@ -70,6 +71,7 @@ impl Observed {
             Call::Withdraw(call) => (4, call.resource.as_str(), 0),
             Call::Revoke(call) => (5, call.resource.as_str(), call.token),
             Call::List(_) | Call::Cancel(_) => (6, "", 0),
+            Call::AcquireAll(call) => (7, call.resources.first().map_or("", String::as_str), 0),
         };
         let untraced = Self {
             kind,
@@ -83,20 +85,20 @@ impl Observed {
         // A caller that sends no context still gets one trace for the lease's whole life.
         let parent = sent.and_then(|sent| {
             sent.parse().or_else(|| match call {
-                Call::Renew(_) | Call::Release(_) => trace::parse(
-                    &leases
-                        .mirrored(resource)
-                        .filter(|held| held.token == token)?
-                        .record
-                        .traceparent,
-                ),
+                Call::Renew(_) | Call::Release(_) => {
+                    let lease = leases.0.state().mirror.glance(resource)?.lease(token)?;
+                    trace::parse(&lease.record.traceparent)
+                }
                 _ => None,
             })
         });
         let traced = match sent {
             Some(_) => {
                 parent.is_some()
-                    || matches!(call, Call::Acquire(_) | Call::Release(_) | Call::Revoke(_))
+                    || matches!(
+                        call,
+                        Call::Acquire(_) | Call::AcquireAll(_) | Call::Release(_) | Call::Revoke(_)
+                    )
             }
             None => trace::is_active(),
         };
@@ -110,12 +112,24 @@ impl Observed {
             resource = clip(resource),
             token = (token != 0).then_some(token),
             holder = Empty,
+            shared = Empty,
+            limit = Empty,
+            resources = Empty,
         );
         if sent.is_some() {
             trace::continue_from(&span, parent);
         }
-        if let Call::Acquire(call) = call {
-            span.record("holder", clip(&call.holder));
+        match call {
+            Call::Acquire(call) => {
+                span.record("holder", clip(&call.holder));
+                span.record("shared", call.shared.then_some(true));
+                span.record("limit", (call.limit != 0).then_some(i64::from(call.limit)));
+            }
+            Call::AcquireAll(call) => {
+                span.record("holder", clip(&call.holder));
+                span.record("resources", clip(&call.resources.join(", ")));
+            }
+            _ => {}
         }
         Self { kind, span }
     }
@@ -123,6 +137,7 @@ impl Observed {
     pub fn end(self, reply: &Result<Reply, Failure>) {
         let column = match reply {
             Ok(Reply::Acquire(reply)) => usize::from(!reply.granted),
+            Ok(Reply::AcquireAll(reply)) => usize::from(!reply.granted),
             Ok(Reply::Renew(reply)) => usize::from(!reply.renewed),
             Ok(Reply::Check(reply)) => usize::from(!reply.held),
             Ok(Reply::Release(reply)) => usize::from(!reply.released),
@@ -138,16 +153,15 @@ impl Observed {
             return;
         }
         trace::outcome(&self.span, outcome);
-        match reply {
-            Ok(Reply::Acquire(reply)) => {
-                self.span
-                    .record("token", reply.lease.as_ref().map(|lease| lease.token));
-                if let Some(rival) = &reply.current {
-                    trace::link(&self.span, &rival.traceparent);
-                }
-            }
-            Ok(_) => {}
-            Err(failure) => trace::fail(&self.span, failure),
+        let (lease, rival) = match reply {
+            Ok(Reply::Acquire(reply)) => (reply.lease.as_ref(), &reply.current),
+            Ok(Reply::AcquireAll(reply)) => (reply.leases.first(), &reply.current),
+            Ok(_) => return,
+            Err(failure) => return trace::fail(&self.span, failure),
+        };
+        self.span.record("token", lease.map(|lease| lease.token));
+        if let Some(rival) = rival {
+            trace::link(&self.span, &rival.traceparent);
         }
     }
 }
@@ -185,13 +199,17 @@ impl Wait {
         Self { span, linked: 0 }
     }
 
-    /// Links the wait to the trace of whoever holds the resource now.
-    pub fn note_holder(&mut self, leases: &Leases, resource: &str, request: &Record) {
+    /// Links the wait to the trace of whoever holds the resources now.
+    pub fn note_holders(&mut self, leases: &Leases, resources: &[String], request: &Record) {
         if self.span.is_disabled() {
             return;
         }
         let is_news = |held: &Held| held.token != self.linked && !held.record.same_request(request);
-        if let Some(holder) = leases.mirrored(resource).filter(is_news) {
+        if let Some(holder) = resources
+            .iter()
+            .find_map(|it| leases.mirrored(it))
+            .filter(is_news)
+        {
             if self.linked == 0 {
                 self.span.record("behind", &holder.record.holder);
             }

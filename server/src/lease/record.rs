@@ -6,9 +6,9 @@ use bytes::Bytes;
 use leasegate_proto::{to_wire, v1};
 use prost::Message;
 
-use super::keys::WaiterId;
-use super::limits::MAX_TTL;
-use crate::store::Revision;
+use super::keys::{LeaseKeys, Slot, WaiterId};
+use super::limits::{MAX_SHARED, MAX_TTL};
+use crate::store::{KeyValue, Revision};
 
 /// A stored format: fields may be added, and never renumbered.
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
@@ -32,9 +32,40 @@ pub struct Record {
     /// Whether its holder has let go, and it only keeps the resource taken until it expires.
     #[prost(bool, tag = "8")]
     pub resting: bool,
+    #[prost(bool, tag = "9")]
+    pub shared: bool,
+    /// Of a shared lease; 0 is none.
+    #[prost(uint32, tag = "10")]
+    pub limit: u32,
+    /// Of a waiter: the presence that beats for it, if one does.
+    #[prost(fixed64, tag = "11")]
+    pub presence: u64,
+    /// Of a marker: the resource's latest token.
+    #[prost(int64, tag = "12")]
+    pub last_token: Revision,
 }
 
 impl Record {
+    /// What stands in for the exclusive lease while there are shared slots. A sidecar that knows
+    /// only format 1 takes it for a lease that never expires, and that no request can adopt.
+    pub fn marker(last_token: Revision) -> Self {
+        let lease = Self::default().held_by("(shared)", "");
+        Self {
+            last_token,
+            ..lease.lasting(Duration::MAX)
+        }
+    }
+
+    pub fn is_marker(&self) -> bool {
+        self.last_token != 0
+    }
+
+    /// The most holders that it admits, itself among them; `None` if it is exclusive.
+    pub fn cap(&self) -> Option<u16> {
+        let limit = u16::try_from(self.limit).ok().filter(|it| *it > 0);
+        (self.shared).then(|| limit.map_or(MAX_SHARED, |it| it.min(MAX_SHARED)))
+    }
+
     /// A value that cannot be read gets the longest TTL: it must not expire under its holder.
     pub fn read(value: &[u8]) -> Self {
         let unreadable = || Self::default().held_by("(unreadable)", "").lasting(MAX_TTL);
@@ -111,6 +142,11 @@ impl Record {
         self.holder == other.holder && self.request_id == other.request_id
     }
 
+    /// Whether this request may take `lease` for its own. It never gets less than it asked for.
+    pub fn may_adopt(&self, lease: &Self) -> bool {
+        self.same_request(lease) && (self.shared || !lease.shared)
+    }
+
     /// The request id stays out: whoever knows it can adopt the lease.
     pub fn into_lease(self, resource: &str, token: Revision) -> v1::Lease {
         v1::Lease {
@@ -121,6 +157,8 @@ impl Record {
             holder: self.holder,
             label: self.label,
             traceparent: self.traceparent,
+            shared: self.shared,
+            limit: self.limit.try_into().unwrap_or(i32::MAX),
         }
     }
 
@@ -129,6 +167,7 @@ impl Record {
             queued_at: Some(self.since().into()),
             holder: self.holder,
             label: self.label,
+            shared: self.shared,
         }
     }
 }
@@ -138,6 +177,8 @@ impl Record {
 pub struct Held {
     pub record: Record,
     pub token: Revision,
+    /// The revision of its grant. That is the token, unless the lease is shared.
+    pub granted: Revision,
     pub version: Version,
 }
 
@@ -150,8 +191,41 @@ impl Held {
         Self {
             record,
             token,
+            granted: token,
             version: Version::default(),
         }
+    }
+
+    /// The lease that a slot's key holds, unless that is a marker.
+    pub fn read(slot: Slot, entry: &KeyValue) -> Option<Self> {
+        let record = Some(Record::read(&entry.value)).filter(|it| !it.is_marker())?;
+        Some(Self::in_slot(slot, record, entry.mod_revision))
+    }
+
+    pub fn in_slot(slot: Slot, mut record: Record, granted: Revision) -> Self {
+        // The key decides, even if the value cannot be read.
+        record.shared = slot != Slot::Sole;
+        Self {
+            granted,
+            ..Self::new(record, slot.token(granted))
+        }
+    }
+
+    pub fn slot(&self) -> Slot {
+        match self.record.shared {
+            true => Slot::Shared(self.token),
+            false => Slot::Sole,
+        }
+    }
+
+    /// Its own keys, among those of its resource.
+    pub fn keys(&self, resource: &LeaseKeys) -> LeaseKeys {
+        resource.clone().at(self.slot())
+    }
+
+    /// A lease that was asked for, once the store has granted it at this revision.
+    pub fn landed(self, granted: Revision) -> Self {
+        Self::in_slot(self.slot(), self.record, granted)
     }
 
     pub(super) fn renewed(self, beat: Revision) -> Self {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use leasegate_client::Moment;
 use leasegate_proto::v1::WatchResponse;
 use tokio::sync::{Notify, oneshot};
 
@@ -19,8 +20,13 @@ use crate::quota::Quota;
 use crate::store::Revision;
 use crate::telemetry::metrics::METRICS;
 
-/// A release that is passing the lease to a call. A dropped sender means that the outcome is unknown.
-pub(super) type Offer = oneshot::Receiver<HandOff>;
+/// Another call's transaction, which is to grant a waiting call its lease.
+pub(super) struct Offer {
+    /// It was not sent before this.
+    pub at: Moment,
+    /// A dropped sender means that the outcome is unknown.
+    pub outcome: oneshot::Receiver<HandOff>,
+}
 
 pub(super) struct WaitingCall {
     pub request: Arc<Record>,
@@ -46,14 +52,26 @@ pub(super) struct Subscribers {
 }
 
 impl Subscribers {
-    pub fn add(&mut self, resource: &str, id: WaiterId, call: WaitingCall) -> CallId {
+    pub fn add(
+        &mut self,
+        resources: &[String],
+        id: WaiterId,
+        request: &Arc<Record>,
+        wake: &Arc<Notify>,
+    ) -> CallId {
         self.last_call += 1;
-        self.count += 1;
+        self.count += resources.len();
         let id = (id, self.last_call);
-        self.waiting
-            .entry(resource.into())
-            .or_default()
-            .insert(id, call);
+        for resource in resources {
+            let call = WaitingCall {
+                request: request.clone(),
+                wake: wake.clone(),
+                idle: None,
+                offer: None,
+            };
+            let calls = self.waiting.entry(resource.clone()).or_default();
+            calls.insert(id, call);
+        }
         id
     }
 
@@ -72,15 +90,40 @@ impl Subscribers {
     }
 
     /// The live calls behind one waiter, oldest first.
-    pub fn of(
-        &mut self,
+    fn of(
+        &self,
         resource: &str,
         id: WaiterId,
-    ) -> impl DoubleEndedIterator<Item = &mut WaitingCall> {
-        let calls = self.waiting.get_mut(resource).into_iter();
-        calls
-            .flat_map(move |calls| calls.range_mut((id, 0)..=(id, u64::MAX)))
-            .map(|(_, call)| call)
+    ) -> impl DoubleEndedIterator<Item = (&CallId, &WaitingCall)> {
+        let calls = self.waiting.get(resource).into_iter();
+        calls.flat_map(move |calls| calls.range((id, 0)..=(id, u64::MAX)))
+    }
+
+    pub fn attends(&self, resource: &str, id: WaiterId) -> bool {
+        self.of(resource, id).next().is_some()
+    }
+
+    fn idle(&self, resource: &str, place: Place) -> Option<(&CallId, &WaitingCall)> {
+        (self.of(resource, place.id)).rfind(|(_, call)| call.idle == Some(place))
+    }
+
+    /// The request of the call that an [`offer`](Self::offer) for this place would reach.
+    pub fn idle_request(&self, resource: &str, place: Place) -> Option<Arc<Record>> {
+        Some(self.idle(resource, place)?.1.request.clone())
+    }
+
+    /// Tells that call to await the outcome of a grant that is about to be sent.
+    pub fn offer(
+        &mut self,
+        resource: &str,
+        place: Place,
+        at: Moment,
+    ) -> Option<oneshot::Sender<HandOff>> {
+        let call = self.get(resource, *self.idle(resource, place)?.0)?;
+        let (offer, outcome) = oneshot::channel();
+        (call.idle, call.offer) = (None, Some(Offer { at, outcome }));
+        call.wake.notify_one();
+        Some(offer)
     }
 
     pub fn total(&self) -> usize {
@@ -102,7 +145,7 @@ impl Subscribers {
 impl Observer for Subscribers {
     fn wake(&mut self, resource: &str, waiter: WaiterId) {
         self.of(resource, waiter)
-            .for_each(|call| call.wake.notify_one());
+            .for_each(|(_, call)| call.wake.notify_one());
     }
 
     fn ended(&mut self, resource: &Arc<str>, value: Box<[u8]>, token: Revision, ending: Ending) {
@@ -132,15 +175,15 @@ impl Observer for Subscribers {
         );
     }
 
-    fn changed(&mut self, resource: &str, describe: &dyn Fn() -> WatchResponse) {
-        self.watchers.tell(resource, describe);
+    fn changed(&mut self, resource: &str, written: Revision, describe: &dyn Fn() -> WatchResponse) {
+        self.watchers.tell(resource, written, describe);
     }
 
     fn count(&mut self, resource: &str, part: Part, value: &[u8], is_new: bool) {
         let Some(record) = Record::read_if_owned(value) else {
             return;
         };
-        let quota = if part == Part::Lease {
+        let quota = if matches!(part, Part::Lease(_)) {
             Quota::Leases
         } else {
             Quota::Waiters

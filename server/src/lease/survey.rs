@@ -61,8 +61,10 @@ impl Leases {
         super::observe::start();
         let now = SystemTime::now();
         let (mut leases, mut waiters, mut deepest, mut longest) = (0, 0, 0, Duration::ZERO);
+        let mut shared = 0;
         self.survey(|glance| {
-            leases += i64::from(glance.is_held());
+            leases += glance.lease_count() as i64;
+            shared += glance.shared_count() as i64;
             waiters += glance.waiter_count() as i64;
             deepest = deepest.max(glance.waiter_count() as i64);
             if let Some(first) = glance.waiters().next() {
@@ -71,6 +73,7 @@ impl Leases {
         })
         .await;
         METRICS.leases.set(leases);
+        METRICS.shared_leases.set(shared);
         METRICS.waiters.set(waiters);
         METRICS.deepest_queue.set(deepest);
         METRICS.longest_wait.set(longest.as_secs_f64());

@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use futures::stream::{self, BoxStream, StreamExt};
-use leasegate_proto::v1::{Change, WatchResponse};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use leasegate_proto::v1::{Change, WatchRequest, WatchResponse};
 use prost::Message;
 use tokio::sync::Notify;
 
+use super::summary::Summary;
 use super::{Inner, Leases, limits};
 use crate::error::Failure;
 use crate::store::Revision;
@@ -23,10 +24,10 @@ const BACKLOG_BYTES: usize = 64 << 20;
 const CHUNK: usize = 32;
 
 /// Adds to a total for as long as it lives.
-struct Weight(Arc<AtomicUsize>, usize);
+pub(super) struct Weight(Arc<AtomicUsize>, usize);
 
 impl Weight {
-    fn new(total: &Arc<AtomicUsize>, amount: usize) -> Self {
+    pub fn new(total: &Arc<AtomicUsize>, amount: usize) -> Self {
         total.fetch_add(amount, Ordering::Relaxed);
         Self(total.clone(), amount)
     }
@@ -67,6 +68,8 @@ pub(super) struct Watchers {
     bytes: Arc<AtomicUsize>,
     /// Backlogs that have been given up, and are still to be freed.
     freeing: Arc<AtomicUsize>,
+    /// What the summaries of shared leases remember.
+    summarised: Arc<AtomicUsize>,
 }
 
 impl Watchers {
@@ -74,8 +77,14 @@ impl Watchers {
         self.all.iter().filter_map(Weak::upgrade)
     }
 
-    /// `describe` is called only if someone watches the resource.
-    pub fn tell(&mut self, resource: &str, describe: &dyn Fn() -> WatchResponse) {
+    /// `describe` is called only if someone watches the resource. `granted` is the revision of the
+    /// lease concerned.
+    pub fn tell(
+        &mut self,
+        resource: &str,
+        granted: Revision,
+        describe: &dyn Fn() -> WatchResponse,
+    ) {
         self.all.retain(|watcher| watcher.strong_count() > 0);
         let told = Vec::from_iter(self.live().filter(|it| resource.starts_with(&it.prefix)));
         if told.is_empty() {
@@ -87,18 +96,18 @@ impl Watchers {
         };
         let (event, mut as_held) = (share(describe()), None);
         let ends = matches!(event.0.change(), Change::Ended | Change::Revoked);
-        let ended = event.0.lease.as_ref().filter(|_| ends).map(|it| it.token);
         for watcher in &told {
             let mut unread = watcher.unread();
             if unread.ended.is_some() {
                 continue;
             }
             let is_listed = unread.is_synced || unread.listed.as_deref() >= Some(resource);
-            if !is_listed && ended.is_some_and(|token| token <= watcher.since) {
+            if !is_listed && ends && granted <= watcher.since {
                 let change = Change::Held.into();
                 let held = as_held.get_or_insert_with(|| {
                     share(WatchResponse {
                         change,
+                        closed: false,
                         ..event.0.clone()
                     })
                 });
@@ -198,13 +207,16 @@ impl Watcher {
         let mut events = Vec::new();
         for glance in under.take(CHUNK) {
             unread.listed = Some(glance.name.clone());
-            let held = glance.held().filter(|held| held.token <= self.since);
-            events.extend(held.map(|held| WatchResponse {
+            let held = glance.leases().filter(|(it, _)| it.granted <= self.since);
+            events.extend(held.map(|(held, _)| WatchResponse {
                 change: Change::Held.into(),
                 resource: glance.name.to_string(),
                 lease: Some(held.into_lease(glance.name)),
-                waiter: None,
+                ..Default::default()
             }));
+            if events.len() >= CHUNK {
+                break;
+            }
         }
         if unread.listed == after {
             unread.is_synced = true;
@@ -222,8 +234,9 @@ impl Leases {
     /// The leases in this sidecar's mirror, then every change to it. It only ends with an error.
     pub async fn watch(
         &self,
-        prefix: &str,
+        request: &WatchRequest,
     ) -> Result<BoxStream<'static, Result<WatchResponse, Failure>>, Failure> {
+        let prefix = &request.prefix;
         limits::text("prefix", prefix)?;
         // Without this, a sidecar that has lost its store would pass off old leases as current.
         self.probe().await?;
@@ -238,7 +251,13 @@ impl Leases {
                 Err(why) => (vec![Err(why)], None),
             })
         });
-        Ok(reads.flat_map(stream::iter).boxed())
+        let events = reads.flat_map(stream::iter);
+        if request.each_holder {
+            return Ok(events.boxed());
+        }
+        let mut summary = Summary::new(self.0.state().subscribers.watchers.summarised.clone());
+        let pass = move |event| std::future::ready(summary.pass(event));
+        Ok(events.try_filter_map(pass).boxed())
     }
 
     fn add_watcher(&self, prefix: &str) -> Result<Arc<Watcher>, Failure> {

@@ -29,7 +29,7 @@ pub enum Error {
     NotEmpty(Path),
     #[error("{path} is leased, so a write needs that lease's token")]
     LeaseHeld { path: Path },
-    #[error("token {token} does not hold the lease of {path}")]
+    #[error("token {token} does not hold the exclusive lease of {path}")]
     LeaseLost { path: Path, token: i64 },
     #[error("{0}")]
     Invalid(String),

@@ -34,6 +34,8 @@ pub use types::{
 pub const FORMAT: i64 = 2;
 /// The versions that are served. A store that holds another is refused.
 const FORMATS: RangeInclusive<i64> = 1..=FORMAT;
+/// Written only to raise the revision.
+pub(crate) const RAISE_KEY: &str = "raise";
 /// For the log of a sidecar that starts on format 1.
 pub(crate) const UPGRADE_HINT: &str =
     "the store has format 1: once every sidecar is of this release, run `leasegate admin upgrade`";
@@ -70,6 +72,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// The format that the store has now. It only ever rises, so [`FORMAT`] costs no round trip.
     async fn format(&self) -> Result<i64, StoreError>;
+
+    /// Tries to raise the revision by `count`, if the store can take that many writes side by side.
+    async fn advance(&self, _count: usize) {}
 
     /// How far the store has come, and how large it is.
     async fn status(&self) -> Result<StoreStatus, StoreError> {

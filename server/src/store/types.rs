@@ -87,6 +87,8 @@ pub enum Priority {
     Renewal,
     #[default]
     Normal,
+    /// Keeps a waiter's place. It has a queue of its own too, which takes turns with other work.
+    Upkeep,
 }
 
 /// Runs `then` if every compare holds, else `otherwise`, atomically and linearizably.

@@ -126,7 +126,7 @@ impl Writer {
     /// Whether the lease is still held. Within the maximum hold, this renews it.
     async fn confirm(&self, lease: &mut Held) -> Result<bool, Failure> {
         if !self.may_extend(lease) {
-            let current = self.leases.check(&self.resource).await?;
+            let current = self.leases.check(&self.resource, lease.token).await?;
             return Ok(current.is_some_and(|current| current.token == lease.token));
         }
         let renewed = self.leases.renew(&self.resource, lease.token).await?;

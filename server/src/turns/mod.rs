@@ -61,6 +61,7 @@ impl Writer {
             ttl: Some(to_wire(settings::stored_ttl(length))),
             wait: Some(to_wire(wait)),
             label: settings::label(self.kind, &self.table),
+            ..Default::default()
         };
         let span = observe::acquiring(self);
         let ask = |wait| self.leases.acquire(request(wait), OnTimeout::KeepPlace);

@@ -6,7 +6,8 @@
  * @typedef {Party & {token: string, ttl: number, expires_in: number, resting: boolean}} Lease
  * @typedef {Party & {token: string, until: number, ending: string}} Hold
  * @typedef {{name: string, label: string, exact: boolean, lease: Lease | null, closed: boolean,
- *   waiter_count: number, waiters: (Party & {place: number})[], holds: Hold[]}} Row
+ *   shared_count: number, limit: number | null, others: Lease[],
+ *   waiter_count: number, waiters: (Party & {place: number, shared: boolean})[], holds: Hold[]}} Row
  * @typedef {{trouble: string | null, jaeger: string | null, endpoint: string, now: number,
  *   resources: number, held: number, waiting: number, rows: Row[]}} Status
  */
@@ -169,12 +170,30 @@ function drawHolder(article, { name, lease, closed, waiter_count }, status) {
  * @param {Row} row
  * @param {Status} status
  */
+function drawSharing(article, { shared_count, limit, others, closed }, status) {
+  const terms = [`shared by ${shared_count}`];
+  if (limit) terms.push(`limit ${limit}`);
+  if (closed) terms.push("a revoked holder keeps its slot");
+  if (others.length + 1 < shared_count) terms.push(`${others.length + 1} shown`);
+  write(part(".sharing", article), shared_count > 0 ? terms.join(" · ") : "");
+  list(part(".others", article), "#other", others, (lease) => lease.token, (item, lease) => {
+    write(part(".who", item), lease.holder);
+    write(part(".minor", item), `${span(status.now - lease.since)} · token ${lease.token}`);
+    drawTrace(item, lease, status);
+  });
+}
+
+/**
+ * @param {HTMLElement} article
+ * @param {Row} row
+ * @param {Status} status
+ */
 function drawQueue(article, { waiters, waiter_count }, status) {
   list(part(".queue", article), "#waiter", waiters, (_, place) => `${place}`, (item, waiter) => {
     const waited = part(".waited", item);
     write(part(".place", item), `${waiter.place}`);
     write(part(".who", item), waiter.holder);
-    write(waited, span(status.now - waiter.since));
+    write(waited, `${span(status.now - waiter.since)}${waiter.shared ? ", shared" : ""}`);
     waited.classList.toggle("late", status.now - waiter.since >= STUCK_MS);
     item.title = `${visible(waiter.holder)}, waiting since ${clock(waiter.since)}`;
     drawTrace(item, waiter, status);
@@ -221,6 +240,7 @@ function draw(status) {
     write(part(".title", article), row.label || row.name);
     write(part(".name", article), row.label ? row.name : "");
     drawHolder(article, row, status);
+    drawSharing(article, row, status);
     drawQueue(article, row, status);
     drawTimeline(article, row, status);
   });

@@ -5,10 +5,11 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use leasegate_client::Moment;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Visible;
-use crate::lease::{Glance, Hold, Leases, Record};
+use crate::lease::{Glance, Held, Hold, Leases, Record};
 
 const ROWS: usize = 100;
 
@@ -53,8 +54,14 @@ impl<'a> Filter<'a> {
         let waiters = glance.waiters_where(|encoded| self.is_in(encoded));
         waiters
             .filter(|(_, it)| self.names(it))
-            .take(super::status::WAITERS_SHOWN)
+            .take(super::status::SHOWN)
             .collect()
+    }
+
+    /// The leases that it names.
+    pub fn leases<'g>(&'g self, glance: &'g Glance<'_>) -> impl Iterator<Item = (Held, Moment)> {
+        let leases = glance.leases_where(|encoded| self.is_in(encoded));
+        leases.filter(|(it, _)| self.names(&it.record))
     }
 
     /// Whether it is the whole of a name, or of a label's last word, which is a table's name.
@@ -67,8 +74,9 @@ impl<'a> Filter<'a> {
 
     fn matches(&self, name: &str, glance: Option<Glance<'_>>, holds: &[&Hold]) -> bool {
         let in_the_present = |glance: Glance<'_>| {
-            let lease = glance.held().map(|held| held.record).or(glance.closed());
-            lease.is_some_and(|it| self.names(&it)) || !self.waiters(&glance).is_empty()
+            self.leases(&glance).next().is_some()
+                || glance.closed().is_some_and(|it| self.names(&it))
+                || !self.waiters(&glance).is_empty()
         };
         self.pattern.is_none()
             || self.is_in(name.as_bytes())
@@ -137,7 +145,7 @@ impl Found {
             (None, _, None) => return,
         };
         self.resources += 1;
-        self.held += usize::from(glance.is_some_and(|it| it.is_held()));
+        self.held += glance.map_or(0, |it| it.lease_count());
         self.waiting += glance.map_or(0, |it| it.waiter_count());
         self.best.push((rank, name.clone()));
         if self.best.len() > ROWS {

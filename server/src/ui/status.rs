@@ -10,8 +10,8 @@ use super::search::{Filter, search, title};
 use crate::lease::{Ending, Glance, Hold, Leases, Record};
 use crate::telemetry::trace;
 
-/// Of the first, and again of those that the filter names.
-pub(super) const WAITERS_SHOWN: usize = 20;
+/// Of the first waiters or shared holders, and again of those that the filter names.
+pub(super) const SHOWN: usize = 20;
 /// Of a waiter's or a past holder's name.
 const SHORT_NAME: usize = 120;
 
@@ -35,7 +35,12 @@ struct Row {
     label: String,
     /// Whether the filter is its whole name.
     exact: bool,
+    /// Of shared leases, the oldest.
     lease: Option<Lease>,
+    shared_count: usize,
+    limit: Option<u16>,
+    /// Shared leases after the oldest.
+    others: Vec<Lease>,
     closed: bool,
     waiter_count: usize,
     waiters: Vec<Waiter>,
@@ -55,6 +60,7 @@ struct Waiter {
     party: Party,
     /// From 1.
     place: usize,
+    shared: bool,
 }
 
 #[derive(Serialize)]
@@ -102,33 +108,45 @@ fn row(
     glance: Option<Glance<'_>>,
     holds: &[&Hold],
 ) -> Row {
-    let label = title(glance, holds).label;
-    let lease = glance.and_then(|glance| glance.held().zip(glance.expires()));
+    let title = title(glance, holds);
+    let mut held =
+        Vec::from_iter(glance.iter().flat_map(|glance| {
+            (glance.leases().take(SHOWN)).chain(filter.leases(glance).take(SHOWN))
+        }));
+    held.sort_by_key(|(it, _)| it.token);
+    held.dedup_by_key(|(it, _)| it.token);
+    let mut held = held.into_iter().map(|(held, expires)| Lease {
+        party: party(&held.record),
+        token: held.token.to_string(),
+        ttl: held.record.ttl().as_millis() as u64,
+        expires_in: expires.since(leases.clock().now()).as_millis() as u64,
+        resting: held.record.resting,
+    });
+    // The first holder's name is shown whole.
+    let first = held.next().map(|mut lease| {
+        lease.party.holder = title.holder;
+        lease
+    });
     let waiters = glance.iter().flat_map(|glance| {
         let named = filter.waiters(glance).into_iter();
-        let first = glance.waiters().take(WAITERS_SHOWN).enumerate();
-        first.chain(named.filter(|(ahead, _)| *ahead >= WAITERS_SHOWN))
+        let first = glance.waiters().take(SHOWN).enumerate();
+        first.chain(named.filter(|(ahead, _)| *ahead >= SHOWN))
     });
     Row {
         name: name.into(),
-        exact: filter.is_exactly(name, &label),
-        label,
-        lease: lease.map(|(held, expires)| Lease {
-            party: Party {
-                holder: held.record.holder.clone(),
-                ..party(&held.record)
-            },
-            token: held.token.to_string(),
-            ttl: held.record.ttl().as_millis() as u64,
-            expires_in: expires.since(leases.clock().now()).as_millis() as u64,
-            resting: held.record.resting,
-        }),
+        exact: filter.is_exactly(name, &title.label),
+        label: title.label,
+        lease: first,
+        shared_count: glance.map_or(0, |glance| glance.shared_count()),
+        limit: glance.and_then(|glance| glance.limit()),
+        others: held.collect(),
         closed: glance.is_some_and(|glance| glance.closed().is_some()),
         waiter_count: glance.map_or(0, |glance| glance.waiter_count()),
         waiters: waiters
             .map(|(ahead, record)| Waiter {
                 party: party(&record),
                 place: ahead + 1,
+                shared: record.shared,
             })
             .collect(),
         holds: (holds.iter())

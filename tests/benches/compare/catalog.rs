@@ -161,13 +161,10 @@ impl Worker for Committer {
 
 /// The reads and writes that etcd has been sent, by its own count.
 async fn round_trips(etcd: &Etcd) -> f64 {
-    let metrics = text_of(pooled(PATIENCE).get(format!("{}/metrics", etcd.url(0)))).await;
-    let counts = metrics.lines().filter(|line| {
+    etcd.metric(|line| {
         line.starts_with("grpc_server_started_total") && line.contains("etcdserverpb.KV")
-    });
-    counts
-        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
-        .sum()
+    })
+    .await
 }
 
 /// The built-in catalog on etcd, and its warehouse.

@@ -5,13 +5,14 @@ use std::fmt::Write;
 use crate::report::{Figure, Report, number};
 
 /// The workloads whose first metric is drawn, with their titles.
-const PANELS: [(&str, &str); 7] = [
+const PANELS: [(&str, &str); 8] = [
     (
         "cycles",
         "Acquire and release, each client its own resource",
     ),
     ("latency", "The same with one client (shorter is better)"),
     ("handoffs", "All clients on one resource"),
+    ("shared", "All clients share one resource"),
     ("check", "Linearizable reads"),
     ("alters", "Metadata alters"),
     ("embedded", "Acquire and release on the embedded store"),

@@ -29,6 +29,10 @@ enum Workload {
     Latency,
     /// All clients contend for one resource; then --waiters do
     Handoffs,
+    /// All clients share one resource; then three at a time do. Against Curator
+    Shared,
+    /// etcd's writes while --waiters wait, and whether a bystander keeps a short lease
+    IdleWaiters,
     /// Linearizable Check, against etcd's get
     Check,
     /// --leases leases are renewed for --hold
@@ -67,6 +71,8 @@ impl Workload {
             Self::Cycles => speed::cycles(testbed).await,
             Self::Latency => speed::latency(testbed).await,
             Self::Handoffs => speed::handoffs(testbed).await,
+            Self::Shared => speed::shared(testbed).await,
+            Self::IdleWaiters => scale::idle_waiters(testbed).await,
             Self::Check => speed::check(testbed).await,
             Self::Hold => scale::hold(testbed).await,
             Self::Abandon => scale::abandon(testbed).await,
@@ -116,7 +122,7 @@ struct Options {
     ttl: Duration,
     #[arg(long, default_value = "60s", value_parser = parse_duration)]
     hold: Duration,
-    #[arg(long, default_value_t = 2000, value_parser = at_least(10))]
+    #[arg(long, default_value_t = 10_000, value_parser = at_least(10))]
     waiters: usize,
     #[arg(long, default_value_t = 1000, value_parser = at_least(10))]
     tables: usize,

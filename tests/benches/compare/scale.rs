@@ -7,10 +7,11 @@ use leasegate::cli::bench::load::Worker;
 use leasegate_client::{Acquire, Client, Guard};
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::process::PATIENCE;
+use leasegate_tests::process::{PATIENCE, until};
 use leasegate_tests::rest::pooled;
-use leasegate_tests::sdk::{guard_of, is_held};
+use leasegate_tests::sdk::{guard_of, is_held, lasting};
 use leasegate_tests::sidecar::Sidecar;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::peers::etcd::Use;
@@ -122,6 +123,43 @@ pub async fn waiters(testbed: &Testbed) {
         handoff_rate(testbed, &subject, &deployment.client(), count).await;
         testbed.record_peak(&subject, &deployment);
     }
+}
+
+pub async fn idle_waiters(testbed: &Testbed) {
+    let (deployment, count) = (testbed.deploy().await, testbed.options.waiters);
+    let (client, other, etcd) = (deployment.client(), deployment.client(), deployment.etcd());
+    let subject = &format!("{count} waiters");
+    let _holder = client.grant(lasting("awaited", 3600)).await.unwrap();
+    let bystander = guard_of(&other, lasting("bystander", 2)).await;
+    let mut waiters = JoinSet::new();
+    for _ in 0..count {
+        let client = client.clone();
+        waiters.spawn(async move {
+            client
+                .acquire(Acquire::new("awaited").wait(Duration::MAX))
+                .await
+        });
+    }
+    let queued = async || other.list("awaited", 1, None).await.unwrap().resources[0].waiter_count;
+    until("all to queue", async || queued().await == count).await;
+
+    let time = 5 * testbed.options.duration;
+    let (puts, cpu) = (etcd.puts().await, cpu_seconds(deployment.sidecar(0)));
+    sleep(time).await;
+    let rate = |amount: f64| amount / time.as_secs_f64();
+    testbed.record(
+        "etcd's puts a second",
+        subject,
+        rate(etcd.puts().await - puts),
+    );
+    testbed.record(
+        "sidecar's cores",
+        subject,
+        rate(cpu_seconds(deployment.sidecar(0)) - cpu),
+    );
+    testbed.record("waiters lost", subject, (count - queued().await) as f64);
+    testbed.record("bystanders lost", subject, f64::from(!bystander.is_held()));
+    testbed.record_peak(subject, &deployment);
 }
 
 pub async fn ten_sidecars(testbed: &Testbed) {

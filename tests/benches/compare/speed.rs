@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use leasegate::cli::bench::load::Worker;
 use leasegate::cli::bench::workers::Probe;
 use leasegate_client::Client;
@@ -38,9 +38,7 @@ pub async fn cycles(testbed: &Testbed) {
         }
         if let Some((redis, zookeeper)) = &others {
             redis.rate(testbed, CYCLES).await;
-            let rate = zookeeper
-                .rate(options.clients, 10 * options.warm_up, options.duration)
-                .await;
+            let rate = zookeeper.rate("mutex", options).await;
             testbed.record(CYCLES, zookeeper::NAME, rate);
         }
     }
@@ -66,7 +64,7 @@ pub async fn latency(testbed: &Testbed) {
 /// Records hand-offs a second, counted once the queue has had time to form.
 pub async fn handoff_rate(testbed: &Testbed, subject: &str, client: &Client, waiters: usize) {
     let warm_up = testbed.options.warm_up + Duration::from_micros(250) * waiters as u32;
-    let tally = testbed.load(LEASEGATE, contenders(client, waiters), warm_up);
+    let tally = testbed.load(LEASEGATE, contenders(client, waiters, |it| it), warm_up);
     testbed.record(HANDOFFS, subject, tally.await.rate());
 }
 
@@ -79,6 +77,27 @@ pub async fn handoffs(testbed: &Testbed) {
         Use::Contend
             .rate(testbed, HANDOFFS, deployment.etcd())
             .await;
+    }
+}
+
+pub async fn shared(testbed: &Testbed) {
+    let (deployment, options) = (testbed.deploy().await, &testbed.options);
+    let zookeeper = OptionFuture::from(testbed.peers().then(ZooKeeper::start)).await;
+    for _ in 0..options.repeats {
+        for (metric, limit, recipe) in [
+            ("shared cycles a second", 0, "shared"),
+            ("cycles a second with a limit of 3", 3, "3"),
+        ] {
+            let workers = contenders(&deployment.client(), options.clients, |it| it.limit(limit));
+            testbed.rate(metric, LEASEGATE, workers).await;
+            if let Some(zookeeper) = &zookeeper {
+                testbed.record(
+                    metric,
+                    zookeeper::NAME,
+                    zookeeper.rate(recipe, options).await,
+                );
+            }
+        }
     }
 }
 

@@ -152,8 +152,8 @@ pub fn cyclers(clients: &[Client], count: usize) -> Vec<Cycle> {
 }
 
 /// Workers that queue for one resource.
-pub fn contenders(client: &Client, count: usize) -> Vec<Cycle> {
-    let acquire = Acquire::new("bench/shared").wait(PATIENCE);
+pub fn contenders(client: &Client, count: usize, kind: impl Fn(Acquire) -> Acquire) -> Vec<Cycle> {
+    let acquire = kind(Acquire::new("bench/shared").wait(PATIENCE));
     (0..count)
         .map(|_| Cycle {
             client: client.clone(),

@@ -52,9 +52,9 @@ proptest! {
         if let Some((resource, part)) = keys::parse(key.as_bytes()) {
             let keys = LeaseKeys::new(&resource);
             let ours = match part {
-                Part::Lease => keys.lease(),
-                Part::Beat => keys.beat(),
-                Part::Closed => keys.closed(),
+                Part::Lease(slot) => keys.at(slot).lease(),
+                Part::Beat(slot) => keys.at(slot).beat(),
+                Part::Closed(slot) => keys.at(slot).closed(),
                 Part::Waiter(id) => keys.waiter(id),
             };
             prop_assert_eq!(ours, key.clone());

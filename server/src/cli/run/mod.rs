@@ -11,7 +11,8 @@ mod watchdog;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::join_all;
+use futures::{FutureExt, StreamExt};
 use leasegate_client::{Client, Error, Guard, Renewal};
 use rustix::process::Signal;
 use tokio::time::{sleep, timeout};
@@ -28,13 +29,16 @@ use job::{End, Job};
 use schedule::{Schedule, TICK, now};
 
 const AFTER_HELP: &str = "\
-The command gets LEASEGATE_TOKEN, LEASEGATE_RESOURCE and LEASEGATE_ENDPOINT. If the lease cannot be renewed, all its \
+The command gets LEASEGATE_TOKEN, LEASEGATE_RESOURCE and LEASEGATE_ENDPOINT. Several resources have one \
+token, and LEASEGATE_RESOURCE is the first. If a lease cannot be renewed, all its \
 processes get SIGTERM and then SIGKILL, before anyone else can be granted.
 
 Exit status: the command's own; 75 if the lease was never granted; 76 if it was lost.
 
 Examples:
   leasegate run nightly-compaction -- ./compact.sh
+  leasegate run compactions --limit 3 --wait 1h -- ./compact.sh
+  leasegate run tables/orders tables/payments --wait 1m -- ./publish-both.sh
   leasegate run tables/orders --ttl 30s --wait 10m -- sh -c 'publish --token $LEASEGATE_TOKEN'";
 
 /// Run a command while holding a lease, and end it if the lease is lost
@@ -127,12 +131,12 @@ impl Run {
         grace: Duration,
         signals: &mut Signals,
     ) -> Result<End, Failure> {
-        let resource = &self.request.resource;
+        let names = self.request.names();
         // The clock is read first: a pause between the two readings then only brings the end forward.
         let schedule = || Schedule::before(now() + guard.remaining(), self.request.ttl, grace);
         let env = [
             ("LEASEGATE_TOKEN", guard.token().to_string()),
-            ("LEASEGATE_RESOURCE", resource.clone()),
+            ("LEASEGATE_RESOURCE", guard.lease().resource.clone()),
             ("LEASEGATE_ENDPOINT", self.target.endpoint.clone()),
         ];
         signals.add(&[
@@ -181,7 +185,7 @@ impl Run {
                         .as_deref()
                         .unwrap_or("no renewal was confirmed in time");
                     note(&format!(
-                        "lost the lease on {resource:?}, and ended the command: {why}"
+                        "lost the lease on {names}, and ended the command: {why}"
                     ));
                 }
                 return Ok(end);
@@ -200,16 +204,13 @@ async fn release(client: &Client, guard: Guard, rest: Duration) {
         }
         return;
     }
-    let lease = guard.lease().clone();
+    let leases = Vec::from_iter(guard.leases().cloned());
     guard.abandon();
-    let why = match timeout(
-        limit,
-        client.release_after(&lease.resource, lease.token, rest),
-    )
-    .await
-    {
-        Ok(Ok(true)) => return,
-        Ok(Ok(false)) => "the lease had ended, or the sidecar is too old for this".into(),
+    let rests = (leases.iter()).map(|it| client.release_after(&it.resource, it.token, rest));
+    let kept = join_all(rests).map(Result::<Vec<_>, _>::from_iter);
+    let why = match timeout(limit, kept).await {
+        Ok(Ok(kept)) if !kept.contains(&false) => return,
+        Ok(Ok(_)) => "the lease had ended, or the sidecar is too old for this".into(),
         Ok(Err(error)) => error.to_string(),
         Err(_) => "no sidecar answered in time".into(),
     };

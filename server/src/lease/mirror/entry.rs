@@ -5,115 +5,123 @@ use std::time::{Duration, SystemTime};
 
 use leasegate_client::Moment;
 
-use crate::lease::keys::{Part, WaiterId};
-use crate::lease::limits::WAITER_LIFE;
+use super::aging::{Aging, Replaced};
+use super::queue::{Presences, Queue, Waiting};
+use crate::lease::keys::{Part, Slot, WaiterId};
+use crate::lease::limits::MAX_TTL;
 use crate::lease::record::{Held, Record, Version};
 use crate::lease::rules::{Overdue, Place};
 use crate::store::{KeyValue, Revision};
 
-/// How soon an expiry that has shown no effect is sent again.
-const RETRY: Duration = Duration::from_millis(500);
+/// How long a marker outlives its last slot, if no release clears it and no waiter takes it over.
+const MARKER_LIFE: Duration = Duration::from_millis(100);
 
-/// A key that expires. The value stays encoded, which is a third of the memory.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Aging {
-    pub value: Box<[u8]>,
-    pub written: Revision,
-    pub life: Duration,
-    due: Moment,
-    /// Whether `due` is the time to repeat an expiry.
-    expiring: bool,
-    /// Counted only while tracing.
-    pub renewals: u8,
+/// The keys of one slot.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Holding {
+    pub lease: Option<Aging>,
+    beat: Revision,
+    pub closed: Option<Box<Aging>>,
 }
 
-impl Aging {
-    fn new(entry: &KeyValue, life: Duration, now: Moment) -> Self {
-        Self {
-            value: entry.value[..].into(),
-            written: entry.mod_revision,
-            life,
-            due: now + life,
-            expiring: false,
-            renewals: 0,
-        }
+impl Holding {
+    pub fn is_vacant(&self) -> bool {
+        self.lease.is_none() && self.closed.is_none()
     }
 
-    pub fn record(&self) -> Record {
-        Record::read(&self.value)
+    fn is_empty(&self) -> bool {
+        self.is_vacant() && self.beat == 0
     }
 
-    pub fn is_due(&self, now: Moment) -> bool {
-        self.due <= now
+    pub fn held(&self, slot: Slot) -> Option<Held> {
+        let lease = self.lease.as_ref()?;
+        Some(Held {
+            version: Version(self.beat),
+            ..Held::in_slot(slot, lease.record(), lease.written)
+        })
     }
 
-    pub fn due(&self) -> Moment {
-        if self.expiring {
-            Moment::default()
-        } else {
-            self.due
-        }
-    }
-
-    /// Whether it has gone unchanged for its whole life.
-    pub fn ran_out(&self, now: Moment) -> bool {
-        self.due() <= now
-    }
-
-    /// Whether to expire it now; if so, it is not due again for a while.
-    fn take_if_due(&mut self, now: Moment, delay: Duration) -> bool {
-        let due = self.due + delay <= now;
-        if due {
-            (self.due, self.expiring) = (now + RETRY, true);
-        }
-        due
+    pub fn agings(&self) -> impl Iterator<Item = &Aging> {
+        self.lease.iter().chain(self.closed.as_deref())
     }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-struct Queue {
-    waiters: BTreeMap<Place, Aging>,
-    created: BTreeMap<WaiterId, Revision>,
-    /// This sidecar granted this place, so all up to it are gone, though the watch may lag.
-    served: Option<Place>,
+pub(super) struct Shared {
+    pub marker: Option<Aging>,
+    /// By token.
+    pub slots: BTreeMap<Revision, Holding>,
+    /// The token of each request that has a lease.
+    pub tokens: BTreeMap<WaiterId, Revision>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Entry {
-    pub lease: Option<Aging>,
-    beat: Revision,
-    pub closed: Option<Box<Aging>>,
-    queue: Option<Box<Queue>>,
+    pub sole: Holding,
+    pub shared: Option<Box<Shared>>,
+    pub queue: Option<Box<Queue>>,
     /// When the mirror looks at this entry next. It is never later than anything is due.
     pub timer: Option<Moment>,
 }
 
-/// What a write did, beyond changing an age.
-#[derive(Default)]
-pub(super) struct Replaced {
-    pub old: Option<Aging>,
-    pub is_new: bool,
-    /// The record that a place had, if a repeat of its request has written another.
-    pub rewritten: Option<Box<[u8]>>,
-    pub due: Option<Moment>,
-}
-
 impl Entry {
     pub fn is_empty(&self) -> bool {
-        self.is_free() && self.beat == 0 && self.queue.is_none()
+        self.sole.is_empty() && self.shared.is_none() && self.queue.is_none()
     }
 
+    /// Whether it has no lease of either kind, and nothing is closed.
     pub fn is_free(&self) -> bool {
-        self.lease.is_none() && self.closed.is_none()
+        self.sole.is_vacant() && self.shared.as_ref().is_none_or(|it| it.slots.is_empty())
     }
 
-    pub fn held(&self) -> Option<Held> {
-        let lease = self.lease.as_ref()?;
-        Some(Held {
-            record: lease.record(),
-            token: lease.written,
-            version: Version(self.beat),
-        })
+    pub fn is_closed(&self) -> bool {
+        self.holdings().any(|(_, it)| it.closed.is_some())
+    }
+
+    pub fn marker(&self) -> Option<&Aging> {
+        self.shared.as_ref()?.marker.as_ref()
+    }
+
+    pub fn holding(&self, slot: Slot) -> Option<&Holding> {
+        match slot {
+            Slot::Sole => Some(&self.sole),
+            Slot::Shared(token) => self.shared.as_ref()?.slots.get(&token),
+        }
+    }
+
+    pub fn holding_mut(&mut self, slot: Slot) -> &mut Holding {
+        match slot {
+            Slot::Sole => &mut self.sole,
+            Slot::Shared(token) => {
+                let shared = self.shared.get_or_insert_default();
+                shared.slots.entry(token).or_default()
+            }
+        }
+    }
+
+    /// The sole slot, and then the shared ones, oldest first.
+    pub fn holdings(&self) -> impl Iterator<Item = (Slot, &Holding)> {
+        let shared = self.shared.iter().flat_map(|it| &it.slots);
+        let shared = shared.map(|(token, it)| (Slot::Shared(*token), it));
+        std::iter::once((Slot::Sole, &self.sole)).chain(shared)
+    }
+
+    fn holdings_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Holding)> {
+        let shared = self.shared.iter_mut().flat_map(|it| &mut it.slots);
+        let shared = shared.map(|(token, it)| (Slot::Shared(*token), it));
+        std::iter::once((Slot::Sole, &mut self.sole)).chain(shared)
+    }
+
+    pub fn leases(&self) -> impl Iterator<Item = Held> {
+        self.holdings().filter_map(|(slot, it)| it.held(slot))
+    }
+
+    /// The lease with this token, and its slot.
+    pub fn find(&self, token: Revision) -> Option<(Slot, &Aging)> {
+        let sole = self.sole.lease.as_ref().filter(|it| it.written == token);
+        let slot = Slot::Shared(token);
+        let shared = || Some((slot, self.holding(slot)?.lease.as_ref()?));
+        sole.map(|it| (Slot::Sole, it)).or_else(shared)
     }
 
     pub fn waiter_count(&self) -> usize {
@@ -121,147 +129,172 @@ impl Entry {
     }
 
     pub fn place_of(&self, id: WaiterId) -> Option<Place> {
-        let created = *self.queue.as_ref()?.created.get(&id)?;
-        Some(Place { created, id })
+        self.queue.as_ref()?.place_of(id)
     }
 
-    pub fn waiter(&self, id: WaiterId) -> Option<&Aging> {
+    pub fn waiter(&self, id: WaiterId) -> Option<&Waiting> {
         self.queue.as_ref()?.waiters.get(&self.place_of(id)?)
     }
 
-    pub fn waiters(&self) -> impl Iterator<Item = (&Place, &Aging)> {
-        self.queue.iter().flat_map(|queue| &queue.waiters)
-    }
-
-    pub fn first(&self) -> Option<Place> {
-        let served = self.queue.as_ref()?.served;
-        self.waiters()
-            .map(|(place, _)| *place)
-            .find(|place| Some(*place) > served)
-    }
-
-    pub fn mark_served(&mut self, place: Place) {
-        if let Some(queue) = &mut self.queue {
-            queue.served = queue.served.max(Some(place));
-        }
+    pub fn waiters(&self) -> impl Iterator<Item = (Place, &Aging)> {
+        let waiters = self.queue.iter().flat_map(|queue| &queue.waiters);
+        waiters.map(|(place, it)| (*place, &it.aging))
     }
 
     pub fn parts(&self) -> impl Iterator<Item = Part> {
-        let singles = [
-            self.lease.as_ref().map(|_| Part::Lease),
-            (self.beat != 0).then_some(Part::Beat),
-            self.closed.as_ref().map(|_| Part::Closed),
-        ];
+        let of_slots = self.holdings().flat_map(|(slot, it)| {
+            [
+                it.lease.as_ref().map(|_| Part::Lease(slot)),
+                (it.beat != 0).then_some(Part::Beat(slot)),
+                it.closed.as_ref().map(|_| Part::Closed(slot)),
+            ]
+        });
+        let marker = self.marker().map(|_| Part::Lease(Slot::Sole));
         let waiters = self.waiters().map(|(place, _)| Part::Waiter(place.id));
-        singles.into_iter().flatten().chain(waiters)
+        of_slots.flatten().chain(marker).chain(waiters)
     }
 
     /// A revision that is already known changes nothing, so listing again keeps the ages.
     pub fn put(&mut self, part: Part, entry: &KeyValue, now: Moment) -> Replaced {
-        let known = |aging: &Aging| aging.written == entry.mod_revision;
-        let lasting = || Aging::new(entry, Record::read(&entry.value).ttl(), now);
         let mut change = Replaced::default();
         match part {
-            Part::Lease if self.lease.as_ref().is_some_and(known) => {}
-            Part::Lease => {
-                let lease = lasting();
-                (change.is_new, change.due) = (true, Some(lease.due));
-                change.old = self.lease.replace(lease);
-            }
-            Part::Beat if self.beat == entry.mod_revision => {}
-            Part::Beat => {
-                self.beat = entry.mod_revision;
-                if let Some(lease) = &mut self.lease {
-                    (lease.due, lease.expiring) = (now + lease.life, false);
-                    change.due = Some(lease.due);
+            Part::Lease(slot) => return self.put_lease(slot, entry, now),
+            Part::Beat(slot) => {
+                let holding = self.holding_mut(slot);
+                if std::mem::replace(&mut holding.beat, entry.mod_revision) != entry.mod_revision {
+                    change.due = holding.lease.as_mut().map(|lease| lease.was_alive(now));
                 }
             }
-            Part::Closed if self.closed.as_deref().is_some_and(known) => {}
-            Part::Closed => change.due = Some(self.closed.insert(lasting().into()).due),
-            Part::Waiter(id) => {
-                let queue = self.queue.get_or_insert_default();
-                let place = Place {
-                    created: entry.create_revision,
-                    id,
-                };
-                let before = queue.created.insert(id, place.created);
-                change.is_new = before != Some(place.created);
-                if let (true, Some(created)) = (change.is_new, before) {
-                    change.old = queue.waiters.remove(&Place { created, id });
-                }
-                if !queue.waiters.get(&place).is_some_and(known) {
-                    let old = queue
-                        .waiters
-                        .insert(place, Aging::new(entry, WAITER_LIFE, now));
-                    change.rewritten = old.map(|it| it.value).filter(|it| **it != entry.value);
-                    change.due = Some(now + WAITER_LIFE);
+            Part::Closed(slot) => {
+                let closed = &mut self.holding_mut(slot).closed;
+                if closed.as_ref().map(|it| it.written) != Some(entry.mod_revision) {
+                    let record = Record::read(&entry.value);
+                    let aging = Aging::new(entry, &record, record.ttl().min(MAX_TTL), now);
+                    change.due = Some(closed.insert(aging.into()).next);
                 }
             }
+            Part::Waiter(id) => return self.queue.get_or_insert_default().put(id, entry, now),
         }
         change
     }
 
-    /// Gives the entry's next timer, if its lease is resting.
-    pub fn age_resting(&mut self, time_of_day: SystemTime, now: Moment) -> Option<Moment> {
-        let lease = self.lease.as_mut().filter(|_| self.beat == 0)?;
-        let record = Some(lease.record()).filter(|record| record.resting)?;
-        let age = time_of_day.duration_since(record.since()).ok()?;
-        lease.due = lease.due.min(now + lease.life.saturating_sub(age));
-        self.earliest_due()
+    fn put_lease(&mut self, slot: Slot, entry: &KeyValue, now: Moment) -> Replaced {
+        let present = self.holding(slot).and_then(|it| it.lease.as_ref());
+        let present = present.or(self.marker().filter(|_| slot == Slot::Sole));
+        if present.is_some_and(|it| it.written == entry.mod_revision) {
+            return Replaced::default();
+        }
+        let record = Record::read(&entry.value);
+        let mut change = Replaced {
+            old: self.take_lease(slot),
+            ..Replaced::default()
+        };
+        if slot == Slot::Sole && record.is_marker() {
+            let marker = Aging::new(entry, &record, MARKER_LIFE, now);
+            change.due = Some(marker.next);
+            self.shared.get_or_insert_default().marker = Some(marker);
+            return change;
+        }
+        let lease = Aging::new(entry, &record, record.ttl(), now);
+        (change.is_new, change.due) = (true, Some(lease.next));
+        self.holding_mut(slot).lease = Some(lease);
+        if let (Slot::Shared(token), Some(shared)) = (slot, &mut self.shared) {
+            shared.tokens.insert(record.waiter_id(), token);
+        }
+        self.tidy(slot);
+        change
     }
 
-    /// Gives the lease or the waiter that was removed.
-    pub fn delete(&mut self, part: Part) -> Option<Aging> {
+    /// Empties a slot's lease key, and gives what was there, unless that was a marker.
+    fn take_lease(&mut self, slot: Slot) -> Option<Aging> {
+        let lease = self.holding_mut(slot).lease.take();
+        match (slot, &mut self.shared, &lease) {
+            (Slot::Sole, Some(shared), _) => shared.marker = None,
+            (Slot::Shared(token), Some(shared), Some(lease)) => {
+                let id = lease.record().waiter_id();
+                if shared.tokens.get(&id) == Some(&token) {
+                    shared.tokens.remove(&id);
+                }
+            }
+            _ => {}
+        }
+        lease
+    }
+
+    fn tidy(&mut self, slot: Slot) {
+        if let (Slot::Shared(token), Some(shared)) = (slot, &mut self.shared)
+            && shared.slots.get(&token).is_some_and(Holding::is_empty)
+        {
+            shared.slots.remove(&token);
+        }
+        (self.shared).take_if(|it| it.marker.is_none() && it.slots.is_empty());
+    }
+
+    pub fn delete(&mut self, part: Part, now: Moment) -> Replaced {
+        let mut change = Replaced::default();
         match part {
-            Part::Lease => return self.lease.take(),
-            Part::Beat => self.beat = 0,
-            Part::Closed => self.closed = None,
+            Part::Lease(slot) => change.old = self.take_lease(slot),
+            Part::Beat(slot) => self.holding_mut(slot).beat = 0,
+            Part::Closed(slot) => self.holding_mut(slot).closed = None,
             Part::Waiter(id) => {
-                let queue = self.queue.as_mut()?;
-                let created = queue.created.remove(&id)?;
-                let waiter = queue.waiters.remove(&Place { created, id });
+                change.old = self.queue.as_mut().and_then(|queue| queue.delete(id));
                 self.queue.take_if(|queue| queue.waiters.is_empty());
-                return waiter;
             }
         }
-        None
+        if let Part::Lease(slot) | Part::Beat(slot) | Part::Closed(slot) = part {
+            self.tidy(slot);
+            change.due = self.leftover().map(|marker| marker.was_alive(now));
+        }
+        change
+    }
+
+    /// The marker, if it has no slot left.
+    fn leftover(&mut self) -> Option<&mut Aging> {
+        let shared = self.shared.as_mut().filter(|it| it.slots.is_empty());
+        shared?.marker.as_mut()
+    }
+
+    /// Shortens the lives of resting leases by their ages, and says whether there were any.
+    pub fn age_resting(&mut self, time_of_day: SystemTime, now: Moment) -> bool {
+        let age = |(_, holding): (Slot, &mut Holding)| {
+            let lease = holding.lease.as_mut().filter(|_| holding.beat == 0)?;
+            let record = Some(lease.record()).filter(|record| record.resting)?;
+            let age = time_of_day.duration_since(record.since()).ok()?;
+            lease.next = lease.next.min(now + lease.life.saturating_sub(age));
+            Some(())
+        };
+        self.holdings_mut().filter_map(age).count() > 0
     }
 
     /// What has been due for `delay`.
-    pub fn take_overdue(&mut self, now: Moment, delay: Duration) -> Vec<Overdue> {
+    pub fn take_overdue(
+        &mut self,
+        (now, delay): (Moment, Duration),
+        presences: &Presences,
+        attends: impl Fn(WaiterId) -> bool,
+    ) -> Vec<Overdue> {
         let mut overdue = Vec::new();
-        if self
-            .lease
-            .as_mut()
-            .is_some_and(|lease| lease.take_if_due(now, delay))
-        {
-            overdue.extend(self.held().map(Overdue::Lease));
-        }
-        if let Some(closed) = &mut self.closed
-            && closed.take_if_due(now, delay)
-        {
-            overdue.push(Overdue::Closed {
-                written: closed.written,
-            });
-        }
-        for (place, waiter) in self.queue.iter_mut().flat_map(|queue| &mut queue.waiters) {
-            if waiter.take_if_due(now, delay) {
-                overdue.push(Overdue::Waiter {
-                    id: place.id,
-                    written: waiter.written,
-                });
+        let take = |it: Option<&mut Aging>| {
+            it.and_then(|it| it.take_if_due(now, delay).then_some(it.written))
+        };
+        for (slot, holding) in self.holdings_mut() {
+            if take(holding.lease.as_mut()).is_some() {
+                overdue.extend(holding.held(slot).map(Overdue::Lease));
             }
+            let closed = take(holding.closed.as_deref_mut());
+            overdue.extend(closed.map(|written| Overdue::Closed { slot, written }));
+        }
+        overdue.extend(take(self.leftover()).map(|written| Overdue::Marker { written }));
+        if let Some(queue) = &mut self.queue {
+            queue.take_overdue((now, delay), presences, attends, &mut overdue);
         }
         overdue
     }
 
     pub fn earliest_due(&self) -> Option<Moment> {
-        let waiters = self.waiters().map(|(_, waiter)| waiter);
-        let all = self
-            .lease
-            .iter()
-            .chain(self.closed.as_deref())
-            .chain(waiters);
-        all.map(|aging| aging.due).min()
+        let leftover = self.marker().filter(|_| self.holdings().nth(1).is_none());
+        let held = self.holdings().flat_map(|(_, it)| it.agings());
+        let all = (held.chain(leftover)).chain(self.waiters().map(|(_, waiter)| waiter));
+        all.map(|aging| aging.next).min()
     }
 }

@@ -8,6 +8,7 @@ use leasegate_client::Moment;
 use super::Mirror;
 use super::entry::Entry;
 use crate::lease::keys::WaiterId;
+use crate::lease::limits::MAX_SHARED;
 use crate::lease::record::{Held, Record};
 use crate::store::Revision;
 
@@ -20,21 +21,57 @@ pub struct Glance<'a> {
 
 impl Glance<'_> {
     pub fn is_held(&self) -> bool {
-        self.entry.lease.is_some()
+        self.entry.holdings().any(|(_, it)| it.lease.is_some())
     }
 
+    /// The exclusive lease, or the oldest of the shared ones.
     pub fn held(&self) -> Option<Held> {
-        self.entry.held()
+        self.entry.leases().next()
     }
 
-    /// When the lease expires, unless it is renewed.
-    pub fn expires(&self) -> Option<Moment> {
-        self.entry.lease.as_ref().map(|lease| lease.due())
+    /// Oldest first, each with the moment at which it expires, unless it is renewed.
+    pub fn leases(&self) -> impl Iterator<Item = (Held, Moment)> {
+        self.leases_where(|_| true)
     }
 
-    /// The lease whose revoke keeps the resource closed.
+    /// Those whose encoded record passes a test, which spares decoding the rest.
+    pub fn leases_where(
+        &self,
+        test: impl Fn(&[u8]) -> bool,
+    ) -> impl Iterator<Item = (Held, Moment)> {
+        self.entry.holdings().filter_map(move |(slot, holding)| {
+            let lease = holding.lease.as_ref().filter(|it| test(&it.value))?;
+            Some((holding.held(slot)?, lease.due()))
+        })
+    }
+
+    pub fn lease(&self, token: Revision) -> Option<Held> {
+        let (slot, _) = self.entry.find(token)?;
+        self.entry.holding(slot)?.held(slot)
+    }
+
+    pub fn lease_count(&self) -> usize {
+        let holdings = self.entry.holdings();
+        holdings.filter(|(_, it)| it.lease.is_some()).count()
+    }
+
+    pub fn shared_count(&self) -> usize {
+        self.lease_count() - usize::from(self.entry.sole.lease.is_some())
+    }
+
+    /// The smallest limit that a shared holder has set.
+    pub fn limit(&self) -> Option<u16> {
+        let holders = self.entry.holdings().flat_map(|(_, it)| it.agings());
+        holders
+            .filter_map(|it| it.cap)
+            .filter(|it| *it < MAX_SHARED)
+            .min()
+    }
+
+    /// A lease whose revoke keeps its slot closed.
     pub fn closed(&self) -> Option<Record> {
-        self.entry.closed.as_ref().map(|closed| closed.record())
+        let mut holdings = self.entry.holdings();
+        holdings.find_map(|(_, it)| Some(it.closed.as_ref()?.record()))
     }
 
     pub fn waiter_count(&self) -> usize {
@@ -73,17 +110,14 @@ impl Mirror {
     }
 
     pub fn waiter(&self, resource: &str, id: WaiterId) -> Option<Record> {
-        Some(self.resources.get(resource)?.waiter(id)?.record())
+        Some(self.resources.get(resource)?.waiter(id)?.aging.record())
     }
 
     /// Counts a renewal of this lease, and gives the count, which stops at 255.
     pub fn count_renewal(&mut self, resource: &str, token: Revision) -> Option<u8> {
-        let lease = self
-            .resources
-            .get_mut(resource)?
-            .lease
-            .as_mut()
-            .filter(|lease| lease.written == token)?;
+        let entry = self.resources.get_mut(resource)?;
+        let (slot, _) = entry.find(token)?;
+        let lease = entry.holding_mut(slot).lease.as_mut()?;
         lease.renewals = lease.renewals.saturating_add(1);
         Some(lease.renewals)
     }

@@ -1,9 +1,12 @@
 //! A sidecar's copy of the lease keys, and what it concludes from them. No I/O happens here.
 
+mod aging;
 mod entry;
 mod glance;
+mod queue;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,11 +15,13 @@ use std::time::{Duration, SystemTime};
 use leasegate_client::Moment;
 use leasegate_proto::v1::{Change, WatchResponse};
 
-use self::entry::{Aging, Entry};
+use self::entry::Entry;
 pub use self::glance::Glance;
-use super::keys::{self, Part, WaiterId};
+use self::queue::Presences;
+pub use self::turn::{Obstacle, Run, Step};
+use super::keys::{self, Part, PresenceId, Slot, WaiterId};
 use super::record::{Held, Record};
-use super::rules::{Overdue, Place};
+use super::rules::Overdue;
 use super::timeline::Ending;
 use crate::store::{Event, KeyValue, Revision};
 
@@ -26,7 +31,14 @@ pub trait Observer {
     fn wake(&mut self, _resource: &str, _waiter: WaiterId) {}
 
     /// `describe` gives the event for watchers. It is not free, so it is left to the observer.
-    fn changed(&mut self, _resource: &str, _describe: &dyn Fn() -> WatchResponse) {}
+    /// The lease or the waiter concerned was written at revision `_written`.
+    fn changed(
+        &mut self,
+        _resource: &str,
+        _written: Revision,
+        _describe: &dyn Fn() -> WatchResponse,
+    ) {
+    }
 
     /// A lease or a waiter with this encoded record is new, or is gone.
     fn count(&mut self, _resource: &str, _part: Part, _value: &[u8], _is_new: bool) {}
@@ -38,29 +50,23 @@ pub trait Observer {
 
 impl Observer for () {}
 
-/// What a queued request should do next.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Step {
-    /// The mirror has not reached the revision asked for, so it cannot tell.
-    Behind,
-    /// Someone holds the resource, or is ahead.
-    Wait,
-    Claim(Place),
-    /// Another copy of the request has been granted.
-    Adopt(Held),
-    /// Its place has expired.
-    Rejoin,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Mirror {
     revision: Revision,
     is_listing: bool,
     resources: BTreeMap<Arc<str>, Entry>,
+    presences: Presences,
     timers: BTreeSet<(Moment, Arc<str>)>,
 }
 
 impl Mirror {
+    /// For the sidecar with this presence.
+    pub fn of(own: PresenceId) -> Self {
+        let mut mirror = Self::default();
+        mirror.presences.own = own;
+        mirror
+    }
+
     /// Every change up to this revision has been applied.
     pub fn revision(&self) -> Revision {
         self.revision
@@ -74,8 +80,25 @@ impl Mirror {
                 Event::Put(entry) => (&entry.key, Some(entry)),
                 Event::Delete { key, .. } => (key, None),
             };
-            if let Some((resource, part)) = keys::parse(key) {
-                self.change(&resource, part, written, now, observer);
+            self.change_key(key, written, now, observer);
+        }
+    }
+
+    fn change_key(
+        &mut self,
+        key: &[u8],
+        written: Option<&KeyValue>,
+        now: Moment,
+        observer: &mut impl Observer,
+    ) {
+        if let Some((resource, part)) = keys::parse(key) {
+            self.change(&resource, part, written, now, observer);
+        } else if let Some(id) = keys::parse_presence(key) {
+            let beats = &mut self.presences.beats;
+            match written.map(|it| it.mod_revision) {
+                Some(beat) if beats.get(&id).is_some_and(|known| known.0 == beat) => {}
+                Some(beat) => _ = beats.insert(id, (beat, now)),
+                None => _ = beats.remove(&id),
             }
         }
     }
@@ -89,24 +112,30 @@ impl Mirror {
         observer: &mut impl Observer,
     ) {
         (self.revision, self.is_listing) = (revision, true);
+        let keys = || listing.iter().map(|entry| &entry.key);
+        let presences = BTreeSet::from_iter(keys().filter_map(|key| keys::parse_presence(key)));
+        self.presences.beats.retain(|id, _| presences.contains(id));
+        let (mut first, mut last) = (Vec::new(), Vec::new());
         if !self.resources.is_empty() {
-            let listed: BTreeSet<_> = listing
-                .iter()
-                .filter_map(|each| keys::parse(&each.key))
-                .collect();
-            let gone: Vec<_> = (self.resources.iter())
+            let listed = BTreeSet::from_iter(keys().filter_map(|key| keys::parse(key)));
+            let is_shared = |part: &Part| matches!(part, Part::Lease(Slot::Shared(_)));
+            let shared = listed.iter().filter(|(_, part)| is_shared(part));
+            let shared = BTreeSet::from_iter(shared.map(|(resource, _)| resource.as_ref()));
+            // Shared leases may have overlapped, so watchers must not see their resource free.
+            (last, first) = (self.resources.iter())
                 .flat_map(|(resource, entry)| entry.parts().map(move |part| (resource, part)))
                 .filter(|(resource, part)| !listed.contains(&(resource.as_ref().into(), *part)))
                 .map(|(resource, part)| (resource.clone(), part))
-                .collect();
-            for (resource, part) in gone {
-                self.change(&resource, part, None, now, observer);
-            }
+                .partition(|(resource, part)| is_shared(part) && shared.contains(&**resource));
+        }
+        for (resource, part) in first {
+            self.change(&resource, part, None, now, observer);
         }
         for entry in listing {
-            if let Some((resource, part)) = keys::parse(&entry.key) {
-                self.change(&resource, part, Some(entry), now, observer);
-            }
+            self.change_key(&entry.key, Some(entry), now, observer);
+        }
+        for (resource, part) in last {
+            self.change(&resource, part, None, now, observer);
         }
         self.is_listing = false;
     }
@@ -115,8 +144,8 @@ impl Mirror {
     /// time of day may say how much of it is left, and a restart does not start it again.
     pub fn age_resting(&mut self, time_of_day: SystemTime, now: Moment) {
         for (name, entry) in &mut self.resources {
-            if let Some(due) = entry.age_resting(time_of_day, now) {
-                set_timer(&mut self.timers, name, entry, Some(due));
+            if entry.age_resting(time_of_day, now) {
+                set_timer(&mut self.timers, name, entry, entry.earliest_due());
             }
         }
     }
@@ -135,52 +164,60 @@ impl Mirror {
             None => return,
         };
         let entry = self.resources.entry(name.clone()).or_default();
-        let (old, new, due) = match written {
-            Some(written) => {
-                let put = entry.put(part, written, now);
-                if let Some(before) = &put.rewritten {
-                    observer.count(resource, part, before, false);
-                    observer.count(resource, part, &written.value, true);
-                }
-                (put.old, Some(written).filter(|_| put.is_new), put.due)
-            }
-            None => (entry.delete(part), None, None),
+        let made = match written {
+            Some(written) => entry.put(part, written, now),
+            None => entry.delete(part, now),
         };
+        if let (Some(before), Some(written)) = (&made.rewritten, written) {
+            observer.count(resource, part, before, false);
+            observer.count(resource, part, &written.value, true);
+        }
+        let (new, due) = (written.filter(|_| made.is_new), made.due);
+        let is_closed = |slot| entry.holding(slot).is_some_and(|it| it.closed.is_some());
         let (began, ended) = match part {
-            Part::Waiter(_) => (Change::Queued, Change::Left),
-            _ if entry.closed.is_some() => (Change::Granted, Change::Revoked),
-            _ => (Change::Granted, Change::Ended),
+            Part::Lease(slot) if is_closed(slot) => (Change::Granted, Change::Revoked),
+            Part::Lease(_) => (Change::Granted, Change::Ended),
+            _ => (Change::Queued, Change::Left),
         };
-        if let Some(old) = old {
+        if let Some(old) = made.old {
             observer.count(resource, part, &old.value, false);
-            observer.changed(resource, &|| {
-                describe(ended, resource, old.record(), old.written)
+            observer.changed(resource, old.written, &|| WatchResponse {
+                closed: ended != Change::Left && entry.is_closed(),
+                ..describe(ended, resource, part, old.record(), old.written)
             });
-            if part == Part::Lease {
+            if let Part::Lease(slot) = part {
                 let how = match ended {
                     Change::Revoked => Ending::Revoked,
                     // A listing does not show what came between.
                     _ if self.is_listing => Ending::Ended,
                     // Only a release puts another lease in its place.
                     _ if new.is_some() => Ending::Released,
-                    _ if old.ran_out(now) => Ending::Expired,
+                    _ if old.due() <= now => Ending::Expired,
                     _ => Ending::Ended,
                 };
-                observer.ended(&name, old.value, old.written, how);
+                observer.ended(&name, old.value, slot.token(old.written), how);
             }
         }
         if let Some(new) = new {
             observer.count(resource, part, &new.value, true);
-            let record = || Record::read(&new.value);
-            observer.changed(resource, &|| {
-                describe(began, resource, record(), new.mod_revision)
+            observer.changed(resource, new.mod_revision, &|| {
+                describe(
+                    began,
+                    resource,
+                    part,
+                    Record::read(&new.value),
+                    new.mod_revision,
+                )
             });
         }
         if let Part::Waiter(id) = part {
             observer.wake(resource, id);
         }
-        if let Some(first) = entry.first().filter(|_| entry.is_free()) {
-            observer.wake(resource, first.id);
+        if let Some(next) = entry
+            .hopeful()
+            .filter(|_| !matches!((part, written), (Part::Beat(_), Some(_))))
+        {
+            observer.wake(resource, next.id);
         }
         // A timer is only ever moved forward in time when it fires, so a renewal costs no resorting.
         if entry.is_empty() {
@@ -191,56 +228,42 @@ impl Mirror {
         }
     }
 
-    /// The next move of `request`, whose latest known write to its place was at revision `since`.
-    pub fn step(&self, resource: &str, request: &Record, id: WaiterId, since: Revision) -> Step {
-        if self.revision < since {
-            return Step::Behind;
-        }
-        let Some(entry) = self.resources.get(resource) else {
-            return Step::Rejoin;
-        };
-        if let Some(held) = entry
-            .held()
-            .filter(|held| held.record.same_request(request))
-        {
-            return Step::Adopt(held);
-        }
-        match entry.place_of(id) {
-            None => Step::Rejoin,
-            Some(place) if entry.is_free() && entry.first() == Some(place) => Step::Claim(place),
-            Some(_) => Step::Wait,
-        }
-    }
-
-    /// The waiter whose turn is next. However stale the mirror, nobody is ahead of it.
-    pub fn first(&self, resource: &str) -> Option<Place> {
-        self.resources.get(resource)?.first()
-    }
-
-    /// Notes that this sidecar has granted a place, without waiting for the watch to say so.
-    pub fn mark_served(&mut self, resource: &str, place: Place) {
-        if let Some(entry) = self.resources.get_mut(resource) {
-            entry.mark_served(place);
-        }
-    }
-
     /// Whether the resource has any key.
     pub fn knows(&self, resource: &str) -> bool {
         self.resources.contains_key(resource)
     }
 
+    /// Those that are not known to have been served.
     pub fn waiter_count(&self, resource: &str) -> usize {
-        self.resources.get(resource).map_or(0, Entry::waiter_count)
+        let queue = self
+            .resources
+            .get(resource)
+            .and_then(|it| it.queue.as_ref());
+        queue.map_or(0, |it| it.unserved_count())
     }
 
-    pub fn place_of(&self, resource: &str, id: WaiterId) -> Option<Place> {
-        self.resources.get(resource)?.place_of(id)
+    /// The slot of a token's lease, the revision of its grant, and its TTL. None of these ever
+    /// changes, so a stale mirror knows them as well as the store.
+    pub fn find(&self, resource: &str, token: Revision) -> Option<(Slot, Revision, Duration)> {
+        let (slot, lease) = self.resources.get(resource)?.find(token)?;
+        Some((slot, lease.written, lease.life))
     }
 
-    /// A token's TTL never changes, so a stale mirror knows it as well as the store.
-    pub fn ttl(&self, resource: &str, token: Revision) -> Option<Duration> {
-        let lease = self.resources.get(resource)?.lease.as_ref()?;
-        (lease.written == token).then_some(lease.life)
+    /// A call on this sidecar has ended. If it leaves a place, that lasts one life from now.
+    pub fn note_call_ended(&mut self, resource: &str, id: WaiterId, now: Moment) {
+        let queue = (self.resources.get_mut(resource)).and_then(|it| it.queue.as_mut());
+        let waiting = queue.and_then(|queue| queue.waiters.get_mut(&queue.place_of(id)?));
+        if let Some(waiting) =
+            waiting.filter(|it| it.presence != 0 && it.presence == self.presences.own)
+        {
+            waiting.aging.was_alive(now);
+        }
+    }
+
+    /// A presence that has not beaten for `age`, and its last beat.
+    pub fn silent_presence(&self, age: Duration, now: Moment) -> Option<(PresenceId, Revision)> {
+        let mut beats = self.presences.beats.iter();
+        beats.find_map(|(id, (written, seen))| (*seen + age <= now).then_some((*id, *written)))
     }
 
     /// When [`take_overdue`](Self::take_overdue) may next have something.
@@ -250,11 +273,13 @@ impl Mirror {
 
     /// What is to be expired now, from as many resources as it takes to reach `limit`. A resource's
     /// keys are left for `delay(resource)` past their time, so that sidecars do not all write at once.
+    /// `attends` says whether a place has a live call on this sidecar.
     pub fn take_overdue(
         &mut self,
         now: Moment,
         limit: usize,
         delay: impl Fn(&str) -> Duration,
+        attends: impl Fn(&str, WaiterId) -> bool,
     ) -> Vec<(Arc<str>, Overdue)> {
         let mut overdue = Vec::new();
         while overdue.len() < limit && self.next_timer().is_some_and(|at| at <= now) {
@@ -267,7 +292,7 @@ impl Mirror {
             let delay = delay(&name);
             overdue.extend(
                 entry
-                    .take_overdue(now, delay)
+                    .take_overdue((now, delay), &self.presences, |id| attends(&name, id))
                     .into_iter()
                     .map(|each| (name.clone(), each)),
             );
@@ -281,16 +306,22 @@ impl Mirror {
     }
 
     /// What is overdue on one resource, for a caller who has just come for it.
-    pub fn take_overdue_of(&mut self, resource: &str, now: Moment) -> Vec<Overdue> {
+    pub fn take_overdue_of(
+        &mut self,
+        resource: &str,
+        now: Moment,
+        attends: impl Fn(&str, WaiterId) -> bool,
+    ) -> Vec<Overdue> {
         let Some(entry) = self.resources.get_mut(resource) else {
             return Vec::new();
         };
-        let is_due = |lease: &Aging| lease.is_due(now);
         // A long queue is left to its timer: scanning it at every arrival would be quadratic.
-        if entry.waiter_count() > 64 && !entry.lease.as_ref().is_some_and(is_due) {
+        if entry.waiter_count() > 64 && entry.sole.lease.as_ref().is_none_or(|it| it.next > now) {
             return Vec::new();
         }
-        entry.take_overdue(now, Duration::ZERO)
+        entry.take_overdue((now, Duration::ZERO), &self.presences, |id| {
+            attends(resource, id)
+        })
     }
 }
 
@@ -306,15 +337,23 @@ fn set_timer(
     timers.extend(at.map(|at| (at, name.clone())));
 }
 
-fn describe(change: Change, resource: &str, record: Record, token: Revision) -> WatchResponse {
+fn describe(
+    change: Change,
+    resource: &str,
+    part: Part,
+    record: Record,
+    written: Revision,
+) -> WatchResponse {
     let mut event = WatchResponse {
         change: change.into(),
         resource: resource.into(),
         ..Default::default()
     };
-    match change {
-        Change::Queued | Change::Left => event.waiter = Some(record.into_waiter()),
-        _ => event.lease = Some(record.into_lease(resource, token)),
+    match part {
+        Part::Lease(slot) => {
+            event.lease = Some(Held::in_slot(slot, record, written).into_lease(resource))
+        }
+        _ => event.waiter = Some(record.into_waiter()),
     }
     event
 }

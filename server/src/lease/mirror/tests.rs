@@ -2,6 +2,7 @@ use bytes::Bytes;
 
 use super::*;
 use crate::lease::LeaseKeys;
+use crate::lease::rules::Place;
 
 const TTL: Duration = Duration::from_secs(10);
 
@@ -45,19 +46,29 @@ fn mirror_of(listing: &[KeyValue]) -> Mirror {
     mirror
 }
 
+fn nobody(_: &str, _: WaiterId) -> bool {
+    false
+}
+
 fn overdue(mirror: &mut Mirror, ms: u64) -> Vec<Overdue> {
-    let taken = mirror.take_overdue(at(ms), 100, |_| Duration::ZERO);
+    let taken = mirror.take_overdue(at(ms), 100, |_| Duration::ZERO, nobody);
     taken.into_iter().map(|(_, overdue)| overdue).collect()
 }
 
 fn step(mirror: &Mirror, holder: &str, since: Revision) -> Step {
-    mirror.step("r", &record(holder), record(holder).waiter_id(), since)
+    mirror.step(
+        &["r".into()],
+        &record(holder),
+        record(holder).waiter_id(),
+        since,
+    )
 }
 
 fn overdue_lease(token: Revision, beat: Revision) -> [Overdue; 1] {
     [Overdue::Lease(Held {
         record: record("a"),
         token,
+        granted: token,
         version: crate::lease::Version(beat),
     })]
 }
@@ -90,9 +101,12 @@ fn listing_again_keeps_only_the_ages_of_unchanged_revisions() {
 fn a_sidecar_without_a_caller_lets_others_go_first() {
     let mut mirror = mirror_of(&[lease("a", 5)]);
     let delay = |_: &str| Duration::from_millis(300);
-    assert_eq!(mirror.take_overdue(at(10_000), 100, delay), []);
+    assert_eq!(mirror.take_overdue(at(10_000), 100, delay, nobody), []);
     assert_eq!(mirror.next_timer(), Some(at(10_300)));
-    assert_eq!(mirror.take_overdue_of("r", at(10_001)), overdue_lease(5, 0));
+    assert_eq!(
+        mirror.take_overdue_of("r", at(10_001), nobody),
+        overdue_lease(5, 0)
+    );
 }
 
 #[test]

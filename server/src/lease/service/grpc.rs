@@ -41,6 +41,10 @@ impl LeaseService for Leases {
         unary!(self, Acquire, request)
     }
 
+    async fn acquire_all(&self, request: Request<AcquireAllRequest>) -> Answer<AcquireAllResponse> {
+        unary!(self, AcquireAll, request)
+    }
+
     async fn renew(&self, request: Request<RenewRequest>) -> Answer<RenewResponse> {
         unary!(self, Renew, request)
     }
@@ -67,7 +71,7 @@ impl LeaseService for Leases {
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
         let permissions = permissions::of(request.extensions())?;
-        let events = permissions.watch(self, &request.get_ref().prefix).await?;
+        let events = permissions.watch(self, request.get_ref()).await?;
         Ok(Response::new(events.map_err(Status::from).boxed()))
     }
 

@@ -1,12 +1,12 @@
 //! `LeaseService`. Unary calls, the Session stream and the in-process client all go through
 //! [`Leases::dispatch_from`].
 
+mod acquire;
 mod grpc;
 mod permissions;
 mod session;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -18,7 +18,7 @@ use tracing::Instrument;
 pub use self::grpc::LeaseServer;
 pub use self::permissions::Permissions;
 use super::observe::Observed;
-use super::{Acquired, Leases, OnTimeout, accounts, limits};
+use super::{Leases, limits};
 use crate::error::Failure;
 use crate::quota::Quotas;
 use crate::telemetry::trace::Sent;
@@ -53,6 +53,9 @@ impl Leases {
             Call::Acquire(request) => {
                 Reply::Acquire(Box::pin(self.answer_acquire(request, quotas)).await?)
             }
+            Call::AcquireAll(request) => {
+                Reply::AcquireAll(Box::pin(self.answer_acquire_all(request, quotas)).await?)
+            }
             Call::Renew(request) => {
                 let renewed = self.renew(&request.resource, request.token).await?;
                 Reply::Renew(v1::RenewResponse {
@@ -65,7 +68,7 @@ impl Leases {
                     let message = format!("token is {token}: it must be at least 1, or 0 for any");
                     return Err(Failure::invalid(message));
                 }
-                let current = self.check(&resource).await?;
+                let current = self.check(&resource, token).await?;
                 Reply::Check(v1::CheckResponse {
                     held: current
                         .as_ref()
@@ -96,13 +99,10 @@ impl Leases {
                 token,
                 now,
             }) => {
-                let revoked = Box::pin(self.revoke(&resource, token, now)).await?;
-                let closed = revoked.as_ref().filter(|it| !now && !it.record.resting);
+                let closed_for = Box::pin(self.revoke(&resource, token, now)).await?;
                 Reply::Revoke(v1::RevokeResponse {
-                    revoked: revoked.is_some(),
-                    closed_for: Some(to_wire(
-                        closed.map_or(Duration::ZERO, |held| held.record.ttl()),
-                    )),
+                    revoked: closed_for.is_some(),
+                    closed_for: Some(to_wire(closed_for.unwrap_or_default())),
                 })
             }
             Call::List(request) => Reply::List(Box::pin(self.list(&request)).await?),
@@ -124,30 +124,6 @@ impl Leases {
             }
             reply => reply,
         }
-    }
-
-    async fn answer_acquire(
-        &self,
-        request: v1::AcquireRequest,
-        quotas: Option<&Quotas>,
-    ) -> Result<v1::AcquireResponse, Failure> {
-        let resource = request.resource.clone();
-        let acquired = match quotas.filter(|it| accounts::are_needed(it)) {
-            Some(quotas) => Box::pin(self.acquire_within(request, quotas)).await,
-            None => self.acquire(request, OnTimeout::Leave).await,
-        };
-        Ok(match acquired? {
-            Acquired::Granted(held) => v1::AcquireResponse {
-                granted: true,
-                valid_for: Some(to_wire(held.record.ttl())),
-                lease: Some(held.into_lease(&resource)),
-                current: None,
-            },
-            Acquired::Busy(rival) => v1::AcquireResponse {
-                current: rival.map(|held| held.into_lease(&resource)),
-                ..Default::default()
-            },
-        })
     }
 }
 

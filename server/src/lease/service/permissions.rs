@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use leasegate_client::transport::{Call, Reply};
-use leasegate_proto::v1::WatchResponse;
+use leasegate_proto::v1::{WatchRequest, WatchResponse};
 
 use crate::error::Failure;
 use crate::lease::Leases;
@@ -25,7 +25,7 @@ pub trait Permissions: Send + Sync {
     async fn watch(
         &self,
         leases: &Leases,
-        prefix: &str,
+        request: &WatchRequest,
     ) -> Result<BoxStream<'static, Result<WatchResponse, Failure>>, Failure>;
 
     /// Resolves when the caller's streams must end.

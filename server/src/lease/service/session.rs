@@ -167,10 +167,10 @@ impl Session {
             Some(_) if running >= MAX_CALLS => {
                 Failure::overloaded(format!("this session has {MAX_CALLS} unanswered calls"))
             }
-            Some(Call::Acquire(_)) if self.acquires.contains_key(&id) => {
+            Some(Call::Acquire(_) | Call::AcquireAll(_)) if self.acquires.contains_key(&id) => {
                 Failure::invalid(format!("id {id} belongs to an unanswered call"))
             }
-            Some(call @ Call::Acquire(_)) => {
+            Some(call @ (Call::Acquire(_) | Call::AcquireAll(_))) => {
                 let (handle, stop) = AbortHandle::new_pair();
                 self.acquires.insert(id, handle);
                 return Some((call, Kind::Acquire, Some(stop)));
@@ -236,7 +236,7 @@ mod tests {
         async fn watch(
             &self,
             _: &Leases,
-            _: &str,
+            _: &v1::WatchRequest,
         ) -> Result<BoxStream<'static, Result<v1::WatchResponse, Failure>>, Failure> {
             unreachable!("a session does not watch")
         }

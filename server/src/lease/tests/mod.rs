@@ -4,6 +4,7 @@ mod unconfirmed;
 mod watching;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use leasegate_client::{Acquire, Error, Guard};
 use leasegate_proto::to_wire;
 use leasegate_proto::v1::Change;
@@ -30,7 +31,7 @@ fn request(holder: &str, wait: Duration) -> v1::AcquireRequest {
         ttl: Some(to_wire(TTL)),
         wait: Some(to_wire(wait)),
         request_id: "id".into(),
-        label: String::new(),
+        ..Default::default()
     }
 }
 
@@ -39,6 +40,24 @@ fn granted(outcome: Result<Acquired, Failure>) -> Held {
         Ok(Acquired::Granted(held)) => held,
         other => panic!("not granted: {other:?}"),
     }
+}
+
+fn busy(rival: Option<Held>) -> Result<Acquired, Failure> {
+    Ok(Acquired::Busy(Obstacle {
+        rival,
+        ..Obstacle::default()
+    }))
+}
+
+async fn watch(
+    leases: &Leases,
+    prefix: &str,
+) -> BoxStream<'static, Result<v1::WatchResponse, Failure>> {
+    let request = v1::WatchRequest {
+        prefix: prefix.into(),
+        ..Default::default()
+    };
+    leases.watch(&request).await.unwrap()
 }
 
 async fn ask(leases: &Leases, holder: &str, wait: Duration) -> Result<Acquired, Failure> {
@@ -130,7 +149,7 @@ async fn a_caller_that_hangs_up_does_not_delay_the_expiry_that_it_began() {
     sleep(TTL + Duration::from_millis(100)).await;
     assert!(futures::poll!(Box::pin(ask(&leases, "gone", LONG))).is_pending());
     sleep(Duration::from_millis(10)).await;
-    assert_eq!(leases.check("r").await, Ok(None));
+    assert_eq!(leases.check("r", 0).await, Ok(None));
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,9 +198,9 @@ async fn nobody_is_granted_while_absent_and_a_dead_waiter_lapses() {
     let live = queue(&b, request("live", LONG)).await;
     let released = Instant::now();
     a.release("r", first.token, None).await.unwrap();
-    assert_eq!(a.check("r").await, Ok(None));
+    assert_eq!(a.check("r", 0).await, Ok(None));
     let barging = ask(&a, "barging", Duration::ZERO).await;
-    assert_eq!(barging, Ok(Acquired::Busy(None)));
+    assert_eq!(barging, busy(None));
     granted(live.await.unwrap());
     assert!(released.elapsed() <= limits::WAITER_LIFE);
 }
@@ -192,10 +211,7 @@ async fn a_wait_that_runs_out_names_the_rival_and_leaves_the_queue() {
     let first = take(&a, "first").await;
     let start = Instant::now();
     let outcome = ask(&b, "second", TTL / 2).await;
-    assert_eq!(
-        (outcome, start.elapsed()),
-        (Ok(Acquired::Busy(Some(first))), TTL / 2)
-    );
+    assert_eq!((outcome, start.elapsed()), (busy(Some(first)), TTL / 2));
     assert_eq!(waiters(&a).await, [""; 0]);
 }
 
@@ -204,11 +220,11 @@ async fn a_caller_that_polls_keeps_its_place() {
     let [a, b] = sidecars();
     let first = take(&a, "first").await;
     let poll = || b.acquire(request("polling", Duration::ZERO), OnTimeout::KeepPlace);
-    assert!(matches!(poll().await, Ok(Acquired::Busy(Some(_)))));
+    assert_eq!(poll().await, busy(Some(first.clone())));
     let _behind = queue(&a, request("behind", LONG)).await;
     for _ in 0..4 {
         sleep(Duration::from_millis(1500)).await;
-        assert!(matches!(poll().await, Ok(Acquired::Busy(Some(_)))));
+        assert_eq!(poll().await, busy(Some(first.clone())));
     }
     a.release("r", first.token, None).await.unwrap();
     assert_eq!(take(&a, "polling").await.record.holder, "polling");
@@ -218,7 +234,7 @@ async fn a_caller_that_polls_keeps_its_place() {
 async fn after_a_revoke_the_holder_knows_before_anyone_is_granted() {
     let [a, b] = sidecars();
     let guard = guard_of(&a, Acquire::new("r").ttl(TTL)).await;
-    let events = b.watch("").await.unwrap();
+    let events = watch(&b, "").await;
     let call = queue(&b, request("next", LONG)).await;
     let revoked = Instant::now();
     assert!(b.revoke("r", guard.token(), false).await.unwrap().is_some());
@@ -274,7 +290,7 @@ async fn draining_sends_waiters_away_and_keeps_leases_and_places() {
     let call = queue(&a, request("second", LONG)).await;
     a.drain();
     assert_eq!(call.await.unwrap(), Err(Failure::stopping()));
-    assert_eq!(b.check("r").await, Ok(Some(first)));
+    assert_eq!(b.check("r", 0).await, Ok(Some(first)));
     assert_eq!(waiters(&b).await, ["second"]);
 }
 
@@ -310,7 +326,7 @@ async fn a_stall_of_the_store_costs_no_waiter_its_place() {
     drop(b);
     take(&a, "first").await;
     let call = queue(&a, request("second", LONG)).await;
-    let mut events = a.watch("").await.unwrap().skip(2);
+    let mut events = watch(&a, "").await.skip(2);
     *delay.lock().unwrap() = (None, Instant::now() + Duration::from_secs(3));
     assert_eq!(
         events.next().await.unwrap().unwrap().change(),
@@ -335,7 +351,7 @@ async fn a_stall_that_ends_before_its_waiter_is_overdue_costs_no_place() {
     let leases = start(store);
     take(&leases, "first").await;
     let _call = queue(&leases, request("second", LONG)).await;
-    let mut events = leases.watch("").await.unwrap().skip(2);
+    let mut events = watch(&leases, "").await.skip(2);
     let next = events.next().await.unwrap().unwrap();
     assert_eq!(next.change(), Change::Ended);
 }

@@ -71,7 +71,7 @@ async fn answer(
 }
 
 async fn end_the_grant(leases: &Leases) {
-    let held = leases.check("r").await.unwrap().unwrap();
+    let held = leases.check("r", 0).await.unwrap().unwrap();
     assert_eq!(held.record.holder, "second");
     assert_eq!(leases.release("r", held.token, None).await, Ok(true));
 }
@@ -87,7 +87,7 @@ fn assert_unknown(answer: Result<Acquired, Failure>, case: impl std::fmt::Debug)
 async fn it_adopts_a_grant_that_landed() {
     for case in cases() {
         let mut landed = None;
-        let look = async |other: &Leases| landed = other.check("r").await.unwrap();
+        let look = async |other: &Leases| landed = other.check("r", 0).await.unwrap();
         let adopted = granted(answer(case, true, look).await);
         assert_eq!(adopted.token, landed.unwrap().token, "{case:?}");
     }
@@ -136,11 +136,15 @@ async fn it_does_not_claim_a_place_that_a_later_copy_left() {
 
 #[tokio::test(start_paused = true)]
 async fn a_repeat_adopts_a_claim_that_lands_between_its_two_looks() {
-    let (store, keys) = (in_memory(), LeaseKeys::new("r"));
+    let (store, keys) = (in_memory(), [LeaseKeys::new("r")]);
     let earlier = Record::default().held_by("second", "id").lasting(TTL);
     let id = earlier.waiter_id();
     let joined = store.txn(rules::join(&keys, id, &earlier)).await.unwrap();
-    let claim = rules::claim(&keys, rules::place(&joined, id).unwrap().0, &earlier);
+    let place = rules::Place {
+        created: joined.revision,
+        id,
+    };
+    let claim = rules::claim([(&keys[0], 0)], place, &earlier);
     let overtaken = hooked(&store, move |store, txn: Txn| {
         let claim = claim.clone();
         async move {

@@ -20,7 +20,7 @@ async fn a_watch_begins_with_the_leases_of_one_moment_however_late_it_is_read() 
     let name = |index: usize| format!("r{index:03}");
     let held = join_all((0..200).map(|index| hold(&leases, name(index), ""))).await;
     settle().await;
-    let mut events = leases.watch("r").await.unwrap();
+    let mut events = watch(&leases, "r").await;
     let mut seen = vec![events.next().await.unwrap().unwrap()];
     // One that has been listed, and one that has not.
     for index in [1, 150] {
@@ -68,8 +68,8 @@ async fn slow_watchers_share_a_bounded_backlog_and_a_quick_one_keeps_its_own() {
     const EACH: usize = 2400;
     let leases = Leases::start_with(in_memory(), Clock::tokio(), Duration::ZERO);
     let prefixes = Vec::from_iter((0..10).map(|it| format!("{it}{}", "x".repeat(1000))));
-    let mut slow = join_all(prefixes.iter().map(|it| leases.watch(it))).await;
-    let quick = leases.watch("").await.unwrap().take(1 + 10 * EACH);
+    let mut slow = join_all(prefixes.iter().map(|it| watch(&leases, it))).await;
+    let quick = watch(&leases, "").await.take(1 + 10 * EACH);
     let quick = tokio::spawn(quick.all(async |event| event.is_ok()));
     let label = "l".repeat(1000);
     for round in 0..EACH / 20 {

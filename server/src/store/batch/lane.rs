@@ -17,6 +17,7 @@ const MAX_QUEUED_BYTES: usize = 256 << 20;
 pub enum Kind {
     Renewal,
     Normal,
+    Upkeep,
     Read,
 }
 
@@ -25,7 +26,7 @@ impl Kind {
     pub fn capacity(self) -> usize {
         match self {
             Self::Renewal => 1 << 17,
-            Self::Normal | Self::Read => 1 << 16,
+            Self::Normal | Self::Upkeep | Self::Read => 1 << 16,
         }
     }
 }

@@ -12,13 +12,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::{
-    Backend, BatchObserver, BatchReport, Changes, KeyRange, Page, Revision, SharedStore, Store,
-    StoreError, StoreStatus, Txn, TxnResult,
+    Backend, BatchObserver, BatchReport, Changes, KeyRange, Op, Page, RAISE_KEY, Revision,
+    SharedStore, Store, StoreError, StoreStatus, Txn, TxnResult,
 };
 use lane::Entry;
 use queue::{Batch, Queue, Waiting};
@@ -102,6 +103,13 @@ impl Store for Batcher {
 
     async fn format(&self) -> Result<i64, StoreError> {
         self.link.backend.format().await
+    }
+
+    async fn advance(&self, count: usize) {
+        if self.link.backend.limits().in_flight > 1 {
+            let write = Arc::from([Txn::of([Op::Put(RAISE_KEY.into(), Default::default())])]);
+            join_all((0..count).map(|_| self.link.commit(Arc::clone(&write)))).await;
+        }
     }
 
     async fn status(&self) -> Result<StoreStatus, StoreError> {

@@ -28,24 +28,28 @@ pub struct Batch<C> {
 struct Flight {
     id: BatchId,
     txns: Arc<[Txn]>,
-    /// Made only if the other lane wants to write meanwhile.
+    /// Made only if another lane wants to write meanwhile.
     claims: Option<Claims>,
 }
 
 pub struct Queue<C> {
     limits: Limits,
-    lanes: [Lane<C>; 3],
+    lanes: [Lane<C>; 4],
     writing: Vec<Flight>,
     renewal_streak: u32,
+    /// Of the two lanes that follow the renewals, the one that went last.
+    went_last: Kind,
 }
 
 impl<C: Waiting> Queue<C> {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
-            lanes: [Kind::Renewal, Kind::Normal, Kind::Read].map(|kind| Lane::new(kind, limits)),
+            lanes: [Kind::Renewal, Kind::Normal, Kind::Upkeep, Kind::Read]
+                .map(|kind| Lane::new(kind, limits)),
             writing: Vec::new(),
             renewal_streak: 0,
+            went_last: Kind::Upkeep,
         }
     }
 
@@ -53,10 +57,10 @@ impl<C: Waiting> Queue<C> {
         let txn = &entry.txn;
         let follows = |kind| self.lane(kind).holds_up(txn);
         // A read lines up with the writes only if it has to follow one.
+        let writes = [Kind::Normal, Kind::Renewal, Kind::Upkeep];
         let kind = match txn.priority {
-            _ if txn.is_read_only() && !follows(Kind::Normal) && !follows(Kind::Renewal) => {
-                Kind::Read
-            }
+            _ if txn.is_read_only() && !writes.into_iter().any(follows) => Kind::Read,
+            Priority::Upkeep => Kind::Upkeep,
             Priority::Renewal => Kind::Renewal,
             Priority::Normal => Kind::Normal,
         };
@@ -80,7 +84,10 @@ impl<C: Waiting> Queue<C> {
             if kind != Kind::Read {
                 self.renewal_streak = match kind {
                     Kind::Renewal => self.renewal_streak.saturating_add(1),
-                    _ => 0,
+                    _ => {
+                        self.went_last = kind;
+                        0
+                    }
                 };
                 self.writing.push(Flight {
                     id,
@@ -120,12 +127,12 @@ impl<C: Waiting> Queue<C> {
         if self.writing.len() >= self.limits.in_flight {
             return None;
         }
-        let order = if self.renewal_streak < RENEWAL_STREAK {
-            [Kind::Renewal, Kind::Normal]
-        } else {
-            [Kind::Normal, Kind::Renewal]
+        let mut order = match self.went_last {
+            Kind::Normal => [Kind::Renewal, Kind::Upkeep, Kind::Normal],
+            _ => [Kind::Renewal, Kind::Normal, Kind::Upkeep],
         };
-        // If the lane whose turn it is must wait for the other, that one may not start more.
+        order.rotate_left(usize::from(self.renewal_streak >= RENEWAL_STREAK));
+        // If the lane whose turn it is must wait for another, that one may not start more.
         let (kind, entries) = order
             .into_iter()
             .find_map(|kind| Some((kind, self.lanes[kind as usize].ready()?)))?;

@@ -6,13 +6,18 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
+import org.apache.curator.framework.recipes.locks.InterProcessLock;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
+import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
+import org.apache.curator.framework.recipes.locks.Lease;
 import org.apache.curator.retry.ExponentialBackoffRetry;
 
 /**
- * Acquires and releases Curator's mutex in a closed loop, a thread and a path for each client.
+ * Acquires and releases one of Curator's locks in a closed loop, with a thread for each client.
  *
- * <p>Arguments: address, clients, warm-up and duration in milliseconds. Prints cycles a second.
+ * <p>Arguments: address, clients, warm-up and duration in milliseconds, and the recipe: "mutex", for
+ * a path each, "shared", or a semaphore's limit. Prints cycles a second.
  */
 public final class CuratorLoad {
     private CuratorLoad() {}
@@ -30,8 +35,8 @@ public final class CuratorLoad {
             long from = System.nanoTime() + warmUp;
             List<Callable<Long>> loops = new ArrayList<>();
             for (int client = 0; client < clients; client++) {
-                InterProcessMutex mutex = new InterProcessMutex(curator, "/bench/" + client);
-                loops.add(() -> cycles(mutex, from, duration));
+                Cycle cycle = recipe(curator, args[4], client);
+                loops.add(() -> cycles(cycle, from, duration));
             }
             long cycles = 0;
             for (Future<Long> loop : threads.invokeAll(loops)) {
@@ -43,11 +48,36 @@ public final class CuratorLoad {
         }
     }
 
-    private static long cycles(InterProcessMutex mutex, long from, long duration) throws Exception {
+    private interface Cycle {
+        void run() throws Exception;
+    }
+
+    private static Cycle recipe(CuratorFramework curator, String name, int client) {
+        if (name.equals("mutex")) {
+            return of(new InterProcessMutex(curator, "/bench/" + client));
+        }
+        if (name.equals("shared")) {
+            return of(new InterProcessReadWriteLock(curator, "/shared").readLock());
+        }
+        InterProcessSemaphoreV2 semaphore =
+                new InterProcessSemaphoreV2(curator, "/counted", Integer.parseInt(name));
+        return () -> {
+            Lease lease = semaphore.acquire();
+            lease.close();
+        };
+    }
+
+    private static Cycle of(InterProcessLock lock) {
+        return () -> {
+            lock.acquire();
+            lock.release();
+        };
+    }
+
+    private static long cycles(Cycle cycle, long from, long duration) throws Exception {
         long cycles = 0;
         while (true) {
-            mutex.acquire();
-            mutex.release();
+            cycle.run();
             long elapsed = System.nanoTime() - from;
             if (elapsed >= duration) {
                 return cycles;

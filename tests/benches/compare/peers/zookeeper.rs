@@ -1,12 +1,13 @@
-//! A standalone ZooKeeper, which syncs every write by default, and Curator's mutex on it.
+//! A standalone ZooKeeper, which syncs every write by default, and Curator's locks on it.
 
 use std::process::Command;
-use std::time::Duration;
 
 use leasegate_tests::paimon_clients::output;
 use leasegate_tests::process::{Port, Process, eventually};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
+
+use crate::Options;
 
 pub const NAME: &str = "ZooKeeper with Curator";
 
@@ -58,8 +59,10 @@ impl ZooKeeper {
         }
     }
 
-    /// Cycles a second.
-    pub async fn rate(&self, clients: usize, warm_up: Duration, duration: Duration) -> f64 {
+    /// Cycles a second, of a recipe that `CuratorLoad.java` names.
+    pub async fn rate(&self, recipe: &str, options: &Options) -> f64 {
+        let (clients, warm_up, duration) =
+            (options.clients, 10 * options.warm_up, options.duration);
         let mut command = java();
         command.arg(concat!(
             env!("CARGO_MANIFEST_DIR"),
@@ -67,6 +70,7 @@ impl ZooKeeper {
         ));
         command.args([self.port.address().to_string(), clients.to_string()]);
         command.args([warm_up, duration].map(|time| time.as_millis().to_string()));
+        command.arg(recipe);
         output(command).await.trim().parse().expect("a rate")
     }
 }
