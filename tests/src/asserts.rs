@@ -20,3 +20,13 @@ pub fn assert_fields(actual: &Value, expected: Value) {
         assert_eq!(&actual[name], value, "{name} in {actual}");
     }
 }
+
+/// Whether these may all hold one resource at once. Each is `None` if it is exclusive, and otherwise
+/// its limit, with 0 for none.
+pub fn may_coexist(holders: impl IntoIterator<Item = Option<u32>>) -> bool {
+    let holders = Vec::from_iter(holders);
+    holders.iter().all(|it| match *it {
+        None => holders.len() == 1,
+        Some(limit) => limit == 0 || holders.len() <= limit as usize,
+    })
+}

@@ -1,9 +1,11 @@
 //! Three etcd members and three sidecars, with a proxy on every link.
 
 use futures::future::join_all;
-use leasegate_tests::etcd::Etcd;
+use leasegate_tests::etcd::{Etcd, login};
+use leasegate_tests::format_1;
+use leasegate_tests::process::until;
 use leasegate_tests::proxy::Proxy;
-use leasegate_tests::sidecar::Sidecar;
+use leasegate_tests::sidecar::{self, Sidecar};
 use tempfile::TempDir;
 
 use crate::traffic::Routes;
@@ -33,8 +35,10 @@ impl Zone {
 }
 
 impl Cluster {
+    /// The store has format 1, until [`upgrade`](Self::upgrade).
     pub async fn start() -> Self {
         let etcd = Etcd::start_behind_proxies(SIZE).await;
+        format_1::on_etcd(&etcd.endpoints()).await;
         let warehouse = tempfile::tempdir().unwrap();
         let links = |_| join_all((0..SIZE).map(|member| Proxy::to(etcd.address(member))));
         let to_etcd = join_all((0..SIZE).map(links)).await;
@@ -54,6 +58,22 @@ impl Cluster {
             to_etcd,
             _warehouse: warehouse,
         }
+    }
+
+    /// Runs the command until it gets through whatever faults there are.
+    pub async fn upgrade(&self) {
+        until("the upgrade", async || {
+            let mut upgrade = tokio::process::Command::from(sidecar::command());
+            upgrade.args(["admin", "upgrade", "--etcd", &self.etcd.endpoints()]);
+            upgrade
+                .envs(login())
+                .output()
+                .await
+                .unwrap()
+                .status
+                .success()
+        })
+        .await;
     }
 
     pub fn routes(&self) -> Vec<Routes> {

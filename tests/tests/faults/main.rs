@@ -40,7 +40,13 @@ async fn three_sidecars_on_etcd_keep_their_guarantees_under_faults() {
     let mut rng = seeded();
     let cluster = Cluster::start().await;
     let traffic = Traffic::start(cluster.routes(), &mut rng).await;
-    nemesis::run(&cluster, &traffic.recorder(), length, &mut rng).await;
+    let recorder = traffic.recorder();
+    let upgrade = async {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        cluster.upgrade().await;
+        recorder.fault("the store is upgraded".into());
+    };
+    tokio::join!(nemesis::run(&cluster, &recorder, length, &mut rng), upgrade);
     let history = traffic.finish().await;
     for sidecar in &cluster.sidecars {
         let log = sidecar.log();

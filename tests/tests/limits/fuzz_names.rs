@@ -46,7 +46,7 @@ proptest! {
     #[test]
     fn a_key_is_ours_only_if_we_would_write_it_so(
         name in TEXT,
-        part in "lease|beat|closed|w/[+]?[0-9a-fA-F]{0,3}|w/0{31}[aA]|",
+        part in "lease|beat|closed|w/[+]?[0-9a-fA-F]{0,3}|w/0{31}[aA]|s/(lease|beat|closed|w)/[+08]0{14}[aA]?|",
     ) {
         let key = format!("lease/{name}/{part}");
         if let Some((resource, part)) = keys::parse(key.as_bytes()) {

@@ -74,7 +74,7 @@ async fn the_longest_queue_of_the_largest_waiters_fits_and_clears() {
         label: longest("label"),
         ttl: Some(to_wire(PATIENCE)),
         wait: Some(to_wire(PATIENCE * 10)),
-        request_id: String::new(),
+        ..Default::default()
     };
     let call = move |id: u64| {
         Call::Acquire(v1::AcquireRequest {

@@ -97,7 +97,10 @@ async fn a_watch_that_never_reads_is_ended_with_the_reason_and_has_no_gap_before
         .initial_stream_window_size(65_535);
     let mut service = LeaseServiceClient::new(endpoint.connect().await.unwrap());
     let mut deaf = service
-        .watch(v1::WatchRequest { prefix: "w".into() })
+        .watch(v1::WatchRequest {
+            prefix: "w".into(),
+            ..Default::default()
+        })
         .await
         .unwrap()
         .into_inner();

@@ -26,7 +26,15 @@ async fn a_hundred_watches_that_are_not_read_cost_little_memory() {
         let mut service = unary(&sidecar).await;
         for _ in 0..10 {
             let prefix = "tables/".into();
-            watches.push(service.watch(WatchRequest { prefix }).await.unwrap());
+            watches.push(
+                service
+                    .watch(WatchRequest {
+                        prefix,
+                        ..Default::default()
+                    })
+                    .await
+                    .unwrap(),
+            );
         }
     }
     let mut read = client.watch("tables/").await.unwrap();

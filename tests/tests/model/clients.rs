@@ -1,5 +1,6 @@
 //! A caller that takes one lease, by the rules of the SDK's guard.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use leasegate::store::Revision;
@@ -11,6 +12,10 @@ use crate::system::{Move, System};
 
 pub struct ClientPlan {
     pub sidecar: usize,
+    /// Indexes into [`NAMES`](crate::store::NAMES).
+    pub resources: Range<usize>,
+    /// With its limit, if it asks for a shared lease.
+    pub shared: Option<u32>,
     pub ttl: Duration,
     pub patience: Patience,
     pub renewals: u8,
@@ -22,6 +27,7 @@ pub struct ClientPlan {
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Client {
     sidecar: usize,
+    pub resources: Range<usize>,
     renewals: u8,
     phase: Phase,
 }
@@ -48,7 +54,7 @@ pub enum ClientMove {
         ask: Ask,
         delayed: bool,
     },
-    /// It stops listening to a call that its sidecar goes on with.
+    /// It stops listening to a call that its sidecar goes on with, or in a scenario of presences drops.
     Disconnect,
 }
 
@@ -60,6 +66,7 @@ impl Client {
     pub fn new(plan: &ClientPlan) -> Self {
         Self {
             sidecar: plan.sidecar,
+            resources: plan.resources.clone(),
             renewals: plan.renewals,
             phase: Phase::New,
         }
@@ -84,6 +91,11 @@ impl System {
                 .any(|call| call.request == index && call.sent.is_some());
             let asks = match client.phase {
                 _ if awaits_answer => [None, None],
+                Phase::New
+                    if self.format == 1 && (plan.shared.is_some() || plan.resources.len() > 1) =>
+                {
+                    [None, None]
+                }
                 Phase::New => [acquire, None],
                 Phase::InDoubt => [acquire, Some(Ask::Withdraw)],
                 Phase::Late(token) => [Some(Ask::Renew(token)), None],
@@ -108,7 +120,8 @@ impl System {
                         .map(|&delayed| Move::Client(index, ClientMove::Send { ask, delayed })),
                 );
             }
-            if client.phase == Phase::Listening && fates.len() > 1 && self.is_queued(index) {
+            let may_hang_up = (plan.unlucky || scenario.presence) && self.faults_left > 0;
+            if client.phase == Phase::Listening && may_hang_up && self.is_queued(index) {
                 moves.push(Move::Client(index, ClientMove::Disconnect));
             }
         }
@@ -116,10 +129,15 @@ impl System {
 
     pub fn play_client(&mut self, scenario: &Scenario, index: usize, chosen: ClientMove) {
         let client = &mut self.clients[index];
+        // To the released sidecar it would be an exclusive request, like those that it is sent already.
+        if scenario.upgrade && scenario.clients[index].shared.is_some() {
+            client.sidecar = 0;
+        }
         let sidecar = client.sidecar;
         let ClientMove::Send { ask, delayed } = chosen else {
             (client.phase, client.sidecar) = (Phase::InDoubt, 1 - sidecar);
             self.faults_left -= 1;
+            (self.calls).retain(|call| call.request != index || !scenario.presence);
             return self
                 .calls
                 .iter_mut()

@@ -1,4 +1,4 @@
-//! An exhaustive check of small runs: one resource, two sidecars, and every order of events.
+//! An exhaustive check of small runs: two resources, two sidecars, and every order of events.
 //!
 //! The waiter, the transactions, the mirror, the store's transaction code and the publisher's machine
 //! are the product's own. The two steps of a release or a withdrawal (`calls.rs`) and the guard's
@@ -9,8 +9,11 @@
 mod calls;
 mod clients;
 mod hashed;
+mod judge;
 mod publisher;
+mod released;
 mod scenario;
+mod sharing;
 mod store;
 mod system;
 mod witness;
@@ -28,6 +31,8 @@ fn faults(usual: u8) -> u8 {
 
 const HOLDER: ClientPlan = ClientPlan {
     sidecar: 0,
+    resources: 0..1,
+    shared: None,
     ttl: TTL,
     patience: Patience::None,
     renewals: 1,
@@ -53,6 +58,15 @@ const RENEW: Move = Move::Publisher(PublisherMove::Renew { delayed: false });
 fn first_client_holds(scenario: &Scenario, system: &mut System) {
     let (ask, delayed) = (Ask::Acquire(Patience::None), false);
     system.play(scenario, Move::Client(0, ClientMove::Send { ask, delayed }));
+    while !system.calls.is_empty() {
+        system.play(
+            scenario,
+            Move::Step {
+                call: 0,
+                in_doubt: false,
+            },
+        );
+    }
 }
 
 fn publisher_holds(scenario: &Scenario, system: &mut System) {
@@ -289,6 +303,12 @@ fn every_invariant_has_witnesses_that_some_scenario_must_reach() {
         revoke,
         publishing,
         latching,
+        sharing::readers_and_a_writer,
+        sharing::counted,
+        sharing::revoked_reader,
+        sharing::both,
+        sharing::presence,
+        sharing::upgrade,
     ]
     .map(|scenario| scenario().shows);
     let shown = Vec::from_iter(shown.into_iter().flatten().map(|it| it.name()));

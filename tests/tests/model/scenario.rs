@@ -1,5 +1,6 @@
 //! What is explored, and what must always and sometimes be true of it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,9 @@ use leasegate::lease::Record;
 use stateright::{Checker, Expectation, Model, Property};
 
 use crate::clients::ClientPlan;
+use crate::judge::BOTH;
 use crate::publisher::PublisherPlan;
+use crate::store::may_coexist;
 use crate::system::{Move, Note, System};
 use crate::witness::{self, Witness};
 
@@ -25,10 +28,14 @@ pub struct Scenario {
     /// transactions in doubt, dropped connections and stalled watches.
     pub faults: u8,
     pub stalls: bool,
-    /// Whether waiters beat, and whether their waits can run out.
+    /// Whether waiters beat for themselves, as on store format 1, or their sidecars beat for them.
     pub beats: bool,
+    pub presence: bool,
+    /// Whether waits can run out.
     pub timeouts: bool,
     pub revoke: bool,
+    /// Whether the store starts at format 1, and the second sidecar is of the earlier release.
+    pub upgrade: bool,
     /// Moves that lead to the first state.
     pub opening: Option<fn(&Scenario, &mut System)>,
     /// The witnesses that this scenario must reach. Every invariant is checked in all of them.
@@ -40,23 +47,58 @@ pub struct Scenario {
 type Condition = fn(&Scenario, &System) -> bool;
 
 /// Each invariant, with the witnesses that keep it from holding vacuously.
-pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
+pub const INVARIANTS: [(&str, Condition, &[Witness]); 15] = [
     (
-        "no two holders believe in their leases at once",
-        |_, system| system.believers().len() <= 1,
+        "those who believe in their leases at once may hold together, and have tokens of their own",
+        |scenario, system| {
+            [0, 1].map(|at| system.believers(at)).iter().all(|all| {
+                may_coexist(all.iter().map(|(request, _)| &*scenario.requests[*request]))
+                    && BTreeSet::from_iter(all.iter().map(|(_, token)| token)).len() == all.len()
+            })
+        },
         &[
             witness::SUCCESSOR_AFTER_EXPIRY,
             witness::REVOKED_HOLDER_STILL_BELIEVES,
+            witness::TWO_READERS_BELIEVE,
+            witness::RELEASED_SIDECAR_MET_MARKER,
         ],
     ),
     (
-        "a lease that is believed in is live, or its resource is closed",
+        "an exclusive lease has no company, and shared ones keep every limit",
+        |_, system| (system.store.resources.iter()).all(|it| may_coexist(it.occupants())),
+        &[
+            witness::ADMITTED_TOGETHER,
+            witness::REFUSED_AT_THE_LIMIT,
+            witness::MARKER_TAKEN_OVER,
+        ],
+    ),
+    (
+        "several leases are granted together or not at all",
+        |_, system| !system.noted(Note::GrantedInPart),
+        &[witness::GRANTED_BOTH],
+    ),
+    (
+        "all queues agree on the order of their waiters",
         |_, system| {
-            system.store.closed
-                || system
-                    .believers()
-                    .iter()
-                    .all(|token| Some(*token) == system.store.token())
+            let [first, second] = system.in_both_queues();
+            first == second
+        },
+        &[witness::TWO_WAIT_FOR_BOTH],
+    ),
+    (
+        "a waiter keeps its place while its call lives and its sidecar beats",
+        |_, system| !system.noted(Note::LivePlaceExpired),
+        &[witness::SPARED_BY_ITS_PRESENCE],
+    ),
+    (
+        "a lease that is believed in is live, or its slot is closed",
+        |scenario, system| {
+            (system.store.resources.iter().enumerate()).all(|(at, resource)| {
+                system.believers(at).iter().all(|(request, token)| {
+                    let is_own = |it: &Record| it.holder == scenario.requests[*request].holder;
+                    resource.lease(*token).is_some() || resource.closed.iter().any(is_own)
+                })
+            })
         },
         &[
             witness::STALE_MIRROR_TRIED_TO_EXPIRE,
@@ -72,18 +114,20 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
         "a token that was said to be lost is never held again",
         |_, system| {
             !system.noted(Note::LostLeaseCameBack)
-                && !system
-                    .store
-                    .token()
-                    .is_some_and(|t| system.was_said_lost(t))
+                && (system.store.resources.iter().enumerate()).all(|(at, it)| {
+                    !it.leases
+                        .iter()
+                        .any(|it| system.was_said_lost(at, it.token))
+                })
         },
         &[witness::RENEWAL_REFUSED],
     ),
     (
-        "only the live lease's token writes",
+        "only the live exclusive lease's token writes",
         |_, system| !system.noted(Note::StaleWriteLanded),
         &[
             witness::STALE_WRITE_REFUSED,
+            witness::SHARED_WRITE_REFUSED,
             witness::PUBLISHED_BESIDE_A_SUCCESSOR,
         ],
     ),
@@ -94,12 +138,19 @@ pub const INVARIANTS: [(&str, Condition, &[Witness]); 11] = [
             witness::SERVED_FIRST_OF_TWO,
             witness::HANDED_OFF,
             witness::LATE_CLAIM_LANDED,
+            witness::READER_BEHIND_A_WRITER,
         ],
     ),
     (
         "one sidecar clears up after the dead within a TTL",
-        |scenario, system| !scenario.revoke || system.clears_within(TTL.as_secs()),
-        &[witness::EVERY_KIND_OF_KEY_LEFT_BEHIND],
+        |scenario, system| {
+            !(scenario.revoke || scenario.presence) || system.clears_within(TTL.as_secs())
+        },
+        &[
+            witness::EVERY_KIND_OF_KEY_LEFT_BEHIND,
+            witness::EXPIRED_WITH_ITS_PRESENCE,
+            witness::ORPHAN_SWEPT,
+        ],
     ),
     (
         "a request is never refused its own lease",
@@ -171,13 +222,24 @@ impl Model for Scenario {
 impl Scenario {
     /// Visits every reachable state. A failure prints the moves that lead to it.
     pub fn check(mut self) {
-        let clients = self.clients.iter().map(|plan| ("client", plan.ttl));
-        let publisher = std::iter::repeat_n((PUBLISHER, TTL), self.seconds as usize + 3);
-        let request = |(id, (holder, ttl)): (usize, _)| {
-            let record = Record::default().held_by(holder, id.to_string());
-            Arc::new(record.lasting(ttl))
+        let client = |(index, plan): (usize, &ClientPlan)| Record {
+            shared: plan.shared.is_some(),
+            limit: plan.shared.unwrap_or(0),
+            label: if plan.resources.len() > 1 { BOTH } else { "" }.into(),
+            ..Record::default()
+                .held_by(format!("client {index}"), "")
+                .lasting(plan.ttl)
         };
-        self.requests = clients.chain(publisher).enumerate().map(request).collect();
+        let publisher = Record::default().held_by(PUBLISHER, "").lasting(TTL);
+        let publisher = std::iter::repeat_n(publisher, self.seconds as usize + 3);
+        let requests = self.clients.iter().enumerate().map(client).chain(publisher);
+        let numbered = |(id, request): (usize, Record)| {
+            Arc::new(Record {
+                request_id: id.to_string(),
+                ..request
+            })
+        };
+        self.requests = requests.enumerate().map(numbered).collect();
 
         let checker = self
             .checker()

@@ -57,24 +57,68 @@ pub const SECOND_RIVAL_AFTER_TWO_TTLS: Witness = Noted(
     "a second rival refuses two TTLs after the first",
     Note::SecondRivalAfterTwoTtls,
 );
+pub const SHARED_WRITE_REFUSED: Witness =
+    Noted("a live shared token is fenced", Note::SharedWriteRefused);
+pub const ADMITTED_TOGETHER: Witness = Noted(
+    "one transaction grants two shared leases",
+    Note::AdmittedTogether,
+);
+pub const MARKER_TAKEN_OVER: Witness = Noted(
+    "an exclusive lease replaces a marker",
+    Note::MarkerTakenOver,
+);
+pub const REFUSED_AT_THE_LIMIT: Witness = Noted(
+    "a shared request is refused at the limit",
+    Note::RefusedAtTheLimit,
+);
+pub const GRANTED_BOTH: Witness = Noted("both resources are granted at once", Note::GrantedBoth);
+pub const EXPIRED_WITH_ITS_PRESENCE: Witness = Noted(
+    "a silent sidecar's waiter is expired",
+    Note::ExpiredWithItsPresence,
+);
+pub const ORPHAN_SWEPT: Witness = Noted(
+    "a sidecar deletes a place whose call has gone",
+    Note::OrphanSwept,
+);
+pub const SPARED_BY_ITS_PRESENCE: Witness = Noted(
+    "a stale mirror tries to expire a live waiter",
+    Note::SparedByItsPresence,
+);
+pub const RELEASED_SIDECAR_MET_MARKER: Witness = Noted(
+    "the released sidecar tries a resource that is shared",
+    Note::ReleasedSidecarMetMarker,
+);
 
+pub const TWO_READERS_BELIEVE: Witness = Seen("two hold a resource together", |system| {
+    system.believers(0).len() > 1
+});
+pub const READER_BEHIND_A_WRITER: Witness = Seen(
+    "a reader holds, a writer waits, and a reader waits behind it",
+    |system| {
+        let resource = &system.store.resources[0];
+        let queue = Vec::from_iter(resource.queue.iter().map(|(_, it)| it.shared));
+        resource.marker.is_some() && !resource.leases.is_empty() && queue == [false, true]
+    },
+);
+pub const TWO_WAIT_FOR_BOTH: Witness = Seen("two requests wait in both queues", |system| {
+    system.in_both_queues()[0].len() > 1
+});
 pub const SUCCESSOR_AFTER_EXPIRY: Witness = Seen(
     "a successor believes after a lease that nobody ended",
     |system| {
-        let first = system
-            .store
-            .tokens
-            .first()
-            .filter(|first| !system.was_said_lost(**first));
-        first.is_some_and(|first| system.believers().iter().any(|token| token > first))
+        let first = system.store.tokens[0].first();
+        let first = first.filter(|first| !system.was_said_lost(0, **first));
+        first.is_some_and(|first| system.believers(0).iter().any(|(_, token)| token > first))
     },
 );
 pub const REVOKED_HOLDER_STILL_BELIEVES: Witness =
     Seen("a revoked holder believes while another waits", |system| {
-        system.store.closed && !system.believers().is_empty() && system.is_queued(1)
+        !system.store.resources[0].closed.is_empty()
+            && !system.believers(0).is_empty()
+            && system.is_queued(1)
     });
 pub const SECOND_TOKEN: Witness = Seen("a second token is issued", |system| {
-    system.store.tokens.len() > 1
+    system.store.tokens[0].len() > 1
 });
 pub const EVERY_KIND_OF_KEY_LEFT_BEHIND: Witness = Seen(
     "a lease, its beat and a waiter are in the store",
@@ -96,7 +140,7 @@ pub const STOPPED_AND_RELEASED: Witness =
             && system
                 .store
                 .writer()
-                .is_some_and(|token| system.was_said_lost(token))
+                .is_some_and(|token| system.was_said_lost(0, token))
     });
 pub const LATCHED: Witness = Seen("the publisher latches", |system| {
     matches!(system.publisher_state(), Some(State::Latched(_)))

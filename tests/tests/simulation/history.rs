@@ -58,6 +58,19 @@ pub enum Request {
     Other,
 }
 
+impl Request {
+    /// The request id and the resources of an Acquire or an AcquireAll.
+    pub fn acquires(&self) -> Option<(&String, &[String])> {
+        match self {
+            Self::Lease(Call::Acquire(it)) => {
+                Some((&it.request_id, std::slice::from_ref(&it.resource)))
+            }
+            Self::Lease(Call::AcquireAll(it)) => Some((&it.request_id, &it.resources)),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 #[allow(clippy::large_enum_variant)]
 pub enum Answer {
@@ -79,6 +92,8 @@ pub struct Exchange {
     pub arrived: Stamp,
     /// `None` if the call was cancelled or the sidecar died.
     pub answer: Option<(Stamp, Answer)>,
+    /// When the sidecar stopped working on it, with or without an answer.
+    pub ended: Stamp,
 }
 
 /// One revision of the store.
@@ -93,7 +108,7 @@ pub struct Commit {
     pub events: Vec<Event>,
 }
 
-/// The life of one guard.
+/// The life of one guard, on one of its resources.
 #[derive(Debug, Clone)]
 pub struct Hold {
     pub client: usize,
@@ -215,11 +230,16 @@ impl History {
 
 fn undated(mut answer: Answer) -> Answer {
     let leases = match &mut answer {
-        Answer::Lease(Reply::Acquire(reply)) => [reply.lease.as_mut(), reply.current.as_mut()],
-        Answer::Lease(Reply::Check(reply)) => [reply.current.as_mut(), None],
-        _ => [None, None],
+        Answer::Lease(Reply::Acquire(it)) => {
+            Vec::from_iter(it.lease.iter_mut().chain(&mut it.current))
+        }
+        Answer::Lease(Reply::AcquireAll(it)) => {
+            Vec::from_iter(it.leases.iter_mut().chain(&mut it.current))
+        }
+        Answer::Lease(Reply::Check(it)) => Vec::from_iter(&mut it.current),
+        _ => Vec::new(),
     };
-    for lease in leases.into_iter().flatten() {
+    for lease in leases {
         lease.granted_at = None;
     }
     answer

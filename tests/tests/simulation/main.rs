@@ -20,7 +20,7 @@ use std::sync::Once;
 
 use check::{Reached, Report};
 
-const DEFAULT_SEEDS: Range<u64> = 0..300;
+const DEFAULT_SEEDS: Range<u64> = 0..400;
 /// Enough to see what is wrong, without sitting through every other seed.
 const MAX_FAILED_SEEDS: usize = 5;
 

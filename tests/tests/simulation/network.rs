@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic_types::StatusExt;
 
-use crate::history::{Answer, Exchange, Outcome, Request, tags};
+use crate::history::{Answer, Exchange, Outcome, Request, Stamp, tags};
 use crate::plan::Kind;
 use crate::sidecar::Sidecar;
 use crate::world::{World, one_in, sleep};
@@ -36,6 +36,18 @@ pub struct Link {
 enum Way {
     Out,
     Back,
+}
+
+/// Notes the end of an exchange, however that comes.
+struct Ending<'a>(&'a World, usize);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        let now = self.0.stamp();
+        if let Some(exchange) = self.0.history().exchanges.get_mut(self.1) {
+            exchange.ended = now;
+        }
+    }
 }
 
 impl Link {
@@ -151,9 +163,11 @@ impl Link {
             request,
             arrived: world.stamp(),
             answer: None,
+            ended: Stamp::NEVER,
         };
         let id = world.history().exchanges.len();
         world.history().exchanges.push(exchange);
+        let _ending = Ending(world, id);
         let killed = process.killed.clone();
         let (answer, reply) = tokio::select! {
             biased;

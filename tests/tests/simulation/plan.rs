@@ -16,6 +16,8 @@ pub const BEAT: Millis = 250;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Holder,
+    /// Takes shared, counted and several leases, beside plain ones.
+    Mixer,
     Operator,
     Editor,
     Shaper,
@@ -105,6 +107,8 @@ pub struct Plan {
     pub upstream: Option<OldHead>,
     /// One makes batches form sooner.
     pub batches_in_flight: usize,
+    /// If set, the store has format 1 until then.
+    pub upgrade: Option<Millis>,
     /// When the last fault has ended.
     pub calm: Millis,
 }
@@ -113,7 +117,7 @@ impl Plan {
     /// Each seed has few kinds of actor and of fault, which keeps it cheap and lets them meet.
     pub fn draw() -> Self {
         use Role::*;
-        let roles = match fastrand::u8(..15) {
+        let roles = match fastrand::u8(..20) {
             0..4 => vec![Holder, Holder, Holder, Holder, Operator],
             4..6 => vec![Editor, Editor, Editor],
             6 => vec![Shaper, Shaper, Shaper],
@@ -121,6 +125,8 @@ impl Plan {
             10 => vec![Looper, Looper, Looper],
             11 => vec![Publisher, Publisher],
             12..14 => vec![Reviser, Reviser, Reviser],
+            14..18 => vec![Mixer, Mixer, Mixer, Mixer, Mixer, Operator],
+            18 => vec![Mixer, Mixer, Editor, Editor],
             _ => vec![
                 Holder, Holder, Operator, Editor, Editor, Committer, Committer,
             ],
@@ -135,14 +141,14 @@ impl Plan {
             Some(OldHead::Refuses),
             Some(OldHead::JudgesReplays),
         ];
+        let may_upgrade = roles.contains(&Operator) && !roles.contains(&Committer);
+        let upgrade = (may_upgrade && fastrand::u8(..3) == 0).then(|| fastrand::u64(1..STORM));
+        let ends = faults.iter().map(|fault| fault.during.end);
         Self {
+            upgrade,
             upstream: upstreams[fastrand::usize(..4)].filter(|_| roles.contains(&Committer)),
             roles,
-            calm: faults
-                .iter()
-                .map(|fault| fault.during.end)
-                .max()
-                .unwrap_or(0),
+            calm: ends.chain(upgrade).max().unwrap_or(0),
             faults,
             ttl: fastrand::u64(500..1200),
             batches_in_flight: fastrand::usize(1..=2),

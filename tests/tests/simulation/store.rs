@@ -76,7 +76,7 @@ impl StoreLink {
         let at = world.stamp();
         for event in &events {
             if let Event::Put(entry) = event
-                && let Some((resource, Part::Lease)) = keys::parse(&entry.key)
+                && let Some((resource, Part::Lease(_))) = keys::parse(&entry.key)
             {
                 world.look_at_guards(&resource);
             }

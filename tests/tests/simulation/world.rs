@@ -32,7 +32,7 @@ pub struct World {
     pub warehouse: Warehouse,
     /// `None` while a sidecar is down.
     pub sidecars: Mutex<[Option<Arc<Sidecar>>; SIDECARS]>,
-    /// The live guards, each with its index in `History::holds`.
+    /// The live guards, once for each of their entries in `History::holds`.
     pub guards: Mutex<Vec<(usize, Weak<Guard>)>>,
     born: Instant,
     /// Time stands at 0, and no fault strikes, until the setup is done.
@@ -49,9 +49,12 @@ pub fn simulate(seed: u64) -> Run {
         .build()
         .unwrap();
     LocalSet::new().block_on(&runtime, async {
+        let plan = Plan::draw();
         let world = Arc::new(World {
-            plan: Plan::draw(),
-            memory: Memory::default(),
+            memory: plan
+                .upgrade
+                .map_or_else(Memory::default, |_| Memory::of_format_1()),
+            plan,
             warehouse: Warehouse::in_memory(),
             sidecars: Mutex::default(),
             guards: Mutex::default(),
@@ -79,6 +82,12 @@ async fn live(world: &Arc<World>) -> History {
         spawn_local(sidecar::suffer_crashes(world.clone(), index));
     }
     spawn_local(store::compact_behind_watches(world.clone()));
+    if let (Some(at), world) = (world.plan.upgrade, world.clone()) {
+        spawn_local(async move {
+            world.sleep_until(at).await;
+            world.memory.upgrade();
+        });
+    }
     let act = |client| spawn_local(actors::act(world.clone(), props.clone(), client));
     let clients = join_all((0..world.plan.roles.len()).map(act));
     if let Ok(ended) = tokio::time::timeout(ms(world.plan.calm + RECOVERY), clients).await {
@@ -145,7 +154,9 @@ impl World {
         let mut guards = self.guards.lock().unwrap();
         guards.retain(|(_, guard)| guard.strong_count() > 0);
         for (hold, guard) in guards.iter() {
-            if let Some(guard) = guard.upgrade().filter(|it| it.lease().resource == resource) {
+            if let Some(guard) = guard.upgrade()
+                && self.history().holds[*hold].resource == resource
+            {
                 let look = (self.stamp(), guard.is_held());
                 self.history().holds[*hold].looks.push(look);
             }

@@ -125,7 +125,7 @@ impl Turns {
         Some(
             self.0
                 .leases
-                .check(&self.2.resource)
+                .check(&self.2.resource, 0)
                 .await
                 .unwrap()?
                 .record

@@ -80,6 +80,6 @@ async fn slow_watchers_share_a_bounded_backlog_and_a_quick_one_keeps_its_own() {
         settle().await;
     }
     assert!(quick.await.unwrap());
-    let ended = slow[0].as_mut().unwrap().next().await.unwrap();
+    let ended = slow[0].next().await.unwrap();
     assert!(ended.unwrap_err().message.contains("slow readers"));
 }

@@ -2,12 +2,12 @@
 
 use leasegate_client::Moment;
 
-use super::{Acquired, RETRY, SHORT_OUTAGE, Stage, Waiter, granted};
+use super::{Acquired, RETRY, SHORT_OUTAGE, Stage, Waiter, granted, unconfirmed};
 use crate::error::Failure;
 use crate::lease::mirror::Obstacle;
 use crate::lease::record::Held;
 use crate::lease::rules::{self, Place, Sight, agreed};
-use crate::store::{StoreError, TxnResult};
+use crate::store::{Revision, StoreError, TxnResult};
 
 /// A repeat finds its own lease, which then ends before it can be adopted: it starts over.
 const MAX_ROUNDS: u8 = 4;
@@ -79,21 +79,22 @@ impl Waiter {
                 self.last_word(answer)
             }
             Stage::LastBeat(_) | Stage::Resume(_) | Stage::Scrap(_) => self.last_word(None),
-            Stage::LastLook(answer) => {
-                let otherwise = Box::new(match *answer {
-                    Err(failure) => self.fail(failure),
-                    busy => Stage::Done(busy),
-                });
-                match rules::own(result, &self.request.record, self.keys.len()) {
-                    Some(own) => Stage::Adopt { own, otherwise },
-                    None => *otherwise,
+            Stage::LastLook(answer) => match (
+                rules::own(result, &self.request.record, self.keys.len()),
+                *answer,
+            ) {
+                (Some(own), _) => {
+                    let otherwise = Stage::Done(Err(unconfirmed())).into();
+                    Stage::Adopt { own, otherwise }
                 }
-            }
+                (None, Err(failure)) => self.fail(failure),
+                (None, busy) => Stage::Done(busy),
+            },
             Stage::Wait(_) | Stage::Offered | Stage::Done(_) => stage,
         }
     }
 
-    fn placed(&mut self, place: Place, written: i64, sent: Moment, now: Moment) -> Stage {
+    fn placed(&mut self, place: Place, written: Revision, sent: Moment, now: Moment) -> Stage {
         if self.place.replace(place).is_none() {
             self.last_chance = self.request.deadline.max(now) + self.request.catch_up();
         }

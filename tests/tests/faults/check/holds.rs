@@ -1,4 +1,7 @@
-//! One resource's guards: no two holders believe at once, and a superseded one cannot write.
+//! One resource's guards: those who believe at once may hold together, and only the exclusive
+//! holder of the moment can write.
+
+use leasegate_tests::asserts::may_coexist;
 
 use crate::history::Time;
 
@@ -6,6 +9,9 @@ use crate::history::Time;
 #[derive(Debug, Clone, Copy)]
 pub struct Belief {
     pub token: i64,
+    /// `None` if it is exclusive, and otherwise its limit, with 0 for none.
+    pub sharing: Option<u32>,
+    pub asked: Time,
     pub from: Time,
     pub until: Time,
 }
@@ -28,17 +34,38 @@ pub struct Holds {
 pub fn check(holds: &Holds) -> Result<(), String> {
     let mut beliefs = holds.beliefs.clone();
     beliefs.sort_by_key(|belief| belief.token);
-    for pair in beliefs.windows(2) {
-        if pair[0].token == pair[1].token {
-            return Err(format!("one token was granted twice: {pair:?}"));
+    for (index, later) in beliefs.iter().enumerate() {
+        for earlier in &beliefs[..index] {
+            let pair = [earlier, later];
+            if earlier.token == later.token {
+                return Err(format!("one token was granted twice: {pair:?}"));
+            }
+            if later.from < earlier.asked {
+                return Err(format!("a later request got a lower token: {pair:?}"));
+            }
+            if earlier.until > later.from && pair.iter().any(|it| it.sharing.is_none()) {
+                return Err(format!(
+                    "a holder still believed after a higher token was granted: {pair:?}"
+                ));
+            }
         }
-        if pair[0].until > pair[1].from {
+        let at_once = beliefs
+            .iter()
+            .filter(|it| (it.from..it.until).contains(&later.from));
+        let at_once = Vec::from_iter(at_once);
+        if !may_coexist(at_once.iter().map(|it| it.sharing)) {
             return Err(format!(
-                "a holder still believed after a higher token was granted: {pair:?}"
+                "more holders believed than a limit allows: {at_once:?}"
             ));
         }
     }
     for write in &holds.writes {
+        if beliefs
+            .iter()
+            .any(|it| it.token == write.token && it.sharing.is_some())
+        {
+            return Err(format!("{write:?} was let in under a shared lease"));
+        }
         let successor = beliefs.get(beliefs.partition_point(|b| b.token <= write.token));
         if let Some(successor) = successor.filter(|successor| successor.from < write.sent) {
             return Err(format!("{write:?} was let in after {successor:?}"));
@@ -51,8 +78,18 @@ mod tests {
     use super::*;
 
     fn verdict(beliefs: &[(i64, u64, u64)], writes: &[(i64, u64)]) -> Result<(), String> {
-        let belief = |&(token, from, until)| Belief {
+        verdict_of(beliefs, &[None; 3], writes)
+    }
+
+    fn verdict_of(
+        beliefs: &[(i64, u64, u64)],
+        kinds: &[Option<u32>],
+        writes: &[(i64, u64)],
+    ) -> Result<(), String> {
+        let belief = |(&(token, from, until), &sharing)| Belief {
             token,
+            sharing,
+            asked: Time::from_millis(from.saturating_sub(1)),
             from: Time::from_millis(from),
             until: Time::from_millis(until),
         };
@@ -61,7 +98,7 @@ mod tests {
             sent: Time::from_millis(sent),
         };
         check(&Holds {
-            beliefs: beliefs.iter().map(belief).collect(),
+            beliefs: beliefs.iter().zip(kinds).map(belief).collect(),
             writes: writes.iter().map(write).collect(),
             fenced_off: 0,
         })
@@ -73,6 +110,25 @@ mod tests {
             verdict(&[(9, 20, 30), (5, 0, 10)], &[(5, 15), (9, 99)]),
             Ok(())
         );
+    }
+
+    #[test]
+    fn shared_holders_overlap_within_their_limits_and_never_write() {
+        let (three, free) = ([(5, 0, 50), (6, 10, 50), (7, 20, 50)], Some(0));
+        assert_eq!(verdict_of(&three, &[free, Some(3), free], &[]), Ok(()));
+        for (violation, beliefs, kinds, writes) in [
+            ("a limit", three, [Some(2), free, free], &[][..]),
+            ("a writer", three, [free, free, None], &[]),
+            ("a write", three, [free; 3], &[(7, 30)]),
+            (
+                "a falling token",
+                [(5, 0, 50), (7, 10, 50), (6, 20, 50)],
+                [free; 3],
+                &[],
+            ),
+        ] {
+            assert!(verdict_of(&beliefs, &kinds, writes).is_err(), "{violation}");
+        }
     }
 
     #[test]

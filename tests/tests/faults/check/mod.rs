@@ -52,7 +52,7 @@ fn summary(history: &History) -> String {
     format!(
         "faults: {}\nlease calls: {}\nentity calls: {}\ncommits: {}, making {} snapshots\n\
          commits by path: {}, of which {} were taken in\n\
-         holds: {}, with {} writes let in and {} fenced off",
+         holds: {}, of which {} shared, with {} writes let in and {} fenced off",
         history.faults.len(),
         count(history.leases.values().flatten()),
         count(history.entities.values().flatten()),
@@ -65,6 +65,10 @@ fn summary(history: &History) -> String {
         by_path().count(),
         by_path().filter(|is_taken| *is_taken).count(),
         holds().map(|holds| holds.beliefs.len()).sum::<usize>(),
+        holds()
+            .flat_map(|holds| &holds.beliefs)
+            .filter(|it| it.sharing.is_some())
+            .count(),
         holds().map(|holds| holds.writes.len()).sum::<usize>(),
         holds().map(|holds| holds.fenced_off).sum::<usize>(),
     )

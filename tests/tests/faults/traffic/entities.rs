@@ -30,16 +30,26 @@ pub async fn alter_freely(mut actor: Actor, entity: Entity) {
     }
 }
 
-pub async fn hold_and_alter(mut actor: Actor, entity: Entity) {
+/// Holds all of the entities together, and writes one. With `shares`, the write must be refused.
+pub async fn hold_and_alter(mut actor: Actor, mut entities: Vec<Entity>, shares: bool) {
     let client = actor.client();
     while actor.goes_on().await {
-        let acquire = Acquire::new(&entity.lease_resource).ttl(TTL);
+        actor.rng.shuffle(&mut entities);
+        let (entity, asked) = (entities[0].clone(), actor.recorder.now());
+        let sharing = shares.then(|| [0, 0, 2][actor.rng.usize(..3)]);
+        let acquire = Acquire::all(entities.iter().map(|it| &it.lease_resource)).ttl(TTL);
+        let acquire = sharing.into_iter().fold(acquire, Acquire::limit);
         let Ok(guard) = client.acquire(acquire.wait(3 * TTL)).await else {
             continue;
         };
+        if shares {
+            actor.succeeded();
+        }
         let (token, from) = (guard.token(), actor.recorder.now());
         let mut belief = Belief {
             token,
+            sharing,
+            asked,
             from,
             until: from,
         };
@@ -67,8 +77,8 @@ pub async fn hold_and_alter(mut actor: Actor, entity: Entity) {
             belief.until = belief.until.min(actor.recorder.now());
             let _ = guard.release().await;
         }
-        if belief.until > belief.from {
-            with_holds(&actor, &entity, |holds| holds.beliefs.push(belief));
+        for entity in entities.iter().filter(|_| belief.until > belief.from) {
+            with_holds(&actor, entity, |holds| holds.beliefs.push(belief));
         }
     }
 }

@@ -88,6 +88,7 @@ impl Traffic {
             successes: Vec::new(),
         };
         let client = Client::connect(&traffic.zones[0].grpc[0]).await.unwrap();
+        let mut both = Vec::new();
         for group in 0..2 {
             let open = entities::create(&client, &format!("open-{group}")).await;
             let guarded = entities::create(&client, &format!("guarded-{group}")).await;
@@ -101,7 +102,10 @@ impl Traffic {
                     entities::alter_freely(actor, open.clone())
                 });
                 traffic.spawn("holder", rng, |actor| {
-                    entities::hold_and_alter(actor, guarded.clone())
+                    entities::hold_and_alter(actor, vec![guarded.clone()], false)
+                });
+                traffic.spawn("shared holder", rng, |actor| {
+                    entities::hold_and_alter(actor, vec![guarded.clone()], true)
                 });
                 traffic.spawn("committer", rng, |actor| {
                     commits::commit(actor, table.clone())
@@ -109,6 +113,13 @@ impl Traffic {
                 // Rivals live in different zones.
                 traffic.zones.rotate_left(1);
             }
+            both.push(guarded);
+        }
+        for _ in 0..2 {
+            traffic.spawn("holder of several", rng, |actor| {
+                entities::hold_and_alter(actor, both.clone(), false)
+            });
+            traffic.zones.rotate_left(1);
         }
         let table = traffic.tables[2].clone();
         traffic.spawn("committer", rng, |actor| {

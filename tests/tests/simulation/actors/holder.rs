@@ -1,5 +1,6 @@
 //! Clients of the lease service alone.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -9,36 +10,35 @@ use super::Actor;
 use crate::history::Hold;
 use crate::world::{ms, one_in};
 
-fn resource() -> &'static str {
+pub fn resource() -> &'static str {
     if one_in(4) { "quiet" } else { "busy" }
 }
 
 /// A guard that the world can look at.
 pub struct Watched {
     pub guard: Arc<Guard>,
-    hold: usize,
+    holds: Range<usize>,
 }
 
 impl Actor {
     pub(super) async fn take(&self, acquire: Acquire) -> Option<Watched> {
         let (world, asked) = (&self.world, self.world.stamp());
         let guard = Arc::new(self.client.acquire(acquire).await.ok()?);
-        let (hold, got) = (world.history().holds.len(), world.stamp());
-        world.history().holds.push(Hold {
-            client: self.index,
-            resource: guard.lease().resource.clone(),
-            token: guard.token(),
-            asked,
-            got,
-            looks: vec![(got, guard.is_held())],
-            ended: None,
-        });
-        world
-            .guards
-            .lock()
-            .unwrap()
-            .push((hold, Arc::downgrade(&guard)));
-        Some(Watched { guard, hold })
+        let (first, got) = (world.history().holds.len(), world.stamp());
+        let holds = first..first + guard.leases().count();
+        for (hold, lease) in holds.clone().zip(guard.leases()) {
+            world.history().holds.push(Hold {
+                client: self.index,
+                resource: lease.resource.clone(),
+                token: lease.token,
+                asked,
+                got,
+                looks: vec![(got, guard.is_held())],
+                ended: None,
+            });
+            (world.guards.lock().unwrap()).push((hold, Arc::downgrade(&guard)));
+        }
+        Some(Watched { guard, holds })
     }
 
     /// Ends a guard in one of the ways that there are. `None` if it had been lost.
@@ -46,8 +46,7 @@ impl Actor {
         let guard = Arc::into_inner(watched.guard).unwrap();
         let (at, held) = (self.world.stamp(), guard.is_held());
         let why = guard.lost().now_or_never().unwrap_or(Ended::Released);
-        {
-            let hold = &mut self.world.history().holds[watched.hold];
+        for hold in &mut self.world.history().holds[watched.holds] {
             hold.looks.push((at, held));
             hold.ended = Some((at, why));
         }
@@ -59,8 +58,26 @@ impl Actor {
         held.then_some(())
     }
 
-    pub(super) async fn hold(&self) -> Option<()> {
-        let (acquire, ttl) = (self.acquire(resource()), self.world.plan.ttl);
+    /// Beside editors, it keeps their entity from being written.
+    pub(super) fn any_kind(&self) -> Acquire {
+        let resource = self
+            .props
+            .log
+            .as_ref()
+            .map_or(resource(), |it| &it.lease_resource);
+        let mut both = ["busy", "quiet"];
+        fastrand::shuffle(&mut both);
+        match fastrand::u8(..8) {
+            0 => self.acquire(resource),
+            1 | 2 => self.on_usual_terms(Acquire::all(both)),
+            _ => self
+                .acquire(resource)
+                .limit([0, 0, 2, 3][fastrand::usize(..4)]),
+        }
+    }
+
+    pub(super) async fn hold(&self, acquire: Acquire) -> Option<()> {
+        let ttl = self.world.plan.ttl;
         let watched = match fastrand::u8(..8) {
             0 => self.take(acquire.wait(ms(0))).await?,
             // Gives up at any point, even with the grant on its way.

@@ -92,12 +92,13 @@ impl Actor {
     }
 
     fn acquire(&self, resource: &str) -> Acquire {
+        self.on_usual_terms(Acquire::new(resource))
+    }
+
+    fn on_usual_terms(&self, acquire: Acquire) -> Acquire {
         let ttl = self.world.plan.ttl;
         let wait = if self.is_calm() { 10 * ttl } else { 3 * ttl };
-        Acquire::new(resource)
-            .holder(&self.name)
-            .ttl(ms(ttl))
-            .wait(ms(wait))
+        acquire.holder(&self.name).ttl(ms(ttl)).wait(ms(wait))
     }
 
     fn log_resource(&self) -> &str {
@@ -130,7 +131,8 @@ impl Actor {
                 .await;
             let calm = self.is_calm();
             let succeeded = match self.world.plan.roles[self.index] {
-                Role::Holder => self.hold().await,
+                Role::Holder => self.hold(self.acquire(holder::resource())).await,
+                Role::Mixer => self.hold(self.any_kind()).await,
                 Role::Operator => self.operate().await,
                 Role::Editor => self.edit().await,
                 Role::Shaper => self.shape().await,

@@ -1,9 +1,12 @@
-//! G1: a resource has at most one lease, and every answer was true at some moment during its call.
+//! G1: a resource has one exclusive lease, or shared ones within their limits; several leases are
+//! granted together; and every answer was true at some moment during its call.
 
 use leasegate_client::transport::{Call, Reply};
 use leasegate_proto::v1::Lease;
+use leasegate_tests::asserts::may_coexist;
 
 use super::{Evidence, LeaseCall, Report};
+use crate::truth::Span;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     let truth = &evidence.truth;
@@ -14,6 +17,42 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
                 lease.resource, lease.revision
             )
         });
+        let occupants = Vec::from_iter(truth.occupants(&lease.resource, lease.from));
+        report.require(
+            may_coexist(occupants.iter().map(|it| it.sharing())),
+            lease.from,
+            || {
+                let records = Vec::from_iter(occupants.iter().map(|it| (it.part, it.sharing())));
+                format!("{} has too many holders: {records:?}", lease.resource)
+            },
+        );
+        report.count(
+            "grants beside another holder",
+            usize::from(occupants.len() > 1),
+        );
+        report.count(
+            "grants that fill a limit",
+            usize::from(lease.sharing() == Some(occupants.len() as u32)),
+        );
+        let together = occupants.iter().filter(|it| it.from == lease.from).count();
+        report.count("shared leases granted together", usize::from(together > 1));
+
+        let mut asked = evidence
+            .history
+            .exchanges
+            .iter()
+            .filter_map(|it| it.request.acquires());
+        let resources = asked
+            .find(|(id, _)| **id == lease.record.request_id)
+            .map_or(&[][..], |it| it.1);
+        let is_twin = |it: &Span| it.record.same_request(&lease.record);
+        let whole = resources
+            .iter()
+            .all(|it| truth.lease(it, lease.revision).is_some_and(is_twin));
+        report.require(whole, lease.from, || {
+            format!("{resources:?} were granted in part")
+        });
+        report.count("grants of several leases", usize::from(resources.len() > 1));
     }
     for call in evidence.lease_calls() {
         report.require(was_true(evidence, &call), call.answered, || {
@@ -55,28 +94,42 @@ fn was_true(evidence: &Evidence, call: &LeaseCall) -> bool {
         }
         covered < until
     };
+    let is_own = |own: &Lease, request_id: &String| {
+        let owner = span(&own.resource, own.token).map(|it| &it.record.request_id);
+        is_as_stored(own) && owner == Some(request_id)
+    };
+    let was_busy = |resource: &str, rival: &Option<Lease>| match rival {
+        Some(rival) => is_as_stored(rival) && rival.resource == resource,
+        None => {
+            let mut spans = truth.spans.iter().filter(|it| it.resource == resource);
+            spans.any(|it| !it.is_lease() && it.overlaps(from, until))
+        }
+    };
     match (call.call, call.reply) {
-        (Call::Acquire(asked), Reply::Acquire(reply)) => match (&reply.lease, &reply.current) {
-            (Some(own), _) => {
-                let owner = span(&own.resource, own.token).map(|it| &it.record.request_id);
-                is_as_stored(own) && owner == Some(&asked.request_id)
-            }
-            (None, Some(rival)) => is_as_stored(rival),
-            (None, None) => {
-                let mut spans = truth
-                    .spans
-                    .iter()
-                    .filter(|it| it.resource == asked.resource);
-                spans.any(|it| !it.is_lease() && it.overlaps(from, until))
-            }
+        (Call::Acquire(asked), Reply::Acquire(reply)) => match &reply.lease {
+            Some(own) => is_own(own, &asked.request_id) && own.shared == asked.shared,
+            None => was_busy(&asked.resource, &reply.current),
         },
+        (Call::AcquireAll(asked), Reply::AcquireAll(reply)) if reply.granted => {
+            reply
+                .leases
+                .iter()
+                .map(|it| &it.resource)
+                .eq(&asked.resources)
+                && reply.leases.iter().all(|it| is_own(it, &asked.request_id))
+        }
+        (Call::AcquireAll(_), Reply::AcquireAll(reply)) => {
+            was_busy(&reply.busy_resource, &reply.current)
+        }
         (Call::Renew(asked), Reply::Renew(reply)) if reply.renewed => {
             was_held(&asked.resource, asked.token)
         }
         (Call::Renew(asked), Reply::Renew(_)) => had_ended(&asked.resource, asked.token),
         (Call::Check(asked), Reply::Check(reply)) => match &reply.current {
             Some(lease) => {
-                is_as_stored(lease) && reply.held == [0, lease.token].contains(&asked.token)
+                is_as_stored(lease)
+                    && reply.held == [0, lease.token].contains(&asked.token)
+                    && (reply.held || had_ended(&asked.resource, asked.token))
             }
             None => was_free(&asked.resource) && !reply.held,
         },

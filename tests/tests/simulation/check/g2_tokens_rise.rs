@@ -1,9 +1,19 @@
-//! G2: whoever asks after a guard was handed out gets a higher token.
+//! G2: each grant has a token above all before it, and whoever asks after a guard was handed out gets a higher token.
+
+use std::collections::HashMap;
 
 use super::{Evidence, Report};
 use crate::plan::{Fault, Kind};
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
+    let mut latest = HashMap::new();
+    for lease in evidence.truth.leases() {
+        let (resource, token) = (&lease.resource, lease.revision);
+        let before = latest.insert(resource, token).unwrap_or(0);
+        report.require(before < token, lease.from, || {
+            format!("{resource} was granted as {before}, and then as {token}")
+        });
+    }
     let holds = &evidence.history.holds;
     let (mut pairs, mut across_restarts) = (0, 0);
     for later in holds {

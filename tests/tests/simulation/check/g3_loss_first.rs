@@ -1,8 +1,11 @@
-//! G3: no guard says "held" once the store has granted its resource to another, `revoke --now` aside.
+//! G3: no guard says "held" once the store has granted its slot to another, `revoke --now` aside.
 //! A Paimon writer has no guard, so its lease must last as long as it was told.
+
+use leasegate_tests::asserts::may_coexist;
 
 use super::{Evidence, Report};
 use crate::history::{Answer, Exchange, Outcome, Request};
+use crate::truth::Span;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     guards(evidence, report);
@@ -46,23 +49,55 @@ fn commit_leases(evidence: &Evidence, report: &mut Report) {
 }
 
 fn guards(evidence: &Evidence, report: &mut Report) {
-    let (mut superseded, mut revoked) = (0, 0);
-    for hold in &evidence.history.holds {
-        let mut leases = evidence.truth.leases_of(&hold.resource);
-        let Some(next) = leases.find(|lease| lease.revision > hold.token) else {
-            continue;
-        };
-        let revoke = evidence.revoked(&hold.resource, hold.token);
-        let Some(&(at, held)) = hold.looks.iter().find(|(at, _)| *at > next.from) else {
-            continue;
-        };
-        report.require(!held || revoke == Some(true), at, || {
-            let (resource, old, new) = (&hold.resource, hold.token, next.revision);
-            format!("the guard of {resource} with token {old} holds, though {new} was granted")
-        });
-        superseded += usize::from(revoke.is_none());
-        revoked += usize::from(revoke == Some(false));
+    let (truth, mut superseded, mut revoked) = (&evidence.truth, [0; 2], [0; 2]);
+    for next in truth.leases() {
+        let (resource, new) = (&next.resource, next.revision);
+        let live = truth
+            .occupants(resource, next.from)
+            .filter(|it| it.is_lease());
+        let mut holders = Vec::from_iter(live.map(Span::sharing));
+        for hold in evidence
+            .history
+            .holds
+            .iter()
+            .filter(|it| it.resource == *resource)
+        {
+            let ended = truth
+                .lease(resource, hold.token)
+                .filter(|it| it.until <= next.from);
+            let look = hold.looks.iter().find(|(at, _)| *at > next.from);
+            let (Some(ended), Some(&(at, held))) = (ended, look) else {
+                continue;
+            };
+            let revoke = evidence.revoked(resource, hold.token);
+            if held && revoke != Some(true) {
+                holders.push(ended.sharing());
+                report.require(may_coexist(holders.clone()), at, || {
+                    let old = hold.token;
+                    format!(
+                        "the guard of {resource} with token {old} holds, though {new} was granted"
+                    )
+                });
+            }
+            let kind = usize::from(ended.record.shared);
+            superseded[kind] += usize::from(revoke.is_none());
+            revoked[kind] += usize::from(revoke == Some(false));
+        }
     }
-    report.count("live guards whose lease expired and passed on", superseded);
-    report.count("live guards whose lease was revoked and passed on", revoked);
+    report.count(
+        "live guards whose lease expired and passed on",
+        superseded[0],
+    );
+    report.count(
+        "live guards whose lease was revoked and passed on",
+        revoked[0],
+    );
+    report.count(
+        "live guards whose shared lease expired before a grant",
+        superseded[1],
+    );
+    report.count(
+        "live guards whose shared lease was revoked before a grant",
+        revoked[1],
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use leasegate_client::transport::{Call, Reply};
+use leasegate_client::transport::Reply;
 
 use super::{Evidence, Report};
 use crate::history::{Answer, Exchange, Outcome, Request, Tag};
@@ -112,6 +112,7 @@ fn what_callers_were_told(evidence: &Evidence, report: &mut Report) {
 fn may_have_been_granted(acquire: &Exchange) -> bool {
     match &acquire.answer {
         Some((_, Answer::Lease(Reply::Acquire(reply)))) => reply.granted,
+        Some((_, Answer::Lease(Reply::AcquireAll(reply)))) => reply.granted,
         _ => said(acquire) == Outcome::Unknown,
     }
 }
@@ -123,12 +124,14 @@ fn grants(evidence: &Evidence, report: &mut Report) {
     for lease in evidence.truth.leases() {
         let request_id = &lease.record.request_id;
         let copies = evidence.history.exchanges.iter().filter(|it| {
-            matches!(&it.request, Request::Lease(Call::Acquire(asked)) if asked.request_id == *request_id)
+            it.request
+                .acquires()
+                .is_some_and(|(id, _)| id == request_id)
         });
         let copies: Vec<_> = copies.collect();
         // A copy that failed after it had queued leaves a place, which only a live copy can claim.
         let takers = copies.iter().filter(|it| may_have_been_granted(it)).count();
-        let nth = grants.entry(request_id).or_insert(0);
+        let nth = grants.entry((request_id, &lease.resource)).or_insert(0);
         *nth += 1;
         report.require(copies.is_empty() || *nth <= takers, lease.from, || {
             format!(

@@ -24,8 +24,13 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
             let beside = faults.iter().filter(|other| other.overlaps(&fault.during));
             matches!(fault.kind, Kind::SidecarCrash { .. }) && beside.count() == 1
         };
+        let mut of_its_guard = evidence
+            .history
+            .holds
+            .iter()
+            .filter(|it| it.got == hold.got);
         if !faults.iter().all(is_lone_crash)
-            || evidence.revoked(&hold.resource, hold.token).is_some()
+            || of_its_guard.any(|it| evidence.revoked(&it.resource, it.token).is_some())
         {
             continue;
         }
