@@ -58,6 +58,24 @@ test("it follows a holder, its queue and their turns without a reload", async (t
   assert.deepEqual(problems, []);
 });
 
+test("it shows every shared holder, and finds one among many", async (t) => {
+  const gate = await sidecar(t);
+  const { page, problems } = await open(t, browser, `${gate.url}/ui/`);
+  const share = (holder) => gate.call("acquire", "compactions", `--holder=${holder}`, "--ttl=10m", "--limit=25");
+  const leases = Array.from({ length: 25 }, (_, index) => share(`job-${index}`));
+  gate.start("acquire", "compactions", "--holder=next", "--shared", "--wait=5m");
+  await see(page, ".sharing", "shared by 25 · limit 25 · 20 shown");
+  await see(page, ".queue .waited", "shared");
+  await see(page, "#totals", "25 held · 1 waiting");
+  await picture(page, "shared");
+  await page.fill("#filter", "job-24");
+  await see(page, ".others li", `token ${leases[24].token}`);
+  gate.call("revoke", "compactions", `--token=${leases[0].token}`);
+  await see(page, ".sharing", "a revoked holder keeps its slot");
+  assert.equal(await page.locator(".holder").textContent(), "job-1");
+  assert.deepEqual(problems, []);
+});
+
 test("it tells how each lease ended, in words, and finds whoever had a part in it", async (t) => {
   const gate = await sidecar(t);
   const { page, problems } = await open(t, browser, `${gate.url}/ui`);

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use leasegate::metadata::{Collector, Metadata};
-use leasegate_client::Error;
+use leasegate_client::{Acquire, Error};
 use leasegate_tests::assert_matches;
 use leasegate_tests::cli::assert_says;
 use leasegate_tests::etcd::Etcd;
@@ -226,4 +226,17 @@ async fn the_holder_of_a_dropped_entity_releases_through_a_sidecar_that_never_sa
         let released = b.client("etl").release(&entity.lease_resource, token).await;
         assert_eq!(released.ok(), is_own.then_some(true));
     }
+}
+
+#[tokio::test]
+async fn each_shared_lease_and_each_of_several_counts() {
+    let guarded = Guarded::start(&[("etl", "lease *\nquota leases=3")]).await;
+    let (client, reader) = (guarded.client("etl"), lasting("r").shared());
+    token_of(&client, reader.clone()).await;
+    over_quota(
+        client.grant(Acquire::all(["a", "b", "c"])).await,
+        "leases=3",
+    );
+    token_of(&client, Acquire::all(["a", "b"]).ttl(PATIENCE)).await;
+    over_quota(client.grant(reader).await, "leases=3");
 }

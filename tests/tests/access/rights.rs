@@ -4,7 +4,7 @@ use std::process::Command;
 
 use futures::StreamExt;
 use leasegate_client::metadata::Entity;
-use leasegate_client::{Change, Client, Guard};
+use leasegate_client::{Acquire, Change, Client, Guard};
 use leasegate_tests::assert_matches;
 use leasegate_tests::cli::{assert_says, said_by};
 use leasegate_tests::process::{PATIENCE, until};
@@ -302,4 +302,17 @@ async fn commands_take_the_token_from_a_variable_or_a_file_and_never_show_it() {
     check.arg(&guarded.file);
     let said = assert_ends(check, 0, "lease:mine").await;
     assert!(!said.contains(SECRET_MARK), "{said}");
+}
+
+#[tokio::test]
+async fn several_leases_need_the_right_to_each() {
+    let guarded = Guarded::start(&[("team", "lease lease:mine/*")]).await;
+    let team = guarded.client("team");
+    for wait in [std::time::Duration::ZERO, PATIENCE] {
+        let both = Acquire::all(["mine/a", "theirs"]).wait(wait);
+        assert!(is_denied(&team.grant(both).await));
+    }
+    team.grant(Acquire::all(["mine/a", "mine/b"]))
+        .await
+        .unwrap();
 }

@@ -159,6 +159,12 @@ fn lease_call(name: &str) -> (Call, Open) {
     let prefix = "theirs".to_owned();
     match name {
         "acquire" => (Call::Acquire(on_resource!(AcquireRequest)), LEASE),
+        "acquire_all" | "acquireall" => {
+            let request = message!(AcquireAllRequest {
+                resources: vec!["theirs".into()]
+            });
+            (Call::AcquireAll(request), LEASE)
+        }
         "renew" => (Call::Renew(on_resource!(RenewRequest)), LEASE),
         "release" => (Call::Release(on_resource!(ReleaseRequest)), LEASE),
         "withdraw" => (Call::Withdraw(on_resource!(WithdrawRequest)), LEASE),

@@ -69,6 +69,18 @@ async fn bad_input_is_refused_with_its_field_and_limit() {
         let request = acquire(|it| it.ttl = ttl);
         assert_invalid(service.acquire(request).await, &["ttl", limit]);
     }
+    for (shared, limit, parts) in [
+        (true, -1, ["limit", "1000"]),
+        (true, 1001, ["limit", "1000"]),
+        (false, 3, ["limit", "shared"]),
+    ] {
+        let request = acquire(|it| (it.shared, it.limit) = (shared, limit));
+        assert_invalid(service.acquire(request).await, &parts);
+    }
+    assert_invalid(
+        service.acquire_all(v1::AcquireAllRequest::default()).await,
+        &["resources", "1 to 32"],
+    );
     let request = acquire(|it| it.wait = negative);
     assert_invalid(service.acquire(request).await, &["wait", "zero"]);
     for (resource, token, parts) in [

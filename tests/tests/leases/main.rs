@@ -3,6 +3,7 @@
 mod balanced;
 mod commands;
 mod deadlines;
+mod election;
 mod exclusion;
 mod fencing;
 mod limits;
@@ -13,5 +14,7 @@ mod outcomes;
 mod queue;
 mod run;
 mod serving;
+mod several;
+mod sharing;
 mod support;
 mod values;

@@ -143,3 +143,27 @@ async fn cancelled_acquires_leave_nothing_behind(deployment: Deployment) {
     sleep(ttl).await;
     assert_eq!(take(client, ask("after", "probe")).await, before + 1);
 }
+
+#[tokio::test]
+async fn a_dead_sidecars_waiters_go_and_a_live_ones_keep_their_places_unwritten() {
+    let deployment = Deployment::on_etcd(1, 2).await;
+    let [doomed, client] = deployment.clients();
+    take(&client, ask("r", "holder")).await;
+    let _calls = [
+        queue(&doomed, "r", "doomed").await,
+        queue(&client, "r", "live").await,
+    ];
+    deployment.sidecar(0).kill();
+    until("its waiter to go", async || {
+        waiters(&client, "r").await == ["live"]
+    })
+    .await;
+    let prefix = etcd_client::GetOptions::new().with_prefix();
+    let places = deployment
+        .etcd()
+        .client(0)
+        .await
+        .get("/leasegate/lease/r/w/", Some(prefix))
+        .await;
+    assert_eq!(places.unwrap().kvs()[0].version(), 1);
+}

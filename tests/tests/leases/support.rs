@@ -49,7 +49,16 @@ pub async fn queue(
     resource: &str,
     holder: &str,
 ) -> JoinHandle<Result<Guard, Error>> {
-    let (waiter, acquire) = (client.clone(), ask(resource, holder).wait(PATIENCE));
+    queue_with(client, resource, holder, ask(resource, holder)).await
+}
+
+pub async fn queue_with(
+    client: &Client,
+    resource: &str,
+    holder: &str,
+    acquire: Acquire,
+) -> JoinHandle<Result<Guard, Error>> {
+    let (waiter, acquire) = (client.clone(), acquire.holder(holder).wait(PATIENCE));
     let task = tokio::spawn(async move { waiter.acquire(acquire).await });
     until_queued(client, resource, holder).await;
     task

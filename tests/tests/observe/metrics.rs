@@ -1,3 +1,4 @@
+use leasegate_client::Acquire;
 use leasegate_client::metadata::Path;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
@@ -120,4 +121,17 @@ async fn it_warns_near_the_quota_and_still_answers_without_etcd() {
         status["trouble"].as_str().unwrap().contains("store"),
         "{status}"
     );
+}
+
+#[tokio::test]
+async fn every_holder_is_counted() {
+    let sidecar = Sidecar::embedded().await;
+    let (client, reader) = (sidecar.client(), ask("r", "reader").shared());
+    for request in [reader.clone(), reader, Acquire::all(["s", "t"]).ttl(LONG)] {
+        token_of(&client, request).await;
+    }
+    metric_becomes(&sidecar, "leases", 4).await;
+    metric_becomes(&sidecar, "shared_leases", 2).await;
+    let calls = r#"lease_calls_total{call="AcquireAll",outcome="granted"}"#;
+    metric_becomes(&sidecar, calls, 1).await;
 }

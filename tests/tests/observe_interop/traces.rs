@@ -267,3 +267,27 @@ async fn assert_reports_to(sidecar: Builder, jaeger: &Jaeger) {
         .trace_with(&trace_id(&lease), &["LeaseService/Acquire"])
         .await;
 }
+
+#[tokio::test]
+async fn a_shared_lease_and_several_leases_each_have_a_trace_of_their_own() {
+    let jaeger = Jaeger::start().await;
+    let sidecar = jaeger.sidecar("a").start().await;
+    let client = sidecar.client();
+    lease_of(&client, lasting("r", 600).shared()).await;
+    let second = lease_of(&client, lasting("r", 600).limit(3)).await;
+    let both = lease_of(&client, Acquire::all(["s", "t"]).ttl(LONG)).await;
+    shown(&sidecar, "r", "/others/0").await;
+    client.release("r", second.token).await.unwrap();
+
+    let (acquire, release) = (
+        "a: LeaseService/Acquire",
+        "a: LeaseService/Acquire > a: LeaseService/Release",
+    );
+    let trace = jaeger
+        .trace_with(&trace_id(&second), &[acquire, release])
+        .await;
+    assert_eq!(trace.one(acquire).tag("limit"), 3);
+    let acquire_all = "a: LeaseService/AcquireAll";
+    let trace = jaeger.trace_with(&trace_id(&both), &[acquire_all]).await;
+    assert_eq!(trace.one(acquire_all).tag("resources"), "s, t");
+}

@@ -4,6 +4,7 @@ mod interface;
 mod objects;
 mod paused;
 mod sdk;
+mod sharing;
 mod together;
 
 use std::path::PathBuf;

@@ -1,10 +1,12 @@
 //! Both builds serve format 1, until the upgrade stops the released one.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use leasegate_client::{Client, Error};
+use leasegate_client::{Acquire, Client, Error};
+use leasegate_tests::asserts::may_coexist;
 use leasegate_tests::process::{PATIENCE, Process, until};
 use leasegate_tests::rest::{HTTP, TURNS};
 use leasegate_tests::sdk::lasting;
@@ -46,16 +48,33 @@ async fn an_upgrade_under_traffic_loses_no_lease_and_stops_the_released_sidecar(
         holders.push(clients[index % 2].acquire(acquire).await.unwrap());
     }
 
-    let (tokens, inside, done) = (RefCell::new(Vec::new()), Cell::new(false), Cell::new(false));
+    let (tokens, inside) = (RefCell::new(Vec::new()), RefCell::new(BTreeMap::new()));
+    let done = Cell::new(false);
     let contend = async |index: usize| {
         while !done.get() {
-            let acquire = lasting("contended", 6).wait(PATIENCE);
-            let guard = clients[index % 2].acquire(acquire).await.unwrap();
-            assert!(!inside.replace(true), "two holders at once");
-            tokens.borrow_mut().push(guard.token());
+            let acquire = match index {
+                0..4 => Acquire::new("contended"),
+                4..7 => Acquire::new("contended").limit(2),
+                _ => Acquire::all(["other", "contended"]),
+            };
+            let acquire = acquire.ttl(Duration::from_secs(6)).wait(PATIENCE);
+            let guard = match clients[index % 2].acquire(acquire).await {
+                // Until the upgrade, and in doubt if the released sidecar was stopping.
+                Err(Error::Invalid(_) | Error::Unknown(_)) if index >= 4 => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                }
+                granted => granted.unwrap(),
+            };
+            let (token, lease) = (guard.token(), guard.lease());
+            inside
+                .borrow_mut()
+                .insert(token, lease.shared.then_some(lease.limit));
+            assert!(may_coexist(inside.borrow().values().copied()), "{inside:?}");
+            tokens.borrow_mut().push((token, lease.shared));
             tokio::time::sleep(Duration::from_millis(5)).await;
             assert!(guard.is_held());
-            inside.set(false);
+            inside.borrow_mut().remove(&token);
             guard.release().await.unwrap();
         }
     };
@@ -75,9 +94,15 @@ async fn an_upgrade_under_traffic_loses_no_lease_and_stops_the_released_sidecar(
         more_turns().await;
         done.set(true);
     };
-    tokio::join!(join_all((0..4).map(contend)), operate);
+    tokio::join!(join_all((0..8).map(contend)), operate);
 
-    assert!(tokens.borrow().is_sorted_by(|a, b| a < b));
+    // Readers that go in together may hear of it in either order.
+    assert!(
+        tokens
+            .borrow()
+            .is_sorted_by(|a, b| a.0 < b.0 || (a.1 && b.1 && a.0 != b.0))
+    );
+    assert!(tokens.borrow().iter().any(|(_, shared)| *shared));
     for holder in &holders {
         let check = clients[1].check(&holder.lease().resource, holder.token());
         assert!(holder.is_held() && check.await.unwrap().held);

@@ -1,5 +1,7 @@
 //! Races between two sidecars on one store, under a paused clock.
 
+mod presence;
+mod sharing;
 mod unconfirmed;
 mod watching;
 
@@ -272,7 +274,7 @@ async fn a_dropped_call_leaves_the_queue_at_once_unless_it_may_be_repeated() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_guard_that_waited_long_is_renewed_before_it_is_handed_out() {
+async fn a_guard_that_waited_long_has_time_left_and_holds_on() {
     let [a, b] = sidecars();
     take(&a, "dead").await;
     let guard = guard_of(&b, Acquire::new("r").ttl(TTL).wait(LONG)).await;

@@ -89,6 +89,18 @@ fn unrelated_writes_fill_batches_to_etcds_limit_and_two_fly_at_once() {
 }
 
 #[test]
+fn a_renewal_passes_all_upkeep_and_other_work_takes_turns_with_it() {
+    let mut driver = Driver::new(Limits::ETCD);
+    for waiter in 0..10_000 {
+        driver.push(put(waiter).priority(Priority::Upkeep)).unwrap();
+    }
+    let others = [put("r"), put("r"), renewal("s")].map(|it| driver.push(it).unwrap());
+    let batches = driver.drain();
+    assert_eq!([1, 3, 0].map(|at| batches[at][0]), others);
+    assert_eq!(batches[2][0], 0);
+}
+
+#[test]
 fn a_long_line_for_one_resource_does_not_hold_up_another() {
     let mut driver = Driver::new(Limits::ETCD);
     for waiter in 0..10_000 {
@@ -200,7 +212,11 @@ fn txn() -> impl Strategy<Value = Txn> {
         ]
     };
     let ops = |most| prop::collection::vec(op(), 0..=most);
-    let priority = prop_oneof![Just(Priority::Normal), Just(Priority::Renewal)];
+    let priority = prop_oneof![
+        Just(Priority::Normal),
+        Just(Priority::Renewal),
+        Just(Priority::Upkeep)
+    ];
     let parts = (
         prop::collection::vec(compare, 0..2),
         ops(2),

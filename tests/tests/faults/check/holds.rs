@@ -86,7 +86,7 @@ mod tests {
         kinds: &[Option<u32>],
         writes: &[(i64, u64)],
     ) -> Result<(), String> {
-        let belief = |(&(token, from, until), &sharing)| Belief {
+        let belief = |(&(token, from, until), &sharing): (&(i64, u64, u64), _)| Belief {
             token,
             sharing,
             asked: Time::from_millis(from.saturating_sub(1)),
