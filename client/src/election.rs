@@ -131,7 +131,13 @@ impl Onlooker {
                 }
             }
             let token = self.leader.as_ref().map_or(0, |it| it.token);
-            let is_outdated = token != 0 && token < self.newest;
+            let is_outdated = match token {
+                // A sidecar that lags may not have heard of the leader that another has shown.
+                0 if self.is_synced && self.told == Some(self.newest) && self.newest > 0 => {
+                    client.check(name, self.newest).await?.held
+                }
+                _ => token != 0 && token < self.newest,
+            };
             if self.is_synced && !is_outdated && self.told.replace(token) != Some(token) {
                 self.newest = self.newest.max(token);
                 return Ok(self.leader.clone());

@@ -60,7 +60,7 @@ impl Error {
         let cause = match (&current, more) {
             (Some(lease), "") => lease.describe(),
             (Some(lease), more) => format!("{}, and {more}", lease.describe()),
-            (None, "") => "it is passing to a waiter, or is closed after a revoke".into(),
+            (None, "") => "an earlier request waits for it, or it is closed after a revoke".into(),
             (None, more) => more.into(),
         };
         Self::Busy {

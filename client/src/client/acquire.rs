@@ -1,6 +1,7 @@
 //! Getting a lease, and not leaving one behind when the caller gives up.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::future::{join_all, try_join_all};
 use leasegate_proto::{from_wire, v1};
@@ -11,7 +12,7 @@ use super::failover::{ask, mismatched};
 use super::renewer::SidecarRenewer;
 use super::{Acquire, Client};
 use crate::guard::{lease_span, tenure};
-use crate::transport::{Call, Reply};
+use crate::transport::{Call, Reply, Transport};
 use crate::{Ended, Error, Grant, Guard, Lease, Moment};
 
 /// Renewals of a grant that arrived late, before it is handed out as it is.
@@ -96,9 +97,10 @@ impl Client {
     /// Takes a lease without keeping it alive: [`renew`](Client::renew) it yourself.
     pub async fn grant(&self, acquire: Acquire) -> Result<Grant, Error> {
         if acquire.shared && !acquire.others.is_empty() {
-            return Err(Error::Invalid(
-                "leases on several resources cannot be shared".into(),
-            ));
+            let all = Vec::from_iter(acquire.resources());
+            return Err(Error::Invalid(format!(
+                "{all:?} are several resources, and only a lease on one can be shared or have a limit"
+            )));
         }
         let waits_until = self.clock().now() + acquire.wait;
         loop {
@@ -125,19 +127,20 @@ impl Client {
             request: acquire.request_id.is_none().then_some((acquire, &id)),
         };
         let call = || acquire.call(&id, waits_until.since(self.clock().now()));
-        let answered = self
-            .persist(waits_until, |transport| ask(transport, call()))
-            .await;
+        let too_old = &AtomicUsize::new(0);
+        let attempt = |transport| {
+            let answer = ask(transport, call());
+            async move {
+                answer
+                    .await
+                    .map_err(|error| self.name_too_old(error, transport, too_old))
+            }
+        };
+        let answered = self.persist(waits_until, attempt).await;
         if let Err(Error::Invalid(_) | Error::Denied(_) | Error::Unavailable(_)) = answered {
             unsettled.request = None;
         }
-        let answered = answered.map_err(|error| match error {
-            // That is all that a sidecar without AcquireAll can say.
-            Error::Invalid(why) if why.ends_with("that this sidecar lacks") => Error::Invalid(
-                "this sidecar is too old to grant several leases at once: update it".into(),
-            ),
-            other => other,
-        })?;
+        let answered = answered?;
         let (leases, valid_for, waited) = match answered.value {
             Reply::Acquire(it) if it.granted => (Vec::from_iter(it.lease), it.valid_for, it.waited),
             Reply::AcquireAll(it) if it.granted => (it.leases, it.valid_for, it.waited),
@@ -157,6 +160,18 @@ impl Client {
         self.refresh(&mut grant).await?;
         unsettled.request = None;
         Ok(grant)
+    }
+
+    /// A sidecar without AcquireAll says only that it lacks the call. The others get a try each.
+    fn name_too_old(&self, error: Error, sidecar: &dyn Transport, met: &AtomicUsize) -> Error {
+        if !matches!(&error, Error::Invalid(why) if why.ends_with("that this sidecar lacks")) {
+            return error;
+        }
+        let why = "it is too old to grant several leases at once";
+        match met.fetch_add(1, Ordering::Relaxed) + 1 < self.endpoints().len() {
+            true => Error::Unavailable(why.into()),
+            false => Error::Invalid(format!("{}: {why}", sidecar.name())),
+        }
     }
 
     /// A grant that was long on its way, or that an older sidecar kept waiting, has little time left.

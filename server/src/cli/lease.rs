@@ -78,11 +78,12 @@ impl Acquire {
                 ref busy @ Error::Busy {
                     ref resource,
                     ref current,
+                    ref cause,
                     ..
                 },
             ) => {
                 let current = current.as_deref().map(lease_json);
-                let json = json!({"granted": false, "resource": resource, "current": current});
+                let json = json!({"granted": false, "resource": resource, "current": current, "cause": cause});
                 out.print(&busy.to_string(), &json)?;
                 Ok(Exit::NO)
             }
@@ -180,7 +181,7 @@ impl Release {
     }
 }
 
-/// End someone else's lease. The resource stays closed for one TTL, so that its holder stops first
+/// End someone else's lease. Nobody takes its place for one TTL, so that its holder stops first
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  leasegate list tables/orders\n  leasegate revoke tables/orders --token 42"
@@ -208,9 +209,9 @@ impl Revoke {
         };
         let done = closed_for.map(|closed_for| {
             let detail = if closed_for.is_zero() {
-                "; it is free".into()
+                "; its place is free".into()
             } else {
-                format!("; it stays closed for {}", span(closed_for))
+                format!("; its place stays closed for {}", span(closed_for))
             };
             (detail, json!({"closed_for_ms": millis(closed_for)}))
         });

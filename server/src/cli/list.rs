@@ -61,7 +61,13 @@ fn print(out: Output, resources: &[Resource]) -> Result<bool, super::exit::Failu
         .iter()
         .flat_map(|resource| {
             let others = resource.shared_leases.iter().skip(1);
-            std::iter::once(row(resource, now)).chain(others.map(move |it| sharer(it, now)))
+            let closed = (resource.closed && resource.lease.is_some()).then(|| {
+                let cells = [&resource.name, "-", "(closed)", "-", "-", "-", "-"];
+                cells.map(String::from)
+            });
+            std::iter::once(row(resource, now))
+                .chain(others.map(move |it| sharer(it, now)))
+                .chain(closed)
         })
         .collect();
     line(&table(
@@ -118,8 +124,9 @@ fn holder(lease: &Lease) -> String {
 fn waiting(resource: &Resource, now: SystemTime) -> String {
     let describe = |waiter: &Waiter| match waiter.queued_at {
         Some(since) => format!(
-            "{} for {}",
+            "{}{} for {}",
             waiter.holder,
+            if waiter.shared { " (shared)" } else { "" },
             age(now.duration_since(since).unwrap_or_default())
         ),
         None => waiter.holder.clone(),

@@ -83,6 +83,12 @@ impl Request {
             }
             answer = self.try_then_wait(client, acquire) => Ok(answer),
         };
+        if let Ok(Ok(grant)) = &answer
+            && (self.shared || self.limit.is_some())
+            && !grant.lease.shared
+        {
+            note("the lease is exclusive: the sidecar is too old to share it");
+        }
         // Whatever is not taken back in time expires. A grant has no time to spare for that.
         if !matches!(answer, Ok(Ok(_))) {
             let _ = timeout(Duration::from_secs(2), client.flush()).await;

@@ -88,9 +88,10 @@ fn describe(change: &Change) -> Option<(&'static str, String, Value)> {
     };
     let of_waiter = |name, resource: &str, waiter: &Waiter| {
         let text = format!(
-            "{}  waiter {:?}",
+            "{}  waiter {:?}{}",
             labelled(resource, &waiter.label),
-            waiter.holder
+            waiter.holder,
+            if waiter.shared { "  shared" } else { "" }
         );
         (
             name,

@@ -43,6 +43,9 @@ pub struct Record {
     /// Of a marker: the resource's latest token.
     #[prost(int64, tag = "12")]
     pub last_token: Revision,
+    /// Of a shared waiter: whether it leaves at once if it does not fit.
+    #[prost(bool, tag = "13")]
+    pub hurried: bool,
 }
 
 impl Record {

@@ -149,6 +149,10 @@ impl Observer for Subscribers {
     }
 
     fn ended(&mut self, resource: &Arc<str>, value: Box<[u8]>, token: Revision, ending: Ending) {
+        // A call that was about to adopt the lease has no place by which it would be woken.
+        if self.waiting.contains_key(&**resource) {
+            self.wake(resource, Record::read(&value).waiter_id());
+        }
         let ended = SystemTime::now();
         let ending = match ending {
             Ending::Expired if Record::read(&value).resting => Ending::Released,

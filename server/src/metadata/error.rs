@@ -29,8 +29,10 @@ pub enum Error {
     NotEmpty(Path),
     #[error("{path} is leased, so a write needs that lease's token")]
     LeaseHeld { path: Path },
-    #[error("token {token} does not hold the exclusive lease of {path}")]
+    #[error("token {token} does not hold the lease of {path}")]
     LeaseLost { path: Path, token: i64 },
+    #[error("{path} has shared leases, under which nobody can write it")]
+    LeaseShared { path: Path, token: i64 },
     #[error("{0}")]
     Invalid(String),
     #[error("{0} belongs to Leasegate itself and can only be read")]
@@ -76,8 +78,12 @@ impl From<Error> for Failure {
             Error::AlreadyExists(_) => (Code::AlreadyExists, reason::NAME_TAKEN),
             Error::Conflict { .. } => (Code::Aborted, reason::VERSION_CONFLICT),
             Error::NotEmpty(_) => (Code::FailedPrecondition, reason::NOT_EMPTY),
-            Error::LeaseHeld { .. } => (Code::FailedPrecondition, reason::LEASE_HELD),
-            Error::LeaseLost { .. } => (Code::FailedPrecondition, reason::LEASE_LOST),
+            Error::LeaseHeld { .. } | Error::LeaseShared { token: 0, .. } => {
+                (Code::FailedPrecondition, reason::LEASE_HELD)
+            }
+            Error::LeaseLost { .. } | Error::LeaseShared { .. } => {
+                (Code::FailedPrecondition, reason::LEASE_LOST)
+            }
             Error::Invalid(_) => (Code::InvalidArgument, reason::INVALID_ARGUMENT),
             Error::ReadOnly(_) => (Code::PermissionDenied, reason::READ_ONLY),
             Error::Repeated { code, reason, .. } => {

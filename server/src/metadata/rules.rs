@@ -219,6 +219,7 @@ fn admit<'a>(
 fn fence(entity: &Entity, token: i64, facts: &Facts, txn: &mut Transaction) -> Result<(), Error> {
     let path = entity.path.clone();
     match token {
+        _ if facts.lease == Fence::SHARED => return Err(Error::LeaseShared { path, token }),
         0 if facts.lease != 0 => return Err(Error::LeaseHeld { path }),
         _ if facts.lease != token => return Err(Error::LeaseLost { path, token }),
         _ => txn.when([Fence::new(&entity.lease_resource(), token).compare()]),

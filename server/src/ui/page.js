@@ -140,7 +140,7 @@ function drawTrace(parent, party, status) {
  * @param {Status} status
  */
 function drawHolder(article, { name, lease, closed, waiter_count }, status) {
-  const vacancy = closed ? "closed by a revoke" : waiter_count > 0 ? "passing to a waiter" : "free";
+  const vacancy = closed ? "closed by a revoke" : waiter_count > 0 ? "kept for the first waiter" : "free";
   article.classList.toggle("vacant", !lease);
   write(part(".holder", article), lease?.holder ?? vacancy);
   drawTrace(article, lease, status);

@@ -33,7 +33,7 @@ async fn readers_go_in_by_runs_and_none_passes_a_writer(deployment: Deployment) 
     let late = a.grant(reader("late")).await.unwrap_err();
     assert_says(
         &late.to_string(),
-        &["shared by \"1\"", "exclusive request waits"],
+        &["shared by \"1\"", "earlier request waits"],
     );
     let mut run = Vec::new();
     for (client, name) in [(&a, "3"), (&b, "4"), (&b, "5")] {
@@ -149,12 +149,23 @@ async fn the_commands_share_count_and_list() {
         &exits(sidecar, 0, "list --json").await.json(),
         json!({"shared_count": 2}),
     );
+    let revoke = format!("revoke r --token {}", first.json()["token"]);
+    exits(sidecar, 0, &revoke).await;
+    assert_says(
+        &exits(sidecar, 0, "list").await.stdout,
+        &["b (shared)", "(closed)"],
+    );
+    let refused = exits(sidecar, 1, "acquire r --shared --json").await.json();
+    assert_says(
+        refused["cause"].as_str().unwrap(),
+        &["limit of 2", "revoked"],
+    );
 
     for (line, cause) in [
         ("acquire r --limit 1001", "1 to 1000"),
         ("acquire r --limit -1", "1 to 1000"),
         ("acquire r --limit 0", "--shared"),
-        ("acquire r s --shared", "cannot be shared"),
+        ("acquire r s --shared", "are several resources"),
         ("acquire r s r", "\"r\" is named twice"),
     ] {
         assert_says(&exits(sidecar, 2, line).await.stderr, &[cause]);

@@ -4,7 +4,7 @@ use leasegate_client::{Acquire, Error};
 use leasegate_tests::assert_matches;
 use leasegate_tests::cli::{assert_says, ran};
 use leasegate_tests::process::Process;
-use leasegate_tests::sdk::{ask, guard_of, lease_of, token_of};
+use leasegate_tests::sdk::{ask, connect, guard_of, lease_of, token_of};
 use leasegate_tests::sidecar::{Sidecar, command_of};
 
 use crate::{Pair, released};
@@ -17,6 +17,9 @@ async fn a_released_sidecar_grants_something_safer_or_says_that_it_is_too_old() 
     assert_matches!(client.grant(reader).await, Err(Error::Busy { .. }));
     let several = client.grant(Acquire::all(["s", "t"])).await;
     assert_matches!(several, Err(Error::Invalid(why)) if why.contains("too old"));
+    let new = Sidecar::embedded().await;
+    let both = connect(&format!("{},{}", sidecar.endpoint(), new.endpoint()));
+    token_of(&both, Acquire::all(["s", "t"])).await;
 }
 
 #[tokio::test]

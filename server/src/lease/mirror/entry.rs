@@ -15,6 +15,7 @@ use crate::store::{KeyValue, Revision};
 
 /// How long a marker outlives its last slot, if no release clears it and no waiter takes it over.
 const MARKER_LIFE: Duration = Duration::from_millis(100);
+const SCAN_PAUSE: Duration = Duration::from_millis(100);
 
 /// The keys of one slot.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -291,10 +292,22 @@ impl Entry {
         overdue
     }
 
-    pub fn earliest_due(&self) -> Option<Moment> {
+    /// The waiters of a long queue are looked at only so often, since each look is at all of them.
+    pub fn earliest_due(&self, now: Moment) -> Option<Moment> {
         let leftover = self.marker().filter(|_| self.holdings().nth(1).is_none());
         let held = self.holdings().flat_map(|(_, it)| it.agings());
-        let all = (held.chain(leftover)).chain(self.waiters().map(|(_, waiter)| waiter));
-        all.map(|aging| aging.next).min()
+        let waiters = self.waiters().map(|(_, it)| it.next).min();
+        let waiters = waiters.map(|due| {
+            if self.has_long_queue() {
+                due.max(now + SCAN_PAUSE)
+            } else {
+                due
+            }
+        });
+        held.chain(leftover).map(|it| it.next).chain(waiters).min()
+    }
+
+    pub fn has_long_queue(&self) -> bool {
+        self.waiter_count() > 64
     }
 }

@@ -145,7 +145,7 @@ impl Mirror {
     pub fn age_resting(&mut self, time_of_day: SystemTime, now: Moment) {
         for (name, entry) in &mut self.resources {
             if entry.age_resting(time_of_day, now) {
-                set_timer(&mut self.timers, name, entry, entry.earliest_due());
+                set_timer(&mut self.timers, name, entry, entry.earliest_due(now));
             }
         }
     }
@@ -298,7 +298,7 @@ impl Mirror {
             );
             // It wakes when the key is due even with a delay, since a caller may have come by then.
             let next = entry
-                .earliest_due()
+                .earliest_due(now)
                 .map(|due| if due > now { due } else { due + delay });
             set_timer(&mut self.timers, &name, entry, next);
         }
@@ -316,7 +316,7 @@ impl Mirror {
             return Vec::new();
         };
         // A long queue is left to its timer: scanning it at every arrival would be quadratic.
-        if entry.waiter_count() > 64 && entry.sole.lease.as_ref().is_none_or(|it| it.next > now) {
+        if entry.has_long_queue() && entry.sole.lease.as_ref().is_none_or(|it| it.next > now) {
             return Vec::new();
         }
         entry.take_overdue((now, Duration::ZERO), &self.presences, |id| {

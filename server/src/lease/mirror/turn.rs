@@ -33,6 +33,8 @@ pub struct Obstacle {
     pub rival: Option<Held>,
     /// The limit of shared holders that it has reached, if that is the trouble.
     pub full: Option<u16>,
+    /// For a shared request, whether a revoke keeps a slot closed.
+    pub closed: bool,
 }
 
 /// Shared leases to grant in one transaction.
@@ -49,10 +51,22 @@ struct Room {
 }
 
 impl Room {
+    /// An exclusive request, which has no cap, fits nowhere.
+    fn cap_with(&self, cap: Option<u16>) -> u16 {
+        self.cap.min(cap.unwrap_or(0))
+    }
+
+    fn fits(&self, cap: Option<u16>) -> bool {
+        self.taken < usize::from(self.cap_with(cap))
+    }
+
+    /// Takes a slot, if that fits.
     fn admit(&mut self, cap: Option<u16>) -> bool {
-        self.cap = self.cap.min(cap.unwrap_or(0));
-        self.taken += 1;
-        self.taken <= usize::from(self.cap)
+        let fits = self.fits(cap);
+        if fits {
+            (self.taken, self.cap) = (self.taken + 1, self.cap_with(cap));
+        }
+        fits
     }
 }
 
@@ -65,6 +79,10 @@ impl Entry {
             taken: slots.count(),
             cap: caps.filter_map(|it| it.cap).fold(MAX_SHARED, u16::min),
         })
+    }
+
+    fn has_slot(&self, id: WaiterId) -> bool {
+        (self.shared.as_ref()).is_some_and(|it| it.tokens.contains_key(&id))
     }
 
     fn own(&self, request: &Record, id: WaiterId) -> Option<Held> {
@@ -81,7 +99,7 @@ impl Entry {
                 self.waiters()
                     .next()
                     .is_some_and(|(first, _)| first == place)
-                    && self.room().is_some_and(|mut room| room.admit(cap))
+                    && self.room().is_some_and(|room| room.fits(cap))
             }
         }
     }
@@ -168,18 +186,30 @@ impl Mirror {
     /// What a shared request waits for, unless it and all ahead of it can go in without a release.
     pub fn obstacle(&self, resource: &str, request: &Record, id: WaiterId) -> Option<Obstacle> {
         let entry = self.resources.get(resource)?;
-        let mut full = None;
-        if let Some(mut room) = entry.room() {
-            let ahead = entry.waiters().take_while(|(place, _)| place.id != id);
-            let mut caps = ahead.map(|(_, it)| it.cap).chain([request.cap()]);
-            let refused = caps.find(|cap| !room.admit(*cap))?;
-            full = refused.map(|_| room.cap);
-        }
-        Some(Obstacle {
+        let obstacle = |full| Obstacle {
             resource: 0,
             rival: entry.leases().next(),
             full,
-        })
+            closed: entry.is_closed(),
+        };
+        let Some(mut room) = entry.room() else {
+            return Some(obstacle(None));
+        };
+        let ahead = entry.waiters().take_while(|(place, _)| place.id != id);
+        let mut is_blocked = false;
+        for (place, waiter) in ahead {
+            if !room.fits(request.cap()) {
+                break;
+            }
+            // Neither a repeat that will adopt its lease, nor one that will be refused, takes a slot.
+            let adopts = waiter.cap.is_some() && entry.has_slot(place.id);
+            if !adopts && !room.admit(waiter.cap) && !waiter.record().hurried {
+                is_blocked = true;
+                break;
+            }
+        }
+        let full = (!room.fits(request.cap())).then(|| room.cap_with(request.cap()));
+        (is_blocked || full.is_some()).then(|| obstacle(full))
     }
 
     /// The shared waiters from the first on, for as long as they fit and `present` has a request
@@ -192,15 +222,14 @@ impl Mirror {
         let marker = entry.and_then(Entry::marker);
         let first = marker.map_or(self.revision, |it| it.record().last_token + 1);
         let mut room = entry.and_then(Entry::room);
-        let holders = entry.and_then(|it| it.shared.as_ref()).map(|it| &it.tokens);
-        let mut ready = (entry.into_iter().flat_map(Entry::waiters)).map_while(|(place, _)| {
+        let ready = (entry.into_iter().flat_map(Entry::waiters)).map_while(|(place, _)| {
             // A repeat that has a lease adopts it.
             let request =
-                present(place).filter(|_| holders.is_none_or(|it| !it.contains_key(&place.id)))?;
-            room.as_mut()?
-                .admit(request.cap())
-                .then_some((place, request))
+                present(place).filter(|_| entry.is_some_and(|it| !it.has_slot(place.id)))?;
+            let fits = room.as_mut()?.admit(request.cap());
+            fits.then_some((place, request))
         });
+        let mut ready = ready.fuse();
         let admitted = (first..=self.revision).take(MAX_ADMITTED).zip(&mut ready);
         let admitted =
             Vec::from_iter(admitted.map(|(token, (place, request))| {

@@ -68,8 +68,14 @@ pub fn leases(result: &TxnResult) -> impl Iterator<Item = Held> {
     entries(&result.results).filter_map(lease_in)
 }
 
-/// The request's lease, if the transaction found it one on each of `count` resources, from one grant.
-pub fn own(result: &TxnResult, request: &Record, count: usize) -> Option<Held> {
-    let mut own = leases(result).filter(|it| request.may_adopt(&it.record));
-    agreed((0..count).map(|_| own.next()), |it| it.token)
+/// The request's lease, if the transaction found it one on every resource, all from one grant.
+pub fn own(result: &TxnResult, request: &Record, all: &[LeaseKeys]) -> Option<Held> {
+    let own = |keys: &LeaseKeys| {
+        let range = keys.all();
+        let leases = entries(&result.results).filter(|it| range.contains(&it.key));
+        leases
+            .filter_map(lease_in)
+            .find(|it| request.may_adopt(&it.record))
+    };
+    agreed(all.iter().map(own), |it| it.token)
 }

@@ -33,11 +33,19 @@ impl Leases {
                 lease: Some(held.into_lease(&resource)),
                 ..Default::default()
             },
-            Acquired::Busy(Obstacle { rival, full, .. }) => v1::AcquireResponse {
+            Acquired::Busy(Obstacle {
+                rival,
+                full,
+                closed,
+                ..
+            }) => v1::AcquireResponse {
                 cause: match (full, &rival) {
+                    (Some(limit), _) if closed => format!(
+                        "its limit of {limit} is reached, since a revoked holder counts for one more TTL"
+                    ),
                     (Some(limit), _) => format!("its limit of {limit} is reached"),
                     (None, Some(it)) if shared && it.record.shared => {
-                        "an exclusive request waits ahead".into()
+                        "an earlier request waits for it".into()
                     }
                     _ => String::new(),
                 },

@@ -1,6 +1,7 @@
 //! Races between two sidecars on one store, under a paused clock.
 
 mod presence;
+mod several;
 mod sharing;
 mod unconfirmed;
 mod watching;

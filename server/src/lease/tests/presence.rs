@@ -138,3 +138,34 @@ async fn the_holders_repeat_adopts_its_lease_though_the_queue_is_full() {
         first.token
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_fails_to_adopt_is_woken_when_its_mirror_shows_why() {
+    let store = in_memory();
+    let (a, b) = (start(store.clone()), start(store.clone()));
+    let first = take(&a, "first").await;
+    let copy = queue(&a, request("second", LONG)).await;
+    let stale = queue(&b, request("second", LONG)).await;
+    // The test feeds this mirror from here on, one revision at a time.
+    b.1[0].abort();
+    let from = b.0.state().mirror.revision() + 1;
+    let mut changes = store.watch(keys::under(""), from);
+    a.release("r", first.token, None).await.unwrap();
+    let second = granted(copy.await.unwrap());
+    a.release("r", second.token, None).await.unwrap();
+
+    let events = changes.next().await.unwrap().unwrap();
+    let (grant, end) = events.split_at(events.partition_point(|it| it.revision() <= second.token));
+    assert!(!end.is_empty());
+    for events in [grant, end] {
+        {
+            let state = &mut *b.0.state();
+            state
+                .mirror
+                .apply(events, b.clock().now(), &mut state.subscribers);
+        }
+        settle().await;
+    }
+    assert_eq!(waiters(&a).await, ["second"], "it has not queued again");
+    stale.abort();
+}

@@ -165,7 +165,9 @@ async fn a_watcher_that_expects_one_lease_sees_the_readers_as_one() {
     use Change::{Ended, Granted, Revoked};
     let all = async |events: BoxStream<'static, Result<v1::WatchResponse, Failure>>| {
         let events = events.take_until(settle()).map(Result::unwrap);
-        let leases = events.filter_map(async |it| Some((it.change(), it.lease?.token)));
+        let leases = events.filter_map(|it| {
+            std::future::ready(it.lease.as_ref().map(|lease| (it.change(), lease.token)))
+        });
         leases.collect::<Vec<_>>().await
     };
     assert_eq!(all(early).await, [(Granted, one), (Revoked, one)]);
@@ -216,4 +218,18 @@ async fn a_guard_that_waited_long_needs_no_renewal_first() {
         guard.remaining(),
         TTL * 96 / 100 - Duration::from_millis(10)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_a_repeat_nor_a_request_about_to_be_refused_takes_anothers_room() {
+    for (ahead, limit) in [("holder", 2), ("too strict", 1)] {
+        let [a, _] = sidecars();
+        granted(try_share(&a, "holder", 2).await);
+        settle().await;
+        // Arrivals of one moment are ordered by a hash, so one of these comes second.
+        for behind in ["a", "b", "c", "d", "e", "f"] {
+            let (_, answer) = tokio::join!(try_share(&a, ahead, limit), try_share(&a, behind, 0));
+            a.release("r", granted(answer).token, None).await.unwrap();
+        }
+    }
 }

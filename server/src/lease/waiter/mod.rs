@@ -269,8 +269,10 @@ impl Waiter {
             Stage::Wait(_) => Some(self.last_chance),
             // Under load a grant can take longer than a waiter lives.
             Stage::Offered => None,
-            Stage::Claim(..) if self.sent.is_some() => None,
+            // If it fails, what follows depends on when the presence last beat.
+            Stage::Claim(..) if self.sent.is_some() => Some(view.now + BEAT_TICK),
             _ if self.sent.is_some() => return Action::Sleep(None),
+            Stage::Join if self.paused.is_some() => return Action::Sleep(self.paused),
             _ => return self.send(resources, view),
         };
         match is_kept {

@@ -70,7 +70,11 @@ impl Waiter {
             Stage::Resume(place) if result.succeeded => {
                 self.placed(place, result.revision, sent, now)
             }
-            Stage::Resume(_) | Stage::Scrap(_) if now < self.last_chance => Stage::Join,
+            Stage::Resume(_) | Stage::Scrap(_) if now < self.last_chance => {
+                // A call with this request id and other resources may be undoing its work.
+                self.paused = Some(now + RETRY);
+                Stage::Join
+            }
             // The store differs from that mirror, so a change is on its way.
             Stage::Claim(_, seen) => Stage::Wait(seen + 1),
             Stage::Leave(_, answer) => {
@@ -80,7 +84,7 @@ impl Waiter {
             }
             Stage::LastBeat(_) | Stage::Resume(_) | Stage::Scrap(_) => self.last_word(None),
             Stage::LastLook(answer) => match (
-                rules::own(result, &self.request.record, self.keys.len()),
+                rules::own(result, &self.request.record, &self.keys),
                 *answer,
             ) {
                 (Some(own), _) => {
@@ -107,7 +111,7 @@ impl Waiter {
             last,
             round: round + 1,
         });
-        if let Some(own) = rules::own(result, &self.request.record, self.keys.len()) {
+        if let Some(own) = rules::own(result, &self.request.record, &self.keys) {
             let restless = "other calls with this request_id keep taking and ending the lease";
             let otherwise = again.unwrap_or_else(|| Stage::Done(Err(Failure::unknown(restless))));
             let otherwise = otherwise.into();
@@ -145,7 +149,7 @@ impl Waiter {
         Stage::Done(Ok(Acquired::Busy(Obstacle {
             resource,
             rival,
-            full: None,
+            ..Obstacle::default()
         })))
     }
 

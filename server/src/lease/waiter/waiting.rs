@@ -118,11 +118,10 @@ impl Waiter {
 
     /// What to write to the place. That of a call that is about to end lives by this write alone.
     pub(super) fn as_waiter(&mut self, view: &View<'_>) -> Record {
-        self.presence = match view.now < self.request.deadline {
-            true => view.presence.id,
-            false => 0,
-        };
+        let stays = view.now < self.request.deadline;
+        self.presence = if stays { view.presence.id } else { 0 };
         Record {
+            hurried: self.request.record.shared && !stays,
             presence: self.presence,
             ..Record::clone(&self.request.record)
         }
