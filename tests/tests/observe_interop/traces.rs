@@ -280,14 +280,14 @@ async fn a_shared_lease_and_several_leases_each_have_a_trace_of_their_own() {
     client.release("r", second.token).await.unwrap();
 
     let (acquire, release) = (
-        "a: LeaseService/Acquire",
-        "a: LeaseService/Acquire > a: LeaseService/Release",
+        "LeaseService/Acquire",
+        "LeaseService/Acquire > LeaseService/Release",
     );
     let trace = jaeger
         .trace_with(&trace_id(&second), &[acquire, release])
         .await;
     assert_eq!(trace.one(acquire).tag("limit"), 3);
-    let acquire_all = "a: LeaseService/AcquireAll";
+    let acquire_all = "LeaseService/AcquireAll";
     let trace = jaeger.trace_with(&trace_id(&both), &[acquire_all]).await;
     assert_eq!(trace.one(acquire_all).tag("resources"), "s, t");
 }
