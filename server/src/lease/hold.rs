@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use futures::future::OptionFuture;
 use tokio::sync::oneshot;
 
 use super::keys::Slot;
@@ -10,7 +11,7 @@ use super::rules::{self, Place};
 use super::waiter::HandOff;
 use super::{Ending, LeaseKeys, Leases, limits, observe};
 use crate::error::Failure;
-use crate::store::{Priority, Revision, StoreError, Txn};
+use crate::store::{Priority, Revision, StoreError, Txn, TxnResult};
 
 /// How long the end of a shared lease waits for the mirror to show whether it was the last.
 const CATCH_UP: Duration = Duration::from_millis(500);
@@ -59,32 +60,39 @@ impl Leases {
     /// `None` means that the lease has ended.
     pub async fn renew(&self, resource: &str, token: Revision) -> Result<Option<Renewed>, Failure> {
         limits::lease(resource, token)?;
-        let (store, keys) = (&self.0.store, LeaseKeys::new(resource));
         let known = self.0.state().mirror.find(resource, token);
-        let (result, ttl) = match known {
-            Some((slot, granted, ttl)) => {
-                let renew = rules::renew(&keys.at(slot), granted, false);
-                (store.txn(renew).await?, Some(ttl))
-            }
-            None => {
-                let renew = rules::unless_shared(&keys, rules::renew(&keys, token, true));
-                let result = store.txn(renew).await?;
-                if result.succeeded {
-                    let ttl = rules::held(&result).map(|held| held.record.ttl());
-                    (result, ttl)
-                } else if let Some(lease) = self.find_shared(&keys, token).await? {
-                    let renew = rules::renew(&lease.keys(&keys), lease.granted, false);
-                    (store.txn(renew).await?, Some(lease.record.ttl()))
-                } else {
-                    return Ok(None);
-                }
-            }
+        let Some((slot, granted, ttl)) = known else {
+            // Rare paths are boxed: 100,000 of these futures may wait at once.
+            return Box::pin(self.renew_unseen(resource, token)).await;
         };
-        Ok(ttl.filter(|_| result.succeeded).map(|ttl| {
+        let renew = rules::renew(&LeaseKeys::new(resource).at(slot), granted, false);
+        Ok(self.renewed(&self.0.store.txn(renew).await?, ttl))
+    }
+
+    async fn renew_unseen(
+        &self,
+        resource: &str,
+        token: Revision,
+    ) -> Result<Option<Renewed>, Failure> {
+        let (store, keys) = (&self.0.store, LeaseKeys::new(resource));
+        let renew = rules::unless_shared(&keys, rules::renew(&keys, token, true));
+        let result = store.txn(renew).await?;
+        if result.succeeded {
+            return Ok(rules::held(&result).and_then(|it| self.renewed(&result, it.record.ttl())));
+        }
+        let Some(lease) = self.find_shared(&keys, token).await? else {
+            return Ok(None);
+        };
+        let renew = rules::renew(&lease.keys(&keys), lease.granted, false);
+        Ok(self.renewed(&store.txn(renew).await?, lease.record.ttl()))
+    }
+
+    fn renewed(&self, result: &TxnResult, ttl: Duration) -> Option<Renewed> {
+        result.succeeded.then(|| {
             self.0.lag.wrote(result.revision, self.0.clock);
             let version = Version(result.revision);
             Renewed { ttl, version }
-        }))
+        })
     }
 
     /// Says whether this call ended the lease. With `seen`, a lease that has been renewed or adopted
@@ -96,25 +104,24 @@ impl Leases {
         seen: Option<Version>,
     ) -> Result<bool, Failure> {
         limits::lease(resource, token)?;
-        let keys = LeaseKeys::new(resource);
         let known = self.0.state().mirror.find(resource, token);
         let granted = match known {
             Some((Slot::Sole, ..)) => {
-                return self.release_sole(resource, token, seen, |txn| txn).await;
+                return self.release_sole(resource, token, seen, |_, txn| txn).await;
             }
             Some((Slot::Shared(_), granted, _)) => granted,
             None => {
-                let guard = |txn| rules::unless_shared(&keys, txn);
-                if self.release_sole(resource, token, seen, guard).await? {
+                if (self.release_sole(resource, token, seen, rules::unless_shared)).await? {
                     return Ok(true);
                 }
-                match self.find_shared(&keys, token).await? {
+                match Box::pin(self.find_shared(&LeaseKeys::new(resource), token)).await? {
                     Some(lease) => lease.granted,
                     None => return Ok(false),
                 }
             }
         };
-        let release = rules::release(&keys.at(Slot::Shared(token)), granted, seen);
+        let keys = LeaseKeys::new(resource).at(Slot::Shared(token));
+        let release = rules::release(&keys, granted, seen);
         let released = self.0.store.txn(release).await?;
         if released.succeeded {
             self.note_released(resource, token);
@@ -128,25 +135,28 @@ impl Leases {
         resource: &str,
         token: Revision,
         seen: Option<Version>,
-        guard: impl Fn(Txn) -> Txn,
+        guard: impl Fn(&LeaseKeys, Txn) -> Txn,
     ) -> Result<bool, Failure> {
         let (store, keys) = (&self.0.store, LeaseKeys::new(resource));
-        if let Some((place, lease, offer)) = self.successor(resource) {
-            let hand_off = rules::hand_off(&keys, token, seen, place, &lease);
-            let result = store.txn(guard(hand_off)).await;
-            let passed = result.as_ref().is_ok_and(|it| it.succeeded);
-            if passed {
-                self.0.state().mirror.mark_served(resource, place);
-            }
-            let _ = offer.send(HandOff::after(&result, Held::new(lease, 0)));
-            match result {
-                _ if passed => return Ok(true),
-                Err(unknown @ StoreError::Unknown(_)) => return Err(unknown.into()),
-                // The waiter may have gone, or the store be too full for a put: release alone.
-                Ok(_) | Err(_) => {}
-            }
+        let hand_off = self.successor(resource).map(|(place, lease, offer)| {
+            let hand_off = guard(&keys, rules::hand_off(&keys, token, seen, place, &lease));
+            Box::pin(async move {
+                let result = store.txn(hand_off).await;
+                if result.as_ref().is_ok_and(|it| it.succeeded) {
+                    self.0.state().mirror.mark_served(resource, place);
+                }
+                let _ = offer.send(HandOff::after(&result, Held::new(lease, 0)));
+                result
+            })
+        });
+        match OptionFuture::from(hand_off).await {
+            Some(Ok(passed)) if passed.succeeded => return Ok(true),
+            Some(Err(unknown @ StoreError::Unknown(_))) => return Err(unknown.into()),
+            // The waiter may have gone, or the store be too full for a put: release alone.
+            _ => {}
         }
-        let released = store.txn(guard(rules::release(&keys, token, seen))).await?;
+        let release = guard(&keys, rules::release(&keys, token, seen));
+        let released = store.txn(release).await?;
         if released.succeeded {
             self.note_released(resource, token);
         }
