@@ -57,19 +57,7 @@ fn print(out: Output, resources: &[Resource]) -> Result<bool, super::exit::Failu
         return Ok(true);
     }
     let now = SystemTime::now();
-    let rows: Vec<_> = resources
-        .iter()
-        .flat_map(|resource| {
-            let others = resource.shared_leases.iter().skip(1);
-            let closed = (resource.closed && resource.lease.is_some()).then(|| {
-                let cells = [&resource.name, "-", "(closed)", "-", "-", "-", "-"];
-                cells.map(String::from)
-            });
-            std::iter::once(row(resource, now))
-                .chain(others.map(move |it| sharer(it, now)))
-                .chain(closed)
-        })
-        .collect();
+    let rows = Vec::from_iter(resources.iter().flat_map(|resource| rows(resource, now)));
     line(&table(
         [
             "RESOURCE", "LABEL", "HOLDER", "TOKEN", "AGE", "TTL", "WAITING",
@@ -78,39 +66,35 @@ fn print(out: Output, resources: &[Resource]) -> Result<bool, super::exit::Failu
     ))
 }
 
-fn row(resource: &Resource, now: SystemTime) -> [String; 7] {
+/// One row, then one for each further holder, and one if a slot beside the holders is closed.
+fn rows(resource: &Resource, now: SystemTime) -> Vec<[String; 7]> {
+    let row = |label: Option<&String>, held: Option<(&Lease, Duration)>, waiting| {
+        let cells = [
+            Some(resource.name.clone()),
+            label.filter(|label| !label.is_empty()).cloned(),
+            held.map(|(lease, _)| holder(lease))
+                .or(resource.closed.then(|| "(closed)".into())),
+            held.map(|(lease, _)| lease.token.to_string()),
+            held.map(|(_, held_for)| age(held_for)),
+            held.map(|(lease, _)| span(lease.ttl)),
+            waiting,
+        ];
+        cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
+    };
     let lease = resource.lease.as_ref();
     let labels = lease.map(|lease| &lease.label).into_iter();
     let label = labels
         .chain(resource.waiters.iter().map(|waiter| &waiter.label))
         .find(|label| !label.is_empty());
-    let cells = [
-        Some(resource.name.clone()),
-        label.cloned(),
-        lease
-            .map(holder)
-            .or(resource.closed.then(|| "(closed)".into())),
-        lease.map(|lease| lease.token.to_string()),
-        lease.map(|_| age(resource.age)),
-        lease.map(|lease| span(lease.ttl)),
-        (resource.waiter_count > 0).then(|| waiting(resource, now)),
-    ];
-    cells.map(|cell| cell.unwrap_or_else(|| "-".into()))
-}
-
-/// A further holder of the resource in the row above.
-fn sharer(lease: &Lease, now: SystemTime) -> [String; 7] {
-    let held = lease.granted_at.and_then(|at| now.duration_since(at).ok());
-    let cells = [
-        lease.resource.clone(),
-        lease.label.clone(),
-        holder(lease),
-        lease.token.to_string(),
-        age(held.unwrap_or_default()),
-        span(lease.ttl),
-        String::new(),
-    ];
-    cells.map(|cell| if cell.is_empty() { "-".into() } else { cell })
+    let queue = (resource.waiter_count > 0).then(|| waiting(resource, now));
+    let mut rows = vec![row(label, lease.map(|it| (it, resource.age)), queue)];
+    for lease in resource.shared_leases.iter().skip(1) {
+        let held_for = lease.granted_at.and_then(|at| now.duration_since(at).ok());
+        let held = (lease, held_for.unwrap_or_default());
+        rows.push(row(Some(&lease.label), Some(held), None));
+    }
+    rows.extend((resource.closed && lease.is_some()).then(|| row(None, None, None)));
+    rows
 }
 
 fn holder(lease: &Lease) -> String {
