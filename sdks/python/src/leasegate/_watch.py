@@ -1,0 +1,158 @@
+"""Following changes to leases, and who leads an election."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncGenerator
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from grpclib.const import Cardinality
+
+from . import _calls, _trace
+from ._core import Answer, Core
+from ._errors import Error, Invalid, Unavailable, harmless
+from ._link import Link, error_of
+from ._scheduler import Job
+from ._values import Change, Event, Lease, event_of
+from .v1.lease_pb2 import WatchRequest, WatchResponse
+
+T = TypeVar("T")
+
+# Between the end of one watch and the next.
+_PAUSE = 0.2
+
+
+class _Watch:
+    """It has a connection of its own, where events that nobody reads cannot hold up renewals."""
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._events: asyncio.Queue[Event] = asyncio.Queue(64)
+        self._changed = asyncio.Event()
+        self._error: Error | None = None
+
+    async def read(self, request: WatchRequest) -> None:
+        try:
+            kind, trace = Cardinality.UNARY_STREAM, _trace.current()
+            async with self.link.open("LeaseService/Watch", kind, WatchRequest, WatchResponse, trace) as stream:
+                await stream.send_message(request, end=True)
+                async for message in stream:
+                    if event := event_of(message):
+                        await self._events.put(event)
+                        self._changed.set()
+        except Exception as failure:
+            self._error = error_of(failure)
+
+    def end(self, _: object) -> None:
+        self._error = harmless(self._error or self.link.broken or Unavailable("the sidecar ended the watch"))
+        self._changed.set()
+
+    async def wait(self) -> None:
+        """Returns once there is an event."""
+        while self._events.empty():
+            if self._error:
+                raise self._error
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def next(self) -> Event:
+        await self.wait()
+        return self._events.get_nowait()
+
+
+async def events(core: Core, prefix: str, each_holder: bool = False) -> AsyncGenerator[Event, None]:
+    request = WatchRequest(prefix=prefix, each_holder=each_holder)
+
+    async def attempt(endpoint: int) -> Answer[_Watch]:
+        watch = _Watch(core.dial(endpoint))
+        try:
+            await watch.link.ready()
+            watch.link.spawn(watch.read(request)).add_done_callback(watch.end)
+            await watch.wait()
+            return Answer(watch, 0, False)
+        except BaseException as error:
+            watch.link.close()
+            if isinstance(error, Unavailable):
+                raise Unavailable(f"{core.settings.addresses[endpoint].name}: {error}") from None
+            raise
+
+    watch = (await core.persist(attempt)).value
+    with contextlib.closing(watch.link):
+        while True:
+            yield await watch.next()
+
+
+async def leaders(core: Core, name: str) -> AsyncGenerator[Lease | Unavailable | None, None]:
+    # The lowest token that may still lead, and the token last given, with 0 for nobody.
+    newest, told = 0, None
+    while True:
+        leader, is_open, is_synced = None, False, False
+        try:
+            async with contextlib.aclosing(events(core, name)) as changes:
+                async for event in changes:
+                    is_open, is_synced = True, is_synced or event.change is Change.SYNCED
+                    if (lease := event.lease) and lease.resource == name and not lease.shared:
+                        if event.change in (Change.HELD, Change.GRANTED):
+                            leader = lease
+                        elif event.change in (Change.ENDED, Change.REVOKED):
+                            leader, newest = None, max(newest, lease.token + 1)
+                    token = leader.token if leader else 0
+                    if not is_synced or token == told or 0 < token < newest:
+                        continue
+                    # A sidecar that lags may not have heard of the leader that another has shown.
+                    if token == 0 and told == newest and await _calls.check(core, name, newest):
+                        continue
+                    told, newest = token, max(newest, token)
+                    yield leader
+        except Unavailable as error:
+            if not is_open:
+                # After an error, the next answer is news even if it is the same.
+                told = None
+                yield error
+        await asyncio.sleep(_PAUSE)
+
+
+class Pull(Generic[T]):
+    """Hands a generator's items to another thread. One that a reader stops waiting for is kept for the next."""
+
+    def __init__(self, core: Core, items: AsyncGenerator[T | Unavailable, None]) -> None:
+        self._scheduler, self._items, self._pid = core.scheduler, items, os.getpid()
+        self._job: Job[list[T]] | None = None
+        self._is_closed = False
+
+    def pending(self) -> Future[list[T]]:
+        """The next item, or none at the end."""
+        if os.getpid() != self._pid:
+            raise Invalid("this watch belongs to the process that this one was forked from")
+        if self._job is None:
+            job = Job(self._scheduler, self._next)
+            job.start()
+            self._job = job
+        return self._job.future
+
+    def take(self) -> list[T]:
+        """For when `pending` is done."""
+        future, self._job = self.pending(), None
+        return [] if self._is_closed else future.result()
+
+    def close(self) -> None:
+        self._is_closed = True
+        if os.getpid() == self._pid:
+            if job := self._job:
+                job.give_up()
+            self._scheduler.soon(lambda: self._scheduler.spawn(self._close(job)))
+
+    async def _next(self) -> list[T]:
+        if not self._is_closed:
+            async for item in self._items:
+                if isinstance(item, Unavailable):
+                    raise item
+                return [item]
+        return []
+
+    async def _close(self, job: Job[list[T]] | None) -> None:
+        if job:
+            with contextlib.suppress(Exception):
+                await asyncio.wrap_future(job.future)
+        await self._items.aclose()
