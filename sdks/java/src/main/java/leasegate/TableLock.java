@@ -1,0 +1,122 @@
+package leasegate;
+
+import java.io.File;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.UnaryOperator;
+import java.util.stream.Collectors;
+
+/**
+ * A table's lease, as the lock plug-ins take it. It belongs to one thread, which may take it again. Their interfaces
+ * make and close lock objects at will, so it has a client of its own, and depends on none of them.
+ */
+final class TableLock {
+  private static final ThreadLocal<Map<String, TableLock>> HELD = ThreadLocal.withInitial(HashMap::new);
+  private static final List<String> CONNECTION = List.of("endpoint", "timeout", "auth-token", "auth-token-file", "ca", "client-cert", "client-key");
+
+  private final Client client;
+  private final Guard guard;
+  private int depth = 1;
+
+  private TableLock(Client client, Guard guard) {
+    this.client = client;
+    this.guard = guard;
+  }
+
+  /** {@code options} gives a plug-in's setting by its name without any prefix, or null. */
+  static void lock(String kind, String path, UnaryOperator<String> options, Duration wait) throws InterruptedException {
+    TableLock held = HELD.get().get(kind + place(path));
+    if (held != null) {
+      held.guard.check();
+      held.depth++;
+      return;
+    }
+    Client.Builder builder = Client.builder();
+    for (String name : CONNECTION) {
+      Optional.ofNullable(Settings.bare(options.apply(name))).ifPresent(it -> builder.set(name.toUpperCase(Locale.ROOT).replace('-', '_'), it));
+    }
+    Acquire request = Acquire.all(places(path).stream().map(it -> kind + it).collect(Collectors.toList()))
+        .ttl(duration(options, "ttl", Duration.ofSeconds(30))).waitFor(wait).label(label(path));
+    Client client = builder.build();
+    try {
+      HELD.get().put(kind + place(path), new TableLock(client, client.acquire(request)));
+    } catch (InterruptedException | RuntimeException failure) {
+      client.close();
+      throw failure;
+    }
+  }
+
+  /** Does nothing unless this thread holds the lease. If a write may still be on its way, the lease is left to expire. */
+  static void unlock(String kind, String path, boolean isInDoubt) {
+    TableLock held = HELD.get().get(kind + place(path));
+    if (held != null && isInDoubt) {
+      held.guard.abandon();
+    }
+    if (held != null && --held.depth == 0) {
+      HELD.get().remove(kind + place(path));
+      held.guard.close();
+      held.client.close();
+    }
+  }
+
+  static Duration duration(UnaryOperator<String> options, String name, Duration otherwise) {
+    String text = Settings.bare(options.apply(name));
+    return text == null ? otherwise : Duration.ofNanos(Settings.nanos("Leasegate's " + name, text));
+  }
+
+  /** Without any credentials that the URL holds. */
+  private static String label(String path) {
+    String shown = path.replaceFirst("//[^/]*:[^/]*@", "//");
+    return shown.substring(0, Math.min(shown.length(), 256));
+  }
+
+  /**
+   * A path without its scheme, host and bucket. Nothing tells whether two hosts are one, and the errors are not alike: two
+   * tables with one lease only wait for each other, while one table with two loses commits.
+   */
+  static String place(String path) {
+    String rest = path.strip().replaceFirst("^[a-zA-Z][a-zA-Z0-9+.-]*:(//[^/]*|(?=/))", "/");
+    if (!rest.startsWith("/")) {
+      rest = Path.of("").toAbsolutePath() + "/" + rest;
+    }
+    Deque<String> steps = new ArrayDeque<>();
+    for (String step : rest.split("/")) {
+      if (step.equals("..")) {
+        steps.pollLast();
+      } else if (!step.isEmpty() && !step.equals(".")) {
+        steps.add(step);
+      }
+    }
+    return "/" + String.join("/", steps);
+  }
+
+  /** The place and, if a local link leads elsewhere, that too: another machine may know it by either name. */
+  static Set<String> places(String path) {
+    Set<String> places = new TreeSet<>(Set.of(place(path)));
+    if (path.strip().matches("(?is)file:.*|[^:]*(/.*)?")) {
+      String place = place(path);
+      // The table's own directory may not exist yet.
+      File known = new File(place);
+      while (!known.exists() && known.getParentFile() != null) {
+        known = known.getParentFile();
+      }
+      try {
+        places.add(place(known.getCanonicalPath() + "/" + place.substring(known.getPath().length())));
+      } catch (IOException error) {
+        throw new UncheckedIOException(error);
+      }
+    }
+    return places;
+  }
+}
