@@ -42,6 +42,7 @@ lint-rust:
 lint-proto:
 	@$(NEED) buf
 	buf lint
+	! grep -L '^option java_package = "leasegate.v1";' proto/leasegate/v1/*.proto | grep .
 	buf breaking --against "$$(git rev-parse --git-common-dir)#format=git,ref=$$(cat scripts/release-commit)"
 
 lint-shell:

@@ -4,7 +4,7 @@
 
 engine-jars:
 	@$(NEED) maven
-	@scripts/engine-jars
+	@scripts/jars engines tests/engines/pom.xml spark s3 flink,flink-2.2 flink,flink-1.20
 
 engines: engine-jars paimon-jars ## Install Spark and Flink, for the tests
 	@$(NEED) python3
@@ -13,7 +13,7 @@ engines: engine-jars paimon-jars ## Install Spark and Flink, for the tests
 interop: interop-engines
 
 # An engine runs one statement at a time, so there is a thread for each of the three.
-interop-engines: build engines
+interop-engines: build engines java-sdk
 	@$(NEED) etcd seaweedfs haproxy
 	$(CARGO) test --workspace --locked --test engines -- --test-threads 3
 

@@ -17,7 +17,7 @@ demo: build jaeger ## Watch writers contend, on the status page and in Jaeger
 
 interop: interop-observe
 
-interop-observe: build jaeger $(PAGE_TOOLS)
+interop-observe: build jaeger sdks $(PAGE_TOOLS)
 	@$(NEED) etcd prometheus chromium
 	promtool check rules --lint-fatal deploy/alerts.yml
 	promtool test rules deploy/alerts.test.yml

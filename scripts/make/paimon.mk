@@ -6,7 +6,7 @@ PYTHON_LINT := $(LEASEGATE_TOOLS)/venvs/python-lint/bin
 
 paimon-jars:
 	@$(NEED) maven
-	@scripts/paimon-jars
+	@scripts/jars paimon-java tests/paimon/java/pom.xml client server
 
 paimon-clients: paimon-jars ## Install pypaimon and Paimon for Java, for the tests
 	@$(NEED) python3
@@ -25,7 +25,7 @@ lint-python:
 	@$(NEED) python3
 	@scripts/venv python-lint tests/paimon/python/lint.txt
 	$(PYTHON_LINT)/ruff check --quiet
-	$(PYTHON_LINT)/ruff format --quiet --diff $$(git ls-files '*.py')
+	$(PYTHON_LINT)/ruff format --quiet --force-exclude --diff $$(git ls-files '*.py')
 	$(PYTHON_LINT)/mypy --strict --ignore-missing-imports examples/*.py tests/paimon/python/writers.py
 
 lint-java: paimon-jars

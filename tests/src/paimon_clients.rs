@@ -12,7 +12,7 @@ pub const TOKEN: &str = "test-token";
 const PATIENCE: Duration = Duration::from_secs(400);
 
 /// The class path follows.
-const JAVA_FLAGS: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"];
+pub const JAVA_FLAGS: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"];
 
 /// The repository's.
 pub fn root() -> PathBuf {

@@ -15,7 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 enum Mode {
     Forward,
     Stall,
+    StallReplies,
     DropAll,
+    DropRequests,
     DropReplies,
     Refuse,
 }
@@ -77,6 +79,16 @@ impl Proxy {
     /// Lets requests through, and swallows what comes back.
     pub fn lose_replies(&self) {
         self.set(Mode::DropReplies);
+    }
+
+    /// Swallows requests, and lets through what comes back, such as replies that were held.
+    pub fn lose_requests(&self) {
+        self.set(Mode::DropRequests);
+    }
+
+    /// As [`Proxy::stall`], for what comes back.
+    pub fn stall_replies(&self) {
+        self.set(Mode::StallReplies);
     }
 
     /// Holds traffic back both ways. It arrives, late, on [`Proxy::heal`].
@@ -172,7 +184,11 @@ async fn pump(
             greeting.get_or_init(|| String::from_utf8_lossy(&buffer[..count]).to_lowercase());
         }
         let greeting = greeting.get().map_or("", String::as_str);
-        let flowing = |now: &Setting| now.mode != Mode::Stall || !greeting.contains(&now.only);
+        let flowing = |now: &Setting| match now.mode {
+            Mode::Stall => !greeting.contains(&now.only),
+            Mode::StallReplies => !replies,
+            _ => true,
+        };
         let now = settings
             .wait_for(flowing)
             .await
@@ -182,6 +198,7 @@ async fn pump(
             tokio::time::sleep(delay).await;
         }
         broken |= mode == Mode::DropAll || (replies && mode == Mode::DropReplies);
+        broken |= !replies && mode == Mode::DropRequests;
         broken |= settings.borrow().forgotten != forgotten;
         match (count, broken) {
             (0, true) => return Ok(()),

@@ -115,6 +115,16 @@ impl S3 {
         env.fold(builder, |builder, (name, value)| builder.env(name, value))
     }
 
+    /// The options with which Paimon for Java reaches it.
+    pub fn paimon_options(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("s3.endpoint", self.endpoint()),
+            ("s3.path.style.access", "true".into()),
+            ("s3.access-key", ACCESS_KEY.into()),
+            ("s3.secret-key", SECRET_KEY.into()),
+        ]
+    }
+
     /// What every client gets, so that none looks for credentials or an endpoint anywhere else.
     pub fn env(&self) -> Vec<(&'static str, String)> {
         vec![

@@ -18,7 +18,7 @@ mod run;
 mod serve;
 mod signals;
 mod store;
-mod target;
+pub mod target;
 mod watch;
 
 use std::process::ExitCode;

@@ -6,6 +6,7 @@ mod chart;
 mod peers;
 mod report;
 mod scale;
+mod sdks;
 mod speed;
 mod testbed;
 
@@ -63,6 +64,10 @@ enum Workload {
     History,
     /// Real pypaimon writers, with turns and without
     Writers,
+    /// Cycles from Python and Java, against redis-py and Curator
+    Sdks,
+    /// A tenth of --leases guards in Python, and in Java, are renewed for --hold
+    SdkGuards,
 }
 
 impl Workload {
@@ -88,6 +93,8 @@ impl Workload {
             Self::Adopt => adoption::run(testbed).await,
             Self::History => scale::history(testbed).await,
             Self::Writers => catalog::writers(testbed).await,
+            Self::Sdks => sdks::cycles(testbed).await,
+            Self::SdkGuards => sdks::guards(testbed).await,
         }
     }
 }
@@ -107,7 +114,7 @@ struct Options {
     /// How long each one counts
     #[arg(long, default_value = "2s", value_parser = parse_duration)]
     duration: Duration,
-    /// How long each one works before it counts. ZooKeeper's JVMs get ten times as long
+    /// How long each one works before it counts. Java and Python get ten times as long
     #[arg(long, default_value = "300ms", value_parser = parse_duration)]
     warm_up: Duration,
     #[arg(long, default_value_t = 256, value_parser = at_least(1))]

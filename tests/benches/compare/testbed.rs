@@ -8,6 +8,7 @@ use leasegate::cli::bench::load::{Load, Tally, Worker};
 use leasegate::cli::bench::workers::Cycle;
 use leasegate_client::{Acquire, Client};
 use leasegate_tests::deployment::Deployment;
+use leasegate_tests::paimon_clients::output;
 use leasegate_tests::process::PATIENCE;
 use leasegate_tests::sidecar::{self, Builder, Sidecar};
 use serde_json::json;
@@ -135,6 +136,21 @@ impl Testbed {
         let tally = self.load(subject, workers, self.options.warm_up).await;
         self.record(metric, subject, tally.rate());
     }
+}
+
+/// The figure that a load in another language prints. Its runtime gets ten times the warm-up.
+pub async fn run_load(
+    mut program: Command,
+    address: &str,
+    clients: usize,
+    duration: Duration,
+    recipe: &str,
+    options: &Options,
+) -> f64 {
+    program.args([address, &clients.to_string()]);
+    program.args([10 * options.warm_up, duration].map(|time| time.as_millis().to_string()));
+    program.arg(recipe);
+    output(program).await.trim().parse().expect("a figure")
 }
 
 /// One such sidecar on a new etcd of one member.

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Only names the jars that the programs beside it run with: see scripts/paimon-jars. -->
+<!-- Only names the jars that the programs beside it run with: see scripts/make/paimon.mk. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>leasegate</groupId>

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use leasegate_tests::paimon_clients::{root, tools};
+use leasegate_tests::sdks::jar;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::oneshot;
@@ -89,7 +90,7 @@ impl Engine {
         let [own, s3] = [self.name(), "s3"].map(|jars| installed(&format!("engines/{jars}")));
         let (dir, jars) = (
             dir.display(),
-            format!("{}/*:{}/*", own.display(), s3.display()),
+            format!("{}/*:{}/*:{}", own.display(), s3.display(), jar().display()),
         );
         if self == Self::Spark {
             let mut python = Command::new(installed("venvs/pyspark/bin/python"));

@@ -6,7 +6,7 @@ use leasegate_tests::s3::S3;
 use leasegate_tests::sidecar::{Builder, Sidecar};
 
 use crate::engine::{Engine, Session};
-use crate::setups::{rest, s3_settings};
+use crate::setups::rest;
 
 type Settings = Vec<(&'static str, String)>;
 
@@ -132,7 +132,7 @@ async fn on_s3() {
     journey(
         s3.sidecar("moving"),
         "s3://lake/moving".into(),
-        s3_settings(&s3),
+        s3.paimon_options(),
     )
     .await;
 }

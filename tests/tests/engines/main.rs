@@ -2,6 +2,7 @@
 
 mod engine;
 mod journey;
+mod locks;
 mod manual;
 mod script;
 mod setups;
@@ -10,6 +11,7 @@ mod sharing;
 use leasegate_tests::sidecar::Sidecar;
 
 use engine::Engine;
+use locks::lock_plug_in;
 use script::{check, load};
 use setups::{database_token, format_1, rest, s3, table_token, upstream};
 
@@ -62,6 +64,7 @@ tests! {
     paimon_2: alone("paimon_2") on Flink2;
     through_an_upstream: upstream() on Spark, Flink2;
     on_s3: s3() on Spark, Flink2;
+    with_the_lock_plug_in: lock_plug_in() on Spark, Flink2, Flink1;
     on_store_format_1: format_1() on Spark, Flink2, Flink1;
     with_a_token_for_one_database: database_token() on Spark, Flink2, Flink1;
     with_a_token_for_one_table: table_token() on Spark, Flink2, Flink1;

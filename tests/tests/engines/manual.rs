@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use leasegate_tests::paimon_clients::{output, root};
+use leasegate_tests::manual::{blocks, read};
+use leasegate_tests::paimon_clients::output;
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::engine::{JVM_FLAGS, installed, scratch};
@@ -12,18 +13,6 @@ use crate::engine::{JVM_FLAGS, installed, scratch};
 pub const PAGE: &str = "docs/engines.md";
 /// What the pages print for the catalog's address.
 pub const ADDRESS: &str = "127.0.0.1:7421";
-
-fn read(path: &str) -> String {
-    fs::read_to_string(root().join(path)).unwrap()
-}
-
-/// All of a page's blocks in a language: one that is added fails the tests that do not know it.
-pub fn blocks<const N: usize>(page: &str, language: &str) -> [String; N] {
-    let (page, fence) = (read(page), format!("```{language}\n"));
-    let blocks = page.split(&fence).skip(1);
-    let blocks = blocks.map(|block| block.split_once("```").unwrap().0.to_owned());
-    Vec::from_iter(blocks).try_into().unwrap()
-}
 
 /// A shell in which Spark stays on loopback, and finds its package among the installed jars.
 fn shell(dir: &Path, settings: &str, script: &str) -> Command {

@@ -42,22 +42,12 @@ pub async fn upstream(engine: Engine) {
     short_set(engine, &settings).await;
 }
 
-pub fn s3_settings(s3: &S3) -> Vec<(&'static str, String)> {
-    let env = std::collections::BTreeMap::from_iter(s3.env());
-    vec![
-        ("s3.endpoint", s3.endpoint()),
-        ("s3.path.style.access", "true".into()),
-        ("s3.access-key", env["AWS_ACCESS_KEY_ID"].clone()),
-        ("s3.secret-key", env["AWS_SECRET_ACCESS_KEY"].clone()),
-    ]
-}
-
 pub async fn s3(engine: Engine) {
     let s3 = S3::start().await;
     let sidecar = s3.sidecar("paimon").start().await;
     short_set(
         engine,
-        &[rest(&sidecar.http(), "none"), s3_settings(&s3)].concat(),
+        &[rest(&sidecar.http(), "none"), s3.paimon_options()].concat(),
     )
     .await;
 }

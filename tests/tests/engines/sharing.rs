@@ -3,13 +3,14 @@
 use std::process::Command;
 
 use leasegate_tests::deployment::Deployment;
+use leasegate_tests::manual::blocks;
 use leasegate_tests::paimon_clients::output;
 use leasegate_tests::process::{Port, Process, eventually};
 use leasegate_tests::rest::{Api, HTTP, Table, text_of};
 use leasegate_tests::sidecar::Sidecar;
 
 use crate::engine::{Engine, Jvm, PATIENCE, Session, scratch};
-use crate::manual::{ADDRESS, PAGE, blocks};
+use crate::manual::{ADDRESS, PAGE};
 use crate::script::parse;
 use crate::setups::rest;
 use leasegate_tests::process::within;

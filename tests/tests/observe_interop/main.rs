@@ -2,6 +2,7 @@
 
 mod demo;
 mod jaeger;
+mod languages;
 mod prometheus;
 mod traces;
 

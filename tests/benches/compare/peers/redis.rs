@@ -58,6 +58,10 @@ impl Redis {
         }
     }
 
+    pub fn address(&self) -> String {
+        self.port.address().to_string()
+    }
+
     /// Records its cycles a second, in both ways.
     pub async fn rate(&self, testbed: &Testbed, metric: &str) {
         let (count, mut apart) = (testbed.options.clients, Vec::new());

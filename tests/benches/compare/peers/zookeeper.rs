@@ -2,12 +2,13 @@
 
 use std::process::Command;
 
-use leasegate_tests::paimon_clients::output;
 use leasegate_tests::process::{Port, Process, eventually};
+use leasegate_tests::sdks::jar;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use crate::Options;
+use crate::testbed::run_load;
 
 pub const NAME: &str = "ZooKeeper with Curator";
 
@@ -22,7 +23,8 @@ pub struct ZooKeeper {
 
 fn java() -> Command {
     let mut java = Command::new("java");
-    let classpath = std::env::var_os("LEASEGATE_BENCH_CLASSPATH").unwrap_or(CLASSPATH.into());
+    let mut classpath = std::env::var_os("LEASEGATE_BENCH_CLASSPATH").unwrap_or(CLASSPATH.into());
+    classpath.push(format!(":{}", jar().display()));
     java.args(["-Xms512m", "-Xmx1g", "-XX:+UseParallelGC", "-cp"])
         .arg(classpath);
     java
@@ -59,18 +61,29 @@ impl ZooKeeper {
         }
     }
 
-    /// Cycles a second, of a recipe that `CuratorLoad.java` names.
+    /// Cycles a second, of a recipe that `JavaLoad.java` names.
     pub async fn rate(&self, recipe: &str, options: &Options) -> f64 {
-        let (clients, warm_up, duration) =
-            (options.clients, 10 * options.warm_up, options.duration);
-        let mut command = java();
-        command.arg(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/benches/compare/peers/CuratorLoad.java"
-        ));
-        command.args([self.port.address().to_string(), clients.to_string()]);
-        command.args([warm_up, duration].map(|time| time.as_millis().to_string()));
-        command.arg(recipe);
-        output(command).await.trim().parse().expect("a rate")
+        run_load(
+            java_load(),
+            &self.address(),
+            options.clients,
+            options.duration,
+            recipe,
+            options,
+        )
+        .await
     }
+
+    pub fn address(&self) -> String {
+        self.port.address().to_string()
+    }
+}
+
+pub fn java_load() -> Command {
+    let mut command = java();
+    command.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/benches/compare/peers/JavaLoad.java"
+    ));
+    command
 }

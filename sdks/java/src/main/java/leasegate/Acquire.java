@@ -15,6 +15,7 @@ import leasegate.v1.LeaseOuterClass.WithdrawRequest;
 public final class Acquire {
   final List<String> resources;
   final long wait;
+
   /** Without its resource, wait and request id. */
   private final AcquireRequest template;
 
@@ -24,32 +25,60 @@ public final class Acquire {
     this.template = template.build();
   }
 
-  /** Tries once, for a TTL of 10 s, as {@code HOSTNAME:PID}. The resource is any text of 1 to 1,024 bytes. */
-  public static Acquire of(String resource) { return all(List.of(resource)); }
+  /**
+   * Tries once, for a TTL of 10 s, as {@code HOSTNAME:PID}. The resource is any text of 1 to 1,024
+   * bytes.
+   */
+  public static Acquire of(String resource) {
+    return all(List.of(resource));
+  }
 
-  /** Asks for exclusive leases on up to 32 different resources: for all at once, or none. They get one guard. */
+  /**
+   * Asks for exclusive leases on up to 32 different resources: for all at once, or none. They get
+   * one guard.
+   */
   public static Acquire all(Collection<String> resources) {
     resources.forEach(it -> text("a resource", it));
-    return new Acquire(List.copyOf(resources), 0, AcquireRequest.newBuilder().setHolder(ProcessName.VALUE).setTtl(Clock.toWire(10 * Clock.SECOND)));
+    return new Acquire(
+        List.copyOf(resources),
+        0,
+        AcquireRequest.newBuilder()
+            .setHolder(ProcessName.VALUE)
+            .setTtl(Clock.toWire(10 * Clock.SECOND)));
   }
 
   /** How long the lease outlives its last renewal: from 100 ms to 24 h. */
-  public Acquire ttl(Duration ttl) { return with(template.toBuilder().setTtl(Clock.toWire(Clock.nanos("ttl", ttl)))); }
+  public Acquire ttl(Duration ttl) {
+    return with(template.toBuilder().setTtl(Clock.toWire(Clock.nanos("ttl", ttl))));
+  }
 
   /** How long to queue if the resource is busy. */
-  public Acquire waitFor(Duration wait) { return new Acquire(resources, Clock.nanos("wait", wait), template.toBuilder()); }
+  public Acquire waitFor(Duration wait) {
+    return new Acquire(resources, Clock.nanos("wait", wait), template.toBuilder());
+  }
 
-  /** Holds the resource beside other shared holders, and no exclusive one. Its token fences no write. */
-  public Acquire shared() { return with(template.toBuilder().setShared(true)); }
+  /**
+   * Holds the resource beside other shared holders, and no exclusive one. Its token fences no
+   * write.
+   */
+  public Acquire shared() {
+    return with(template.toBuilder().setShared(true));
+  }
 
   /** Makes the lease shared among at most this many holders, up to 1,000. */
-  public Acquire limit(int limit) { return with(template.toBuilder().setShared(true).setLimit(limit)); }
+  public Acquire limit(int limit) {
+    return with(template.toBuilder().setShared(true).setLimit(limit));
+  }
 
   /** The name that rivals and operators see. Two requests of one holder are still rivals. */
-  public Acquire holder(String holder) { return with(template.toBuilder().setHolder(text("the holder", holder))); }
+  public Acquire holder(String holder) {
+    return with(template.toBuilder().setHolder(text("the holder", holder)));
+  }
 
   /** A note for operators, such as the name of the table behind an id. */
-  public Acquire label(String label) { return with(template.toBuilder().setLabel(label)); }
+  public Acquire label(String label) {
+    return with(template.toBuilder().setLabel(label));
+  }
 
   /** For work that relies on being the only holder of one resource. */
   Acquire exclusiveOn(String resource) {
@@ -64,7 +93,9 @@ public final class Acquire {
     return text;
   }
 
-  private Acquire with(AcquireRequest.Builder changed) { return new Acquire(resources, wait, changed); }
+  private Acquire with(AcquireRequest.Builder changed) {
+    return new Acquire(resources, wait, changed);
+  }
 
   void check() {
     if (template.getShared() && resources.size() != 1) {
@@ -75,15 +106,31 @@ public final class Acquire {
   SessionRequest call(String id, long waitLeft) {
     SessionRequest.Builder call = SessionRequest.newBuilder();
     if (resources.size() == 1) {
-      return call.setAcquire(template.toBuilder().setResource(resources.get(0)).setRequestId(id).setWait(Clock.toWire(waitLeft))).build();
+      return call.setAcquire(
+              template.toBuilder()
+                  .setResource(resources.get(0))
+                  .setRequestId(id)
+                  .setWait(Clock.toWire(waitLeft)))
+          .build();
     }
-    call.getAcquireAllBuilder().addAllResources(resources).setHolder(template.getHolder()).setTtl(template.getTtl())
-        .setLabel(template.getLabel()).setRequestId(id).setWait(Clock.toWire(waitLeft));
+    call.getAcquireAllBuilder()
+        .addAllResources(resources)
+        .setHolder(template.getHolder())
+        .setTtl(template.getTtl())
+        .setLabel(template.getLabel())
+        .setRequestId(id)
+        .setWait(Clock.toWire(waitLeft));
     return call.build();
   }
 
   SessionRequest withdrawal(String resource, String id) {
-    return SessionRequest.newBuilder().setWithdraw(WithdrawRequest.newBuilder().setResource(resource).setHolder(template.getHolder()).setRequestId(id)).build();
+    return SessionRequest.newBuilder()
+        .setWithdraw(
+            WithdrawRequest.newBuilder()
+                .setResource(resource)
+                .setHolder(template.getHolder())
+                .setRequestId(id))
+        .build();
   }
 
   private static final class ProcessName {

@@ -18,6 +18,7 @@ import leasegate.v1.LeaseOuterClass.SessionResponse;
 final class Acquisition {
   /** Renewals of a grant that arrived late, before it is handed out as it is. */
   private static final int MAX_REFRESHES = 3;
+
   /** Of a time by a sidecar's clock, the share that has surely passed by the caller's. */
   private static final double SURELY_PASSED = 0.98;
 
@@ -91,13 +92,18 @@ final class Acquisition {
     boolean isOne = answer.value.hasAcquire();
     if (!one.getGranted() && !all.getGranted()) {
       mayBeThere = answer.isAfterDoubt;
-      throw new Busy(isOne ? request.resources.get(0) : all.getBusyResource(), Lease.ifSet(isOne ? one.getCurrent() : all.getCurrent()), one.getCause());
+      throw new Busy(
+          isOne ? request.resources.get(0) : all.getBusyResource(),
+          Lease.ifSet(isOne ? one.getCurrent() : all.getCurrent()),
+          one.getCause());
     }
     // The sidecar had the call after it was sent, and counts the TTL from after the wait.
-    long waited = Math.min(Clock.nanos(isOne ? one.getWaited() : all.getWaited()), Clock.now() - answer.sent);
+    long waited =
+        Math.min(Clock.nanos(isOne ? one.getWaited() : all.getWaited()), Clock.now() - answer.sent);
     sent = answer.sent + (long) (waited * SURELY_PASSED);
     validFor = Clock.nanos(isOne ? one.getValidFor() : all.getValidFor());
-    return (isOne ? List.of(one.getLease()) : all.getLeasesList()).stream().map(Lease::new).collect(Collectors.toUnmodifiableList());
+    return (isOne ? List.of(one.getLease()) : all.getLeasesList())
+        .stream().map(Lease::new).collect(Collectors.toUnmodifiableList());
   }
 
   private CompletableFuture<SessionResponse> ask(Link link) {
@@ -105,13 +111,14 @@ final class Acquisition {
     CompletableFuture<SessionResponse> call = link.call(request.call(id, wait), trace, wait);
     CompletableFuture<SessionResponse> outcome = new CompletableFuture<>();
     outcome.whenComplete((reply, error) -> call.cancel(false));
-    call.whenComplete((reply, error) -> {
-      if (error == null) {
-        outcome.complete(reply);
-      } else {
-        outcome.completeExceptionally(nameTooOld(error));
-      }
-    });
+    call.whenComplete(
+        (reply, error) -> {
+          if (error == null) {
+            outcome.complete(reply);
+          } else {
+            outcome.completeExceptionally(nameTooOld(error));
+          }
+        });
     return outcome;
   }
 
@@ -124,7 +131,9 @@ final class Acquisition {
     return ++tooOld < core.settings.addresses.size() ? new Unavailable(why) : new Invalid(why);
   }
 
-  /** A grant that was long on its way, or that an older sidecar kept waiting, has little time left. */
+  /**
+   * A grant that was long on its way, or that an older sidecar kept waiting, has little time left.
+   */
   private void refresh(List<Lease> leases) throws InterruptedException {
     for (int round = 0; round < MAX_REFRESHES && Clock.now() > sent + validFor / 3; round++) {
       sent = Clock.now();

@@ -7,14 +7,22 @@ import leasegate.v1.LeaseOuterClass.CheckResponse;
 public final class Check {
   private final CheckResponse wire;
 
-  Check(CheckResponse wire) { this.wire = wire; }
+  Check(CheckResponse wire) {
+    this.wire = wire;
+  }
 
   /** Whether the token, or with token 0 anyone, held the resource. */
-  public boolean isHeld() { return wire.getHeld(); }
+  public boolean isHeld() {
+    return wire.getHeld();
+  }
 
   /** The resource's lease. Of shared leases, that of the token, or else the oldest. */
-  public Optional<Lease> current() { return Optional.ofNullable(Lease.ifSet(wire.getCurrent())); }
+  public Optional<Lease> current() {
+    return Optional.ofNullable(Lease.ifSet(wire.getCurrent()));
+  }
 
   @Override
-  public String toString() { return "held: " + isHeld() + current().map(it -> "; " + it).orElse(""); }
+  public String toString() {
+    return "held: " + isHeld() + current().map(it -> "; " + it).orElse("");
+  }
 }

@@ -17,41 +17,63 @@ import leasegate.v1.LeaseOuterClass.SessionRequest;
 import leasegate.v1.LeaseOuterClass.SessionResponse;
 
 /**
- * A connection to one or more sidecars that share a store. Threads may share it, and its own are daemons.
+ * A connection to one or more sidecars that share a store. Threads may share it, and its own are
+ * daemons.
  *
- * <p>Calls fail with a {@link LeasegateException}. After an {@code InterruptedException}, a write may have been applied.
+ * <p>Calls fail with a {@link LeasegateException}. After an {@code InterruptedException}, a write
+ * may have been applied.
  */
 public final class Client implements AutoCloseable {
   private final Core core;
 
-  private Client(Settings settings) { core = new Core(settings); }
+  private Client(Settings settings) {
+    core = new Core(settings);
+  }
 
   /**
-   * Makes a client, which connects at its first call. There are commas between the endpoints, and each is {@code
-   * host:port}, an http:// or https:// URL, or {@code unix:PATH}.
+   * Makes a client, which connects at its first call. There are commas between the endpoints, and
+   * each is {@code host:port}, an http:// or https:// URL, or {@code unix:PATH}.
    */
-  public static Client create(String endpoints) { return builder().endpoints(endpoints).build(); }
-
-  /** For credentials, TLS or another timeout. What is not set is read from LEASEGATE_ENDPOINT and so on. */
-  public static Builder builder() { return new Builder(); }
+  public static Client create(String endpoints) {
+    return builder().endpoints(endpoints).build();
+  }
 
   /**
-   * Takes a lease and keeps it alive. An interrupt leaves the queue, and releases a grant that was on its way.
+   * For credentials, TLS or another timeout. What is not set is read from LEASEGATE_ENDPOINT and so
+   * on.
+   */
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /**
+   * Takes a lease and keeps it alive. An interrupt leaves the queue, and releases a grant that was
+   * on its way.
    *
    * @throws LeasegateException.Busy if the wait runs out
    */
-  public Guard acquire(Acquire request) throws InterruptedException { return Acquisition.acquire(core, request); }
+  public Guard acquire(Acquire request) throws InterruptedException {
+    return Acquisition.acquire(core, request);
+  }
 
-  /** Waits, through any outage, until this candidate leads the election that is its resource. It leads while the guard holds. */
+  /**
+   * Waits, through any outage, until this candidate leads the election that is its resource. It
+   * leads while the guard holds.
+   */
   public Guard campaign(Acquire candidacy) throws InterruptedException {
     if (candidacy.resources.size() != 1) {
       throw new Invalid("an election has one resource, not " + candidacy.resources);
     }
-    return acquire(candidacy.exclusiveOn(candidacy.resources.get(0)).waitFor(ChronoUnit.FOREVER.getDuration()));
+    return acquire(
+        candidacy
+            .exclusiveOn(candidacy.resources.get(0))
+            .waitFor(ChronoUnit.FOREVER.getDuration()));
   }
 
   /** Follows who leads an election. */
-  public Leaders leaders(String name) { return new Leaders(this, name); }
+  public Leaders leaders(String name) {
+    return new Leaders(this, name);
+  }
 
   /** Asks whether {@code token} holds the resource, or with token 0 whether anyone does. */
   public Check check(String resource, long token) throws InterruptedException {
@@ -71,20 +93,38 @@ public final class Client implements AutoCloseable {
     return found;
   }
 
-  /** Follows the resources whose names start with {@code prefix}. A resource's shared leases count as one. */
-  public Watch watch(String prefix) throws InterruptedException { return Watch.open(core, prefix, false); }
+  /**
+   * Follows the resources whose names start with {@code prefix}. A resource's shared leases count
+   * as one.
+   */
+  public Watch watch(String prefix) throws InterruptedException {
+    return Watch.open(core, prefix, false);
+  }
 
   /** Like {@link #watch}, with the events of every shared lease. */
-  public Watch watchEachHolder(String prefix) throws InterruptedException { return Watch.open(core, prefix, true); }
+  public Watch watchEachHolder(String prefix) throws InterruptedException {
+    return Watch.open(core, prefix, true);
+  }
 
-  /** Ends someone else's lease, and keeps the resource closed for one TTL so that the holder notices first. False means that it had ended before. */
-  public boolean revoke(String resource, long token) throws InterruptedException { return revoke(resource, token, false); }
+  /**
+   * Ends someone else's lease, and keeps the resource closed for one TTL so that the holder notices
+   * first. False means that it had ended before.
+   */
+  public boolean revoke(String resource, long token) throws InterruptedException {
+    return revoke(resource, token, false);
+  }
 
-  /** Like {@link #revoke}, but frees the resource at once, although the holder may still believe that it holds. */
-  public boolean revokeNow(String resource, long token) throws InterruptedException { return revoke(resource, token, true); }
+  /**
+   * Like {@link #revoke}, but frees the resource at once, although the holder may still believe
+   * that it holds.
+   */
+  public boolean revokeNow(String resource, long token) throws InterruptedException {
+    return revoke(resource, token, true);
+  }
 
   private boolean revoke(String resource, long token, boolean now) throws InterruptedException {
-    RevokeRequest.Builder request = RevokeRequest.newBuilder().setResource(resource).setToken(token).setNow(now);
+    RevokeRequest.Builder request =
+        RevokeRequest.newBuilder().setResource(resource).setToken(token).setNow(now);
     Answer<SessionResponse> answer = core.ask(SessionRequest.newBuilder().setRevoke(request));
     if (answer.isAfterDoubt && !answer.value.getRevoke().getRevoked()) {
       throw new Unknown("the lease has ended, perhaps by an attempt whose reply was lost");
@@ -93,9 +133,14 @@ public final class Client implements AutoCloseable {
   }
 
   /** The entity tree of these sidecars. */
-  public Metadata metadata() { return new Metadata(core); }
+  public Metadata metadata() {
+    return new Metadata(core);
+  }
 
-  /** Ends every call, releases every lease that is still held, and stops the client's thread. After an interrupt that goes on in the background. */
+  /**
+   * Ends every call, releases every lease that is still held, and stops the client's thread. After
+   * an interrupt that goes on in the background.
+   */
   @Override
   public void close() {
     core.scheduler.close(() -> core.held.forEach(Keeper::release));
@@ -113,24 +158,36 @@ public final class Client implements AutoCloseable {
     private Builder() {}
 
     /** As for {@link Client#create}. */
-    public Builder endpoints(String endpoints) { return set("ENDPOINT", endpoints); }
+    public Builder endpoints(String endpoints) {
+      return set("ENDPOINT", endpoints);
+    }
 
     /** How long a failing call is tried again, on top of any wait: 5 s by default. */
     public Builder timeout(Duration timeout) {
-      return set("TIMEOUT", Math.min(Clock.nanos("timeout", timeout) / Clock.MILLISECOND, 999_999_999) + "ms");
+      return set(
+          "TIMEOUT",
+          Math.min(Clock.nanos("timeout", timeout) / Clock.MILLISECOND, 999_999_999) + "ms");
     }
 
     /** Sends this bearer token with every call. */
-    public Builder authToken(String token) { return set("AUTH_TOKEN", token); }
+    public Builder authToken(String token) {
+      return set("AUTH_TOKEN", token);
+    }
 
     /** Sends the bearer token that this file holds. */
-    public Builder authTokenFile(Path file) { return set("AUTH_TOKEN_FILE", file); }
+    public Builder authTokenFile(Path file) {
+      return set("AUTH_TOKEN_FILE", file);
+    }
 
     /** Uses TLS, trusting the certificates in this PEM file instead of the JVM's. */
-    public Builder ca(Path file) { return set("CA", file); }
+    public Builder ca(Path file) {
+      return set("CA", file);
+    }
 
     /** Uses mutual TLS, with the certificate chain and the key in these PEM files. */
-    public Builder identity(Path certificate, Path key) { return set("CLIENT_CERT", certificate).set("CLIENT_KEY", key); }
+    public Builder identity(Path certificate, Path key) {
+      return set("CLIENT_CERT", certificate).set("CLIENT_KEY", key);
+    }
 
     Builder set(String name, Object value) {
       given.put(name, value.toString());
@@ -138,6 +195,8 @@ public final class Client implements AutoCloseable {
     }
 
     /** Makes a client, which connects at its first call. */
-    public Client build() { return new Client(new Settings(given, System::getenv)); }
+    public Client build() {
+      return new Client(new Settings(given, System::getenv));
+    }
   }
 }

@@ -13,17 +13,20 @@ import leasegate.LeasegateException.Invalid;
 /**
  * The clock that deadlines are read from, in nanoseconds.
  *
- * <p>{@code System.nanoTime} stops during a suspend. The time of day does not, so a jump between the two is the sign to
- * ask Linux's {@code /proc/uptime}, which counts suspended time and which nobody can set.
+ * <p>{@code System.nanoTime} stops during a suspend. The time of day does not, so a jump between
+ * the two is the sign to ask Linux's {@code /proc/uptime}, which counts suspended time and which
+ * nobody can set.
  */
 final class Clock {
   static final long MILLISECOND = 1_000_000;
   static final long SECOND = 1000 * MILLISECOND;
+
   /** Stands in for anything longer, such as a wait without end. */
   private static final Duration CENTURY = Duration.ofDays(100 * 365);
 
   private static final long UPTIME_STEP = 10 * MILLISECOND;
-  private static final Clock SYSTEM = new Clock(System::nanoTime, () -> System.currentTimeMillis() * MILLISECOND, Clock::uptime);
+  private static final Clock SYSTEM =
+      new Clock(System::nanoTime, () -> System.currentTimeMillis() * MILLISECOND, Clock::uptime);
 
   private final LongSupplier awake;
   private final LongSupplier timeOfDay;
@@ -42,7 +45,9 @@ final class Clock {
     skew = timeOfDay.getAsLong();
   }
 
-  static long now() { return SYSTEM.read(); }
+  static long now() {
+    return SYSTEM.read();
+  }
 
   synchronized long read() {
     long elapsed = awake.getAsLong() - origin;
@@ -52,7 +57,9 @@ final class Clock {
       elapsed = awake.getAsLong() - origin;
       if (up.isPresent()) {
         // Rounded up: a clock that is ahead only gives a lease up early.
-        suspended = Math.max(suspended, up.getAsLong() + UPTIME_STEP - uptimeAtOrigin.getAsLong() - elapsed);
+        suspended =
+            Math.max(
+                suspended, up.getAsLong() + UPTIME_STEP - uptimeAtOrigin.getAsLong() - elapsed);
         skew = skewNow;
       }
     }
@@ -76,9 +83,14 @@ final class Clock {
     return (duration.compareTo(CENTURY) < 0 ? duration : CENTURY).toNanos();
   }
 
-  static long nanos(com.google.protobuf.Duration wire) { return wire.getSeconds() * SECOND + wire.getNanos(); }
+  static long nanos(com.google.protobuf.Duration wire) {
+    return wire.getSeconds() * SECOND + wire.getNanos();
+  }
 
   static com.google.protobuf.Duration toWire(long nanos) {
-    return com.google.protobuf.Duration.newBuilder().setSeconds(nanos / SECOND).setNanos((int) (nanos % SECOND)).build();
+    return com.google.protobuf.Duration.newBuilder()
+        .setSeconds(nanos / SECOND)
+        .setNanos((int) (nanos % SECOND))
+        .build();
   }
 }

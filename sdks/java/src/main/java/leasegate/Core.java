@@ -18,8 +18,10 @@ import leasegate.v1.LeaseOuterClass.SessionResponse;
 final class Core {
   final Settings settings;
   final Scheduler scheduler = new Scheduler();
+
   /** The leases that are still renewed. */
   final Set<Keeper> held = ConcurrentHashMap.newKeySet();
+
   /** The endpoint that last worked. */
   int preferred;
 
@@ -33,7 +35,9 @@ final class Core {
     scheduler.drained.thenRun(() -> List.copyOf(open).forEach(Link::close));
   }
 
-  String freshId() { return id + "-" + Long.toHexString(requests.getAndIncrement()); }
+  String freshId() {
+    return id + "-" + Long.toHexString(requests.getAndIncrement());
+  }
 
   Link dial(int endpoint) {
     Link link = new Link(scheduler, settings.addresses.get(endpoint), settings.authorization);
@@ -49,25 +53,30 @@ final class Core {
     return current.get(endpoint);
   }
 
-  static <T> CompletableFuture<Answer<T>> attempt(Link link, Function<Link, CompletableFuture<T>> call) {
+  static <T> CompletableFuture<Answer<T>> attempt(
+      Link link, Function<Link, CompletableFuture<T>> call) {
     CompletableFuture<Answer<T>> outcome = new CompletableFuture<>();
-    link.ready.whenComplete((ready, error) -> {
-      if (error != null) {
-        outcome.completeExceptionally(error);
-      }
-      long sent = Clock.now();
-      Scheduler.start(outcome, () -> Scheduler.map(call.apply(link), value -> new Answer<>(value, sent)));
-    });
+    link.ready.whenComplete(
+        (ready, error) -> {
+          if (error != null) {
+            outcome.completeExceptionally(error);
+          }
+          long sent = Clock.now();
+          Scheduler.start(
+              outcome, () -> Scheduler.map(call.apply(link), value -> new Answer<>(value, sent)));
+        });
     return outcome;
   }
 
   /** Repeats a call that is safe to repeat, until it is answered or the timeout has passed. */
-  <T> CompletableFuture<Answer<T>> persist(long waitsUntil, Function<Link, CompletableFuture<T>> call) {
+  <T> CompletableFuture<Answer<T>> persist(
+      long waitsUntil, Function<Link, CompletableFuture<T>> call) {
     return Failover.start(this, waitsUntil, endpoint -> attempt(link(endpoint), call));
   }
 
   /** For a lease call that does not wait. */
-  CompletableFuture<Answer<SessionResponse>> send(SessionRequest request, Map<String, String> trace) {
+  CompletableFuture<Answer<SessionResponse>> send(
+      SessionRequest request, Map<String, String> trace) {
     return persist(0, link -> link.call(request, trace, 0));
   }
 

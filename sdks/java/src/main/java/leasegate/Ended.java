@@ -1,6 +1,5 @@
 package leasegate;
 
-
 /** How a lease ended. Later releases may add constants. */
 public enum Ended {
   /** The holder released it, or closed its guard or its client. */
@@ -14,7 +13,11 @@ public enum Ended {
 
   final String description;
 
-  Ended(String description) { this.description = description; }
+  Ended(String description) {
+    this.description = description;
+  }
 
-  boolean isLoss() { return this == REFUSED || this == EXPIRED; }
+  boolean isLoss() {
+    return this == REFUSED || this == EXPIRED;
+  }
 }

@@ -9,18 +9,24 @@ import leasegate.LeasegateException.Invalid;
 import leasegate.v1.Metadata.Segment;
 
 /**
- * Where an entity is. As text it is {@code catalog:lake/table:orders}, in which a backslash makes the next character
- * literal.
+ * Where an entity is. As text it is {@code catalog:lake/table:orders}, in which a backslash makes
+ * the next character literal.
  */
 public final class EntityPath {
-  private static final Pattern STEP = Pattern.compile("\\G((?:[^\\\\/:]|\\\\.)++):((?:[^\\\\/]|\\\\.)++)(?:/(?!\\z)|\\z)", Pattern.DOTALL);
+  private static final Pattern STEP =
+      Pattern.compile(
+          "\\G((?:[^\\\\/:]|\\\\.)++):((?:[^\\\\/]|\\\\.)++)(?:/(?!\\z)|\\z)", Pattern.DOTALL);
 
   final List<Segment> segments;
 
-  EntityPath(List<Segment> segments) { this.segments = segments; }
+  EntityPath(List<Segment> segments) {
+    this.segments = segments;
+  }
 
   /** A path at the top level. */
-  public static EntityPath of(String kind, String name) { return new EntityPath(List.of()).child(kind, name); }
+  public static EntityPath of(String kind, String name) {
+    return new EntityPath(List.of()).child(kind, name);
+  }
 
   /** Reads a path's text. */
   public static EntityPath parse(String text) {
@@ -32,31 +38,48 @@ public final class EntityPath {
         return path;
       }
     }
-    throw new Invalid("path " + Lease.quote(text) + ": each step is KIND:NAME, as in catalog:a/table:b");
+    throw new Invalid(
+        "path " + Lease.quote(text) + ": each step is KIND:NAME, as in catalog:a/table:b");
   }
 
-  private static String unescape(String text) { return text.replaceAll("(?s)\\\\(.)", "$1"); }
+  private static String unescape(String text) {
+    return text.replaceAll("(?s)\\\\(.)", "$1");
+  }
 
   /** This path, one step further. */
   public EntityPath child(String kind, String name) {
     List<Segment> longer = new ArrayList<>(segments);
-    longer.add(Segment.newBuilder().setKind(Acquire.text("a kind", kind)).setName(Acquire.text("a name", name)).build());
+    longer.add(
+        Segment.newBuilder()
+            .setKind(Acquire.text("a kind", kind))
+            .setName(Acquire.text("a name", name))
+            .build());
     return new EntityPath(longer);
   }
 
   /** The last step's name. */
-  public String name() { return segments.get(segments.size() - 1).getName(); }
+  public String name() {
+    return segments.get(segments.size() - 1).getName();
+  }
 
   @Override
-  public boolean equals(Object other) { return other instanceof EntityPath && segments.equals(((EntityPath) other).segments); }
+  public boolean equals(Object other) {
+    return other instanceof EntityPath && segments.equals(((EntityPath) other).segments);
+  }
 
   @Override
-  public int hashCode() { return segments.hashCode(); }
+  public int hashCode() {
+    return segments.hashCode();
+  }
 
   @Override
   public String toString() {
     return segments.stream()
-        .map(it -> it.getKind().replaceAll("[\\\\/:]", "\\\\$0") + ":" + it.getName().replaceAll("[\\\\/]", "\\\\$0"))
+        .map(
+            it ->
+                it.getKind().replaceAll("[\\\\/:]", "\\\\$0")
+                    + ":"
+                    + it.getName().replaceAll("[\\\\/]", "\\\\$0"))
         .collect(Collectors.joining("/"));
   }
 }

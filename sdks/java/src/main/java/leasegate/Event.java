@@ -25,7 +25,9 @@ public final class Event {
 
   private final WatchResponse wire;
 
-  Event(WatchResponse wire) { this.wire = wire; }
+  Event(WatchResponse wire) {
+    this.wire = wire;
+  }
 
   /** The constants stand in the order of their numbers on the wire, which start at 1. */
   static boolean isKnown(WatchResponse wire) {
@@ -33,13 +35,19 @@ public final class Event {
   }
 
   /** What happened. */
-  public Change change() { return Change.values()[wire.getChangeValue() - 1]; }
+  public Change change() {
+    return Change.values()[wire.getChangeValue() - 1];
+  }
 
   /** The resource. It is empty for {@link Change#SYNCED}. */
-  public String resource() { return wire.getResource(); }
+  public String resource() {
+    return wire.getResource();
+  }
 
   /** The lease concerned. */
-  public Optional<Lease> lease() { return Optional.ofNullable(Lease.ifSet(wire.getLease())); }
+  public Optional<Lease> lease() {
+    return Optional.ofNullable(Lease.ifSet(wire.getLease()));
+  }
 
   /** The waiter concerned. */
   public Optional<Waiter> waiter() {

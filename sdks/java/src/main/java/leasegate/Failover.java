@@ -9,7 +9,9 @@ import leasegate.LeasegateException.Refused;
 import leasegate.LeasegateException.Unavailable;
 import leasegate.LeasegateException.Unknown;
 
-/** Tries a call on one sidecar after another. Once an attempt is in doubt, every error is unknown. */
+/**
+ * Tries a call on one sidecar after another. Once an attempt is in doubt, every error is unknown.
+ */
 final class Failover<T> {
   private final Core core;
   private final IntFunction<CompletableFuture<Answer<T>>> attempt;
@@ -17,8 +19,10 @@ final class Failover<T> {
   private final int first;
   private final int count;
   private final long giveUp;
+
   /** A sidecar that says "etcd is down" tells more than another that refuses the connection. */
   private final Map<Integer, String> causes = new TreeMap<>();
+
   private CompletableFuture<Answer<T>> underWay;
   private String doubt;
   private long tried;
@@ -31,7 +35,8 @@ final class Failover<T> {
     giveUp = Math.max(waitsUntil, Clock.now()) + core.settings.timeout;
   }
 
-  static <T> CompletableFuture<Answer<T>> start(Core core, long waitsUntil, IntFunction<CompletableFuture<Answer<T>>> attempt) {
+  static <T> CompletableFuture<Answer<T>> start(
+      Core core, long waitsUntil, IntFunction<CompletableFuture<Answer<T>>> attempt) {
     Failover<T> failover = new Failover<>(core, waitsUntil, attempt);
     failover.next();
     failover.outcome.whenComplete((answer, error) -> failover.underWay.cancel(false));
@@ -44,17 +49,18 @@ final class Failover<T> {
     }
     int endpoint = (int) ((first + tried++) % count);
     underWay = new CompletableFuture<>();
-    underWay.whenComplete((answer, error) -> {
-      if (error != null) {
-        failed(endpoint, error);
-        return;
-      }
-      if (tried > 1) {
-        core.preferred = endpoint;
-      }
-      answer.isAfterDoubt = doubt != null;
-      outcome.complete(answer);
-    });
+    underWay.whenComplete(
+        (answer, error) -> {
+          if (error != null) {
+            failed(endpoint, error);
+            return;
+          }
+          if (tried > 1) {
+            core.preferred = endpoint;
+          }
+          answer.isAfterDoubt = doubt != null;
+          outcome.complete(answer);
+        });
     Scheduler.start(underWay, () -> attempt.apply(endpoint));
   }
 
@@ -73,12 +79,17 @@ final class Failover<T> {
     }
     if (!mayPass || (tried >= count && Clock.now() >= giveUp)) {
       String all = String.join("; ", causes.values());
-      outcome.completeExceptionally(doubt == null ? new Unavailable(all) : new Unknown(all.isEmpty() ? doubt : doubt + "; also " + all));
+      outcome.completeExceptionally(
+          doubt == null
+              ? new Unavailable(all)
+              : new Unknown(all.isEmpty() ? doubt : doubt + "; also " + all));
       return;
     }
     long pause = tried % count == 0 ? (10 * Clock.MILLISECOND) << Math.min(tried / count, 5) : 0;
     core.scheduler.after(jitter(pause), this::next);
   }
 
-  static long jitter(long pause) { return (long) (pause * ThreadLocalRandom.current().nextDouble(0.5, 1)); }
+  static long jitter(long pause) {
+    return (long) (pause * ThreadLocalRandom.current().nextDouble(0.5, 1));
+  }
 }

@@ -16,8 +16,9 @@ import org.apache.hudi.exception.HoodieLockException;
 import org.apache.hudi.storage.StorageConfiguration;
 
 /**
- * Hudi's lock, as a lease on the table's path. Set {@code hoodie.write.lock.provider} to this class; its own settings
- * start with {@code hoodie.write.lock.leasegate.}. Hudi can be given no token and told of no loss.
+ * Hudi's lock, as a lease on the table's path. Set {@code hoodie.write.lock.provider} to this
+ * class; its own settings start with {@code hoodie.write.lock.leasegate.}. Hudi can be given no
+ * token and told of no loss.
  */
 public final class HudiLockProvider implements LockProvider<String> {
   private static final String KIND = "hudi:";
@@ -51,7 +52,10 @@ public final class HudiLockProvider implements LockProvider<String> {
     }
   }
 
-  /** Hudi may call it on another instance than the one that locked, and on a thread that holds nothing. */
+  /**
+   * Hudi may call it on another instance than the one that locked, and on a thread that holds
+   * nothing.
+   */
   @Override
   public void unlock() {
     holders.remove(Thread.currentThread());
@@ -59,12 +63,18 @@ public final class HudiLockProvider implements LockProvider<String> {
   }
 
   @Override
-  public String getLock() { return KIND + TableLock.place(path); }
+  public String getLock() {
+    return KIND + TableLock.place(path);
+  }
 
   @Override
-  public String getCurrentOwnerLockInfo() { return rival; }
+  public String getCurrentOwnerLockInfo() {
+    return rival;
+  }
 
-  /** Unlocks if this thread has locked through this instance. Another thread's lease is not touched. */
+  /**
+   * Unlocks if this thread has locked through this instance. Another thread's lease is not touched.
+   */
   @Override
   public void close() {
     if (holders.contains(Thread.currentThread())) {

@@ -13,13 +13,19 @@ import leasegate.v1.LeaseOuterClass.RenewRequest;
 import leasegate.v1.LeaseOuterClass.SessionRequest;
 import leasegate.v1.LeaseOuterClass.SessionResponse;
 
-/** Keeps the leases of one grant alive, through whichever sidecar answers. It costs a timer on the scheduler. */
+/**
+ * Keeps the leases of one grant alive, through whichever sidecar answers. It costs a timer on the
+ * scheduler.
+ */
 final class Keeper {
   static final System.Logger LOG = System.getLogger("leasegate");
+
   /** Unanswered attempts at one renewal. */
   private static final int MAX_IN_FLIGHT = 3;
+
   /** Later attempts are left out of the trace, or a long hold would make an endless one. */
   private static final int TRACED_ATTEMPTS = 20;
+
   private static final long NEVER = Long.MAX_VALUE;
 
   final List<Lease> leases;
@@ -28,10 +34,14 @@ final class Keeper {
   private final Core core;
   private final Map<String, String> trace;
   private final long ttl;
+
   /** Whether it has been decided between a release and none. */
   private final AtomicBoolean isSettled = new AtomicBoolean();
+
   /** The endpoint of each unanswered attempt. This and what follows belong to the scheduler. */
-  private final Map<List<CompletableFuture<Answer<SessionResponse>>>, Integer> inFlight = new IdentityHashMap<>(4);
+  private final Map<List<CompletableFuture<Answer<SessionResponse>>>, Integer> inFlight =
+      new IdentityHashMap<>(4);
+
   private long nextAt;
   private int attempts;
   private long total;
@@ -53,15 +63,21 @@ final class Keeper {
     core.scheduler.execute(this::tick);
   }
 
-  /** Ends the lease here, and then frees the resources, if there are still any to free. Any thread may call it. */
+  /**
+   * Ends the lease here, and then frees the resources, if there are still any to free. Any thread
+   * may call it.
+   */
   List<CompletableFuture<Answer<SessionResponse>>> release() {
     // Of several leases, a refusal may have ended only one.
     boolean isGone = tenure.end(Ended.RELEASED) == Ended.REFUSED && leases.size() == 1;
     List<CompletableFuture<Answer<SessionResponse>>> answers = new ArrayList<>();
     if (!isSettled.getAndSet(true) && !isGone) {
       for (Lease lease : leases) {
-        ReleaseRequest.Builder release = ReleaseRequest.newBuilder().setResource(lease.resource()).setToken(lease.token());
-        answers.add(core.scheduler.chore(() -> core.send(SessionRequest.newBuilder().setRelease(release).build(), trace)));
+        ReleaseRequest.Builder release =
+            ReleaseRequest.newBuilder().setResource(lease.resource()).setToken(lease.token());
+        answers.add(
+            core.scheduler.chore(
+                () -> core.send(SessionRequest.newBuilder().setRelease(release).build(), trace)));
       }
     }
     return answers;
@@ -73,7 +89,9 @@ final class Keeper {
   }
 
   static SessionRequest renewal(Lease lease) {
-    return SessionRequest.newBuilder().setRenew(RenewRequest.newBuilder().setResource(lease.resource()).setToken(lease.token())).build();
+    return SessionRequest.newBuilder()
+        .setRenew(RenewRequest.newBuilder().setResource(lease.resource()).setToken(lease.token()))
+        .build();
   }
 
   private void tick() {
@@ -89,7 +107,9 @@ final class Keeper {
     }
     long sendIn = inFlight.size() < MAX_IN_FLIGHT ? nextAt - now : NEVER;
     // Timers skip suspend, so it looks at the clock every second.
-    timer = core.scheduler.after(Math.min(Math.min(sendIn, tenure.remaining()), Clock.SECOND), this::tick);
+    timer =
+        core.scheduler.after(
+            Math.min(Math.min(sendIn, tenure.remaining()), Clock.SECOND), this::tick);
   }
 
   private void windUp(Ended why) {
@@ -98,7 +118,11 @@ final class Keeper {
     tick();
     if (why.isLoss()) {
       // A log may block, which must not cost the other leases.
-      Scheduler.HELPERS.execute(() -> LOG.log(System.Logger.Level.WARNING, "the lease on " + leases.get(0) + " is lost: " + why.description));
+      Scheduler.HELPERS.execute(
+          () ->
+              LOG.log(
+                  System.Logger.Level.WARNING,
+                  "the lease on " + leases.get(0) + " is lost: " + why.description));
     }
   }
 
@@ -122,18 +146,24 @@ final class Keeper {
       CompletableFuture<Answer<SessionResponse>> answer = new CompletableFuture<>();
       answers.add(answer);
       // A refusal does not wait for the other answers.
-      answer.thenAccept(it -> {
-        if (!it.value.getRenew().getRenewed()) {
-          tenure.end(Ended.REFUSED);
-        }
-      });
-      Scheduler.start(answer, () -> Core.attempt(core.link(endpoint), link -> link.call(renewal(lease), traced, 0)));
+      answer.thenAccept(
+          it -> {
+            if (!it.value.getRenew().getRenewed()) {
+              tenure.end(Ended.REFUSED);
+            }
+          });
+      Scheduler.start(
+          answer,
+          () -> Core.attempt(core.link(endpoint), link -> link.call(renewal(lease), traced, 0)));
     }
     CompletableFuture.allOf(answers.toArray(new CompletableFuture<?>[0]))
         .whenCompleteAsync((all, error) -> answered(answers, sent, error), core.scheduler);
   }
 
-  /** The last slot goes to a sidecar that is not silent already, or a frozen one would take them all. */
+  /**
+   * The last slot goes to a sidecar that is not silent already, or a frozen one would take them
+   * all.
+   */
   private int nextEndpoint(int count) {
     for (int step = 1; step <= count; step++) {
       int endpoint = (latest + step) % count;
@@ -144,13 +174,18 @@ final class Keeper {
     return (latest + 1) % count;
   }
 
-  private void answered(List<CompletableFuture<Answer<SessionResponse>>> answers, long sent, Throwable error) {
+  private void answered(
+      List<CompletableFuture<Answer<SessionResponse>>> answers, long sent, Throwable error) {
     Integer endpoint = inFlight.remove(answers);
     if (endpoint == null) {
       return;
     }
     if (error == null) {
-      long validFor = answers.stream().mapToLong(it -> Clock.nanos(it.join().value.getRenew().getValidFor())).min().orElseThrow();
+      long validFor =
+          answers.stream()
+              .mapToLong(it -> Clock.nanos(it.join().value.getRenew().getValidFor()))
+              .min()
+              .orElseThrow();
       tenure.confirm(sent, validFor);
       stopAttempts();
       if (attempts > 1) {
@@ -160,9 +195,15 @@ final class Keeper {
       nextAt = sent + validFor / 3;
     } else {
       Throwable cause = error.getCause();
-      tenure.publish(cause instanceof LeasegateException ? (LeasegateException) cause : new Unavailable(error.toString()));
+      tenure.publish(
+          cause instanceof LeasegateException
+              ? (LeasegateException) cause
+              : new Unavailable(error.toString()));
       // Short at first, since the next endpoint is probably well.
-      long pause = Math.min((2 * Clock.MILLISECOND) << Math.min(attempts, 10), Math.min(ttl / 20, Clock.SECOND / 2));
+      long pause =
+          Math.min(
+              (2 * Clock.MILLISECOND) << Math.min(attempts, 10),
+              Math.min(ttl / 20, Clock.SECOND / 2));
       nextAt = Math.min(nextAt, Clock.now() + Failover.jitter(pause));
     }
     tick();

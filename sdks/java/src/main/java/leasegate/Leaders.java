@@ -4,12 +4,13 @@ import java.util.Optional;
 import leasegate.LeasegateException.Unavailable;
 
 /**
- * Who leads an election, for one reader. It is one sidecar's view, which can lag, but it never goes back to an earlier
- * leader. It moves to another sidecar by itself, and may then skip short terms.
+ * Who leads an election, for one reader. It is one sidecar's view, which can lag, but it never goes
+ * back to an earlier leader. It moves to another sidecar by itself, and may then skip short terms.
  */
 public final class Leaders implements AutoCloseable {
   /** Between the end of one watch and the next. */
   private static final long PAUSE_MILLIS = 200;
+
   private static final long NOTHING = -1;
 
   private final Client client;
@@ -18,8 +19,10 @@ public final class Leaders implements AutoCloseable {
   private volatile boolean isClosed;
   private boolean isSynced;
   private Lease leader;
+
   /** The lowest token that may still lead. */
   private long newest;
+
   /** The token last given, with 0 for nobody. */
   private long told = NOTHING;
 
@@ -69,8 +72,10 @@ public final class Leaders implements AutoCloseable {
 
   private void apply(Event event) {
     isSynced |= event.change() == Event.Change.SYNCED;
-    Lease lease = event.lease().filter(it -> it.resource().equals(name) && !it.isShared()).orElse(null);
-    if (lease != null && (event.change() == Event.Change.HELD || event.change() == Event.Change.GRANTED)) {
+    Lease lease =
+        event.lease().filter(it -> it.resource().equals(name) && !it.isShared()).orElse(null);
+    if (lease != null
+        && (event.change() == Event.Change.HELD || event.change() == Event.Change.GRANTED)) {
       leader = lease;
     } else if (lease != null) {
       leader = null;
@@ -78,7 +83,9 @@ public final class Leaders implements AutoCloseable {
     }
   }
 
-  private long token() { return leader == null ? 0 : leader.token(); }
+  private long token() {
+    return leader == null ? 0 : leader.token();
+  }
 
   private boolean isNews() throws InterruptedException {
     if (!isSynced || token() == told || (leader != null && token() < newest)) {

@@ -9,30 +9,48 @@ public final class Lease implements Serializable {
   private static final long serialVersionUID = 1;
   private final LeaseOuterClass.Lease wire;
 
-  Lease(LeaseOuterClass.Lease wire) { this.wire = wire; }
+  Lease(LeaseOuterClass.Lease wire) {
+    this.wire = wire;
+  }
 
-  static Lease ifSet(LeaseOuterClass.Lease wire) { return wire.getToken() == 0 ? null : new Lease(wire); }
+  static Lease ifSet(LeaseOuterClass.Lease wire) {
+    return wire.getToken() == 0 ? null : new Lease(wire);
+  }
 
   /** What is held. */
-  public String resource() { return wire.getResource(); }
+  public String resource() {
+    return wire.getResource();
+  }
 
   /** Who holds it. */
-  public String holder() { return wire.getHolder(); }
+  public String holder() {
+    return wire.getHolder();
+  }
 
   /** The fencing token. Every later lease on this resource has a higher one. */
-  public long token() { return wire.getToken(); }
+  public long token() {
+    return wire.getToken();
+  }
 
   /** How long the lease lasts after each renewal. */
-  public Duration ttl() { return Duration.ofNanos(Clock.nanos(wire.getTtl())); }
+  public Duration ttl() {
+    return Duration.ofNanos(Clock.nanos(wire.getTtl()));
+  }
 
   /** A note for operators. It may be empty. */
-  public String label() { return wire.getLabel(); }
+  public String label() {
+    return wire.getLabel();
+  }
 
   /** Whether others may hold the resource beside it. A shared token never fences a write. */
-  public boolean isShared() { return wire.getShared(); }
+  public boolean isShared() {
+    return wire.getShared();
+  }
 
   /** The most holders that a shared lease admits, or 0 if it set no limit. */
-  public int limit() { return wire.getLimit(); }
+  public int limit() {
+    return wire.getLimit();
+  }
 
   String describe() {
     return (isShared() ? "shared" : "held") + " by " + quote(holder()) + " with token " + token();
@@ -44,11 +62,17 @@ public final class Lease implements Serializable {
   }
 
   @Override
-  public boolean equals(Object other) { return other instanceof Lease && wire.equals(((Lease) other).wire); }
+  public boolean equals(Object other) {
+    return other instanceof Lease && wire.equals(((Lease) other).wire);
+  }
 
   @Override
-  public int hashCode() { return wire.hashCode(); }
+  public int hashCode() {
+    return wire.hashCode();
+  }
 
   @Override
-  public String toString() { return quote(resource()) + " " + describe(); }
+  public String toString() {
+    return quote(resource()) + " " + describe();
+  }
 }

@@ -8,7 +8,9 @@ import java.util.Set;
 public abstract class LeasegateException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
-  LeasegateException(String message) { super(message); }
+  LeasegateException(String message) {
+    super(message);
+  }
 
   /** Someone else has the resource, or is ahead in its queue. */
   public static final class Busy extends LeasegateException {
@@ -26,14 +28,20 @@ public abstract class LeasegateException extends RuntimeException {
       if (current != null) {
         return current.describe() + (more.isEmpty() ? "" : ", and " + more);
       }
-      return more.isEmpty() ? "an earlier request waits for it, or it is closed after a revoke" : more;
+      return more.isEmpty()
+          ? "an earlier request waits for it, or it is closed after a revoke"
+          : more;
     }
 
     /** The resource that was not free. */
-    public String resource() { return resource; }
+    public String resource() {
+      return resource;
+    }
 
     /** The rival's lease, unless the resource is closed or is passing to a waiter. */
-    public Optional<Lease> current() { return Optional.ofNullable(current); }
+    public Optional<Lease> current() {
+      return Optional.ofNullable(current);
+    }
   }
 
   /** The lease has ended, for good. */
@@ -47,35 +55,45 @@ public abstract class LeasegateException extends RuntimeException {
     }
 
     /** How it ended. */
-    public Ended reason() { return reason; }
+    public Ended reason() {
+      return reason;
+    }
   }
 
   /** No sidecar could serve the call. Nothing was changed. */
   public static final class Unavailable extends LeasegateException {
     private static final long serialVersionUID = 1;
 
-    Unavailable(String message) { super(message); }
+    Unavailable(String message) {
+      super(message);
+    }
   }
 
   /** The call was sent and not confirmed. It may have taken effect, or may yet. */
   public static final class Unknown extends LeasegateException {
     private static final long serialVersionUID = 1;
 
-    Unknown(String message) { super(message); }
+    Unknown(String message) {
+      super(message);
+    }
   }
 
   /** The request or a setting is malformed or beyond a limit, or the store needs an upgrade. */
   public static final class Invalid extends LeasegateException {
     private static final long serialVersionUID = 1;
 
-    Invalid(String message) { super(message); }
+    Invalid(String message) {
+      super(message);
+    }
   }
 
   /** The credentials are missing, or do not allow this. */
   public static final class Denied extends LeasegateException {
     private static final long serialVersionUID = 1;
 
-    Denied(String message) { super(message); }
+    Denied(String message) {
+      super(message);
+    }
   }
 
   /** The sidecar said no to a metadata call. Nothing was changed. */
@@ -89,10 +107,15 @@ public abstract class LeasegateException extends RuntimeException {
     }
 
     /** Why it said no. */
-    public Refusal refusal() { return refusal; }
+    public Refusal refusal() {
+      return refusal;
+    }
   }
 
-  /** Only the sidecar's own reason shows that nothing was changed: a proxy gives the same codes afterwards. */
+  /**
+   * Only the sidecar's own reason shows that nothing was changed: a proxy gives the same codes
+   * afterwards.
+   */
   static LeasegateException classify(int code, String reason, String message) {
     for (Refusal refusal : Refusal.values()) {
       if (refusal.reason.equals(reason)) {
@@ -103,10 +126,12 @@ public abstract class LeasegateException extends RuntimeException {
       return new Unavailable(message);
     }
     Status.Code status = Status.fromCodeValue(code).getCode();
-    if (Set.of("LIMIT_REACHED", "UPGRADE_NEEDED").contains(reason) || status == Status.Code.INVALID_ARGUMENT) {
+    if (Set.of("LIMIT_REACHED", "UPGRADE_NEEDED").contains(reason)
+        || status == Status.Code.INVALID_ARGUMENT) {
       return new Invalid(message);
     }
-    boolean isDenied = status == Status.Code.UNAUTHENTICATED || status == Status.Code.PERMISSION_DENIED;
+    boolean isDenied =
+        status == Status.Code.UNAUTHENTICATED || status == Status.Code.PERMISSION_DENIED;
     return isDenied ? new Denied(message) : new Unknown(message);
   }
 

@@ -11,8 +11,9 @@ import org.apache.paimon.options.CatalogOptions;
 import org.apache.paimon.options.Options;
 
 /**
- * Paimon's catalog lock, as a lease on the table's path. Set {@code lock.enabled=true} and {@code lock.type=leasegate};
- * its own settings start with {@code lock.leasegate.}. Paimon can be given no token and told of no loss.
+ * Paimon's catalog lock, as a lease on the table's path. Set {@code lock.enabled=true} and {@code
+ * lock.type=leasegate}; its own settings start with {@code lock.leasegate.}. Paimon can be given no
+ * token and told of no loss.
  */
 public final class PaimonLockFactory implements CatalogLockFactory {
   private static final long serialVersionUID = 1;
@@ -22,15 +23,21 @@ public final class PaimonLockFactory implements CatalogLockFactory {
   public PaimonLockFactory() {}
 
   @Override
-  public String identifier() { return "leasegate"; }
+  public String identifier() {
+    return "leasegate";
+  }
 
   @Override
-  public CatalogLock createLock(CatalogLockContext context) { return new Lock(context.options()); }
+  public CatalogLock createLock(CatalogLockContext context) {
+    return new Lock(context.options());
+  }
 
   private static final class Lock implements CatalogLock {
     private final Options options;
 
-    Lock(Options options) { this.options = options; }
+    Lock(Options options) {
+      this.options = options;
+    }
 
     @Override
     public <T> T runWithLock(String database, String table, Callable<T> work) throws Exception {
@@ -40,7 +47,11 @@ public final class PaimonLockFactory implements CatalogLockFactory {
       }
       // A table's branches share its lease: t and t$branch_main are one.
       String path = warehouse + "/" + database + ".db/" + table.replaceFirst("(?s)\\$.*", "");
-      TableLock.lock(KIND, path, name -> options.get("lock.leasegate." + name), options.get(CatalogOptions.LOCK_ACQUIRE_TIMEOUT));
+      TableLock.lock(
+          KIND,
+          path,
+          name -> options.get("lock.leasegate." + name),
+          options.get(CatalogOptions.LOCK_ACQUIRE_TIMEOUT));
       boolean isInDoubt = false;
       try {
         return work.call();

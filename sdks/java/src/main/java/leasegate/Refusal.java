@@ -1,6 +1,5 @@
 package leasegate;
 
-
 /** Why the sidecar said no to a metadata call. Later releases may add constants. */
 public enum Refusal {
   /** The entity is at another version. Read it again. */
@@ -18,5 +17,7 @@ public enum Refusal {
 
   final String reason;
 
-  Refusal(String reason) { this.reason = reason; }
+  Refusal(String reason) {
+    this.reason = reason;
+  }
 }

@@ -16,13 +16,19 @@ public final class Renewal {
   }
 
   /** For how long the lease was then safe. */
-  public Duration remaining() { return remaining; }
+  public Duration remaining() {
+    return remaining;
+  }
 
   /** Why an attempt failed. The lease is still held, and another attempt follows. */
-  public Optional<LeasegateException> error() { return Optional.ofNullable(error); }
+  public Optional<LeasegateException> error() {
+    return Optional.ofNullable(error);
+  }
 
   /** How the lease ended. It is present in the last event, and in no other. */
-  public Optional<Ended> ended() { return Optional.ofNullable(ended); }
+  public Optional<Ended> ended() {
+    return Optional.ofNullable(ended);
+  }
 
   @Override
   public String toString() {

@@ -9,10 +9,14 @@ import leasegate.v1.LeaseOuterClass;
 public final class Resource {
   private final LeaseOuterClass.Resource wire;
 
-  Resource(LeaseOuterClass.Resource wire) { this.wire = wire; }
+  Resource(LeaseOuterClass.Resource wire) {
+    this.wire = wire;
+  }
 
   /** Its name. */
-  public String name() { return wire.getName(); }
+  public String name() {
+    return wire.getName();
+  }
 
   /** Its leases, oldest first. */
   public List<Lease> leases() {
@@ -23,10 +27,14 @@ public final class Resource {
   }
 
   /** How long ago the oldest was granted. For display only. */
-  public Duration age() { return Duration.ofNanos(Clock.nanos(wire.getAge())); }
+  public Duration age() {
+    return Duration.ofNanos(Clock.nanos(wire.getAge()));
+  }
 
   /** How many callers wait. */
-  public int waiterCount() { return wire.getWaiterCount(); }
+  public int waiterCount() {
+    return wire.getWaiterCount();
+  }
 
   /** The first 100 of them, in the order in which they will be served. */
   public List<Waiter> waiters() {
@@ -34,8 +42,12 @@ public final class Resource {
   }
 
   /** Whether a revoke blocks grants for now. */
-  public boolean isClosed() { return wire.getClosed(); }
+  public boolean isClosed() {
+    return wire.getClosed();
+  }
 
   @Override
-  public String toString() { return Lease.quote(name()) + ": " + leases() + ", waiting: " + waiters(); }
+  public String toString() {
+    return Lease.quote(name()) + ": " + leases() + ", waiting: " + waiters();
+  }
 }

@@ -17,18 +17,31 @@ import java.util.function.Supplier;
 import leasegate.LeasegateException.Invalid;
 import leasegate.LeasegateException.Unknown;
 
-/** The one thread on which all of a client's calls and renewals run, and the way to it from other threads. */
+/**
+ * The one thread on which all of a client's calls and renewals run, and the way to it from other
+ * threads.
+ */
 final class Scheduler implements Executor {
   /** For what may block, such as a DNS lookup or the user's answer to a loss. */
-  static final Executor HELPERS = new ThreadPoolExecutor(0, Integer.MAX_VALUE, 5, TimeUnit.SECONDS, new SynchronousQueue<>(), daemon("leasegate-helper"));
+  static final Executor HELPERS =
+      new ThreadPoolExecutor(
+          0,
+          Integer.MAX_VALUE,
+          5,
+          TimeUnit.SECONDS,
+          new SynchronousQueue<>(),
+          daemon("leasegate-helper"));
 
   /** Completes on this thread, once it is closing and all callers and chores are done. */
   final CompletableFuture<Void> drained = new CompletableFuture<>();
 
-  private final ScheduledThreadPoolExecutor thread = new ScheduledThreadPoolExecutor(1, daemon("leasegate"), new ThreadPoolExecutor.DiscardPolicy());
+  private final ScheduledThreadPoolExecutor thread =
+      new ScheduledThreadPoolExecutor(
+          1, daemon("leasegate"), new ThreadPoolExecutor.DiscardPolicy());
   private final Set<CompletableFuture<?>> calls = new HashSet<>();
   private volatile boolean isClosing;
   private boolean isOver;
+
   /** The callers and chores that closing waits for. The client itself is one, until it closes. */
   private int users = 1;
 
@@ -46,9 +59,13 @@ final class Scheduler implements Executor {
   }
 
   @Override
-  public void execute(Runnable work) { thread.execute(work); }
+  public void execute(Runnable work) {
+    thread.execute(work);
+  }
 
-  Future<?> after(long nanos, Runnable work) { return thread.schedule(work, nanos, TimeUnit.NANOSECONDS); }
+  Future<?> after(long nanos, Runnable work) {
+    return thread.schedule(work, nanos, TimeUnit.NANOSECONDS);
+  }
 
   /** Makes a call for another thread. An interrupt cancels it, and so does closing. */
   <T> T await(Supplier<CompletableFuture<T>> call) throws InterruptedException {
@@ -59,14 +76,17 @@ final class Scheduler implements Executor {
     enter();
     CompletableFuture<T> outcome = new CompletableFuture<>();
     try {
-      execute(() -> {
-        calls.add(outcome);
-        outcome.whenComplete((value, error) -> calls.remove(outcome));
-        start(outcome, () -> {
-          checkOpen();
-          return call.get();
-        });
-      });
+      execute(
+          () -> {
+            calls.add(outcome);
+            outcome.whenComplete((value, error) -> calls.remove(outcome));
+            start(
+                outcome,
+                () -> {
+                  checkOpen();
+                  return call.get();
+                });
+          });
       return get(outcome);
     } finally {
       if (!outcome.isDone()) {
@@ -105,10 +125,11 @@ final class Scheduler implements Executor {
   synchronized void leave() {
     if (--users == 0) {
       isOver = true;
-      execute(() -> {
-        drained.complete(null);
-        thread.shutdown();
-      });
+      execute(
+          () -> {
+            drained.complete(null);
+            thread.shutdown();
+          });
     }
   }
 
@@ -120,7 +141,13 @@ final class Scheduler implements Executor {
       }
       isClosing = true;
     }
-    execute(() -> List.copyOf(calls).forEach(it -> it.completeExceptionally(new Unknown("the client was closed during the call"))));
+    execute(
+        () ->
+            List.copyOf(calls)
+                .forEach(
+                    it ->
+                        it.completeExceptionally(
+                            new Unknown("the client was closed during the call"))));
     letGo.run();
     leave();
   }
@@ -137,7 +164,10 @@ final class Scheduler implements Executor {
     }
   }
 
-  /** Gives {@code outcome} the call's result. An outcome that is complete before that cancels the call. */
+  /**
+   * Gives {@code outcome} the call's result. An outcome that is complete before that cancels the
+   * call.
+   */
   static <T> void start(CompletableFuture<T> outcome, Supplier<CompletableFuture<T>> call) {
     try {
       if (!outcome.isDone()) {
@@ -148,25 +178,29 @@ final class Scheduler implements Executor {
     }
   }
 
-  /** As {@code thenApply}, but errors are not wrapped, and cancelling the result cancels the source. */
+  /**
+   * As {@code thenApply}, but errors are not wrapped, and cancelling the result cancels the source.
+   */
   static <S, T> CompletableFuture<T> map(CompletableFuture<S> source, Function<S, T> change) {
     CompletableFuture<T> outcome = new CompletableFuture<>();
     pass(source, outcome, change);
     return outcome;
   }
 
-  private static <S, T> void pass(CompletableFuture<S> source, CompletableFuture<T> outcome, Function<S, T> change) {
+  private static <S, T> void pass(
+      CompletableFuture<S> source, CompletableFuture<T> outcome, Function<S, T> change) {
     outcome.whenComplete((value, error) -> source.cancel(false));
-    source.whenComplete((value, error) -> {
-      try {
-        if (error == null) {
-          outcome.complete(change.apply(value));
-        } else {
-          outcome.completeExceptionally(error);
-        }
-      } catch (RuntimeException thrown) {
-        outcome.completeExceptionally(thrown);
-      }
-    });
+    source.whenComplete(
+        (value, error) -> {
+          try {
+            if (error == null) {
+              outcome.complete(change.apply(value));
+            } else {
+              outcome.completeExceptionally(error);
+            }
+          } catch (RuntimeException thrown) {
+            outcome.completeExceptionally(thrown);
+          }
+        });
   }
 }

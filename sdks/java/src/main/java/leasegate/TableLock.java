@@ -18,12 +18,22 @@ import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 
 /**
- * A table's lease, as the lock plug-ins take it. It belongs to one thread, which may take it again. Their interfaces
- * make and close lock objects at will, so it has a client of its own, and depends on none of them.
+ * A table's lease, as the lock plug-ins take it. It belongs to one thread, which may take it again.
+ * Their interfaces make and close lock objects at will, so it has a client of its own, and depends
+ * on none of them.
  */
 final class TableLock {
-  private static final ThreadLocal<Map<String, TableLock>> HELD = ThreadLocal.withInitial(HashMap::new);
-  private static final List<String> CONNECTION = List.of("endpoint", "timeout", "auth-token", "auth-token-file", "ca", "client-cert", "client-key");
+  private static final ThreadLocal<Map<String, TableLock>> HELD =
+      ThreadLocal.withInitial(HashMap::new);
+  private static final List<String> CONNECTION =
+      List.of(
+          "endpoint",
+          "timeout",
+          "auth-token",
+          "auth-token-file",
+          "ca",
+          "client-cert",
+          "client-key");
 
   private final Client client;
   private final Guard guard;
@@ -35,7 +45,8 @@ final class TableLock {
   }
 
   /** {@code options} gives a plug-in's setting by its name without any prefix, or null. */
-  static void lock(String kind, String path, UnaryOperator<String> options, Duration wait) throws InterruptedException {
+  static void lock(String kind, String path, UnaryOperator<String> options, Duration wait)
+      throws InterruptedException {
     TableLock held = HELD.get().get(kind + place(path));
     if (held != null) {
       held.guard.check();
@@ -44,10 +55,14 @@ final class TableLock {
     }
     Client.Builder builder = Client.builder();
     for (String name : CONNECTION) {
-      Optional.ofNullable(Settings.bare(options.apply(name))).ifPresent(it -> builder.set(name.toUpperCase(Locale.ROOT).replace('-', '_'), it));
+      Optional.ofNullable(Settings.bare(options.apply(name)))
+          .ifPresent(it -> builder.set(name.toUpperCase(Locale.ROOT).replace('-', '_'), it));
     }
-    Acquire request = Acquire.all(places(path).stream().map(it -> kind + it).collect(Collectors.toList()))
-        .ttl(duration(options, "ttl", Duration.ofSeconds(30))).waitFor(wait).label(label(path));
+    Acquire request =
+        Acquire.all(places(path).stream().map(it -> kind + it).collect(Collectors.toList()))
+            .ttl(duration(options, "ttl", Duration.ofSeconds(30)))
+            .waitFor(wait)
+            .label(label(path));
     Client client = builder.build();
     try {
       HELD.get().put(kind + place(path), new TableLock(client, client.acquire(request)));
@@ -57,7 +72,10 @@ final class TableLock {
     }
   }
 
-  /** Does nothing unless this thread holds the lease. If a write may still be on its way, the lease is left to expire. */
+  /**
+   * Does nothing unless this thread holds the lease. If a write may still be on its way, the lease
+   * is left to expire.
+   */
   static void unlock(String kind, String path, boolean isInDoubt) {
     TableLock held = HELD.get().get(kind + place(path));
     if (held != null && isInDoubt) {
@@ -82,8 +100,9 @@ final class TableLock {
   }
 
   /**
-   * A path without its scheme, host and bucket. Nothing tells whether two hosts are one, and the errors are not alike: two
-   * tables with one lease only wait for each other, while one table with two loses commits.
+   * A path without its scheme, host and bucket. Nothing tells whether two hosts are one, and the
+   * errors are not alike: two tables with one lease only wait for each other, while one table with
+   * two loses commits.
    */
   static String place(String path) {
     String rest = path.strip().replaceFirst("^[a-zA-Z][a-zA-Z0-9+.-]*:(//[^/]*|(?=/))", "/");
@@ -101,7 +120,10 @@ final class TableLock {
     return "/" + String.join("/", steps);
   }
 
-  /** The place and, if a local link leads elsewhere, that too: another machine may know it by either name. */
+  /**
+   * The place and, if a local link leads elsewhere, that too: another machine may know it by either
+   * name.
+   */
   static Set<String> places(String path) {
     Set<String> places = new TreeSet<>(Set.of(place(path)));
     if (path.strip().matches("(?is)file:.*|[^:]*(/.*)?")) {
@@ -112,7 +134,8 @@ final class TableLock {
         known = known.getParentFile();
       }
       try {
-        places.add(place(known.getCanonicalPath() + "/" + place.substring(known.getPath().length())));
+        places.add(
+            place(known.getCanonicalPath() + "/" + place.substring(known.getPath().length())));
       } catch (IOException error) {
         throw new UncheckedIOException(error);
       }

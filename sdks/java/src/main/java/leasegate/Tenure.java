@@ -19,7 +19,10 @@ final class Tenure {
     deadline = deadline(sent, validFor);
   }
 
-  /** A sidecar starts its count after the send. The margin is for two clocks that each run 1% off, and for timers. */
+  /**
+   * A sidecar starts its count after the send. The margin is for two clocks that each run 1% off,
+   * and for timers.
+   */
   static long deadline(long sent, long validFor) {
     return sent + validFor - validFor / 50 - 10 * Clock.MILLISECOND;
   }
@@ -52,7 +55,9 @@ final class Tenure {
     notifyAll();
   }
 
-  synchronized long remaining() { return look() == null ? Math.max(deadline - clock.getAsLong(), 0) : 0; }
+  synchronized long remaining() {
+    return look() == null ? Math.max(deadline - clock.getAsLong(), 0) : 0;
+  }
 
   /** It keeps its own watch on the deadline, so it does not depend on the scheduler. */
   synchronized Renewal after(Renewal seen) throws InterruptedException {

@@ -23,7 +23,8 @@ import leasegate.LeasegateException.Invalid;
 
 /** From PEM files to gRPC's credentials. */
 final class Tls {
-  private static final Pattern KEY = Pattern.compile("-----BEGIN (RSA |EC )?PRIVATE KEY-----([A-Za-z0-9+/=\\s]+)-----END");
+  private static final Pattern KEY =
+      Pattern.compile("-----BEGIN (RSA |EC )?PRIVATE KEY-----([A-Za-z0-9+/=\\s]+)-----END");
 
   private Tls() {}
 
@@ -52,12 +53,15 @@ final class Tls {
     return tls.build();
   }
 
-  private static InputStream bytes(String text) { return new ByteArrayInputStream(text.getBytes(StandardCharsets.UTF_8)); }
+  private static InputStream bytes(String text) {
+    return new ByteArrayInputStream(text.getBytes(StandardCharsets.UTF_8));
+  }
 
   private static Certificate first(String file, String pem) {
     try {
       int start = Math.max(pem.indexOf("-----BEGIN CERTIFICATE"), 0);
-      return CertificateFactory.getInstance("X.509").generateCertificate(bytes(pem.substring(start)));
+      return CertificateFactory.getInstance("X.509")
+          .generateCertificate(bytes(pem.substring(start)));
     } catch (CertificateException error) {
       throw new Invalid(file + " gives no PEM certificate: " + error.getMessage());
     }
@@ -78,8 +82,11 @@ final class Tls {
         byte[] algorithm = Arrays.copyOfRange(info, start, start + 2 + info[start + 1]);
         key = der(0x30, new byte[] {2, 1, 0}, algorithm, der(0x04, key));
       }
-      KeyFactory.getInstance(certified.getAlgorithm()).generatePrivate(new PKCS8EncodedKeySpec(key));
-      return "-----BEGIN PRIVATE KEY-----\n" + Base64.getMimeEncoder().encodeToString(key) + "\n-----END PRIVATE KEY-----\n";
+      KeyFactory.getInstance(certified.getAlgorithm())
+          .generatePrivate(new PKCS8EncodedKeySpec(key));
+      return "-----BEGIN PRIVATE KEY-----\n"
+          + Base64.getMimeEncoder().encodeToString(key)
+          + "\n-----END PRIVATE KEY-----\n";
     } catch (GeneralSecurityException | IllegalArgumentException error) {
       throw new Invalid(file + " is not a key for the client certificate: " + error.getMessage());
     }

@@ -6,17 +6,27 @@ import leasegate.v1.LeaseOuterClass;
 public final class Waiter {
   private final LeaseOuterClass.Waiter wire;
 
-  Waiter(LeaseOuterClass.Waiter wire) { this.wire = wire; }
+  Waiter(LeaseOuterClass.Waiter wire) {
+    this.wire = wire;
+  }
 
   /** Its name. */
-  public String holder() { return wire.getHolder(); }
+  public String holder() {
+    return wire.getHolder();
+  }
 
   /** A note for operators. It may be empty. */
-  public String label() { return wire.getLabel(); }
+  public String label() {
+    return wire.getLabel();
+  }
 
   /** Whether it asks for a shared lease. */
-  public boolean isShared() { return wire.getShared(); }
+  public boolean isShared() {
+    return wire.getShared();
+  }
 
   @Override
-  public String toString() { return Lease.quote(holder()); }
+  public String toString() {
+    return Lease.quote(holder());
+  }
 }

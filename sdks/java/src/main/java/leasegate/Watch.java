@@ -15,8 +15,8 @@ import leasegate.v1.LeaseOuterClass.WatchResponse;
 /**
  * The leases held now, then {@link Event.Change#SYNCED}, then every change.
  *
- * <p>It ends with {@link LeasegateException.Unavailable} if its sidecar goes away or it is read too slowly. Changes may
- * have been missed by then: watch again.
+ * <p>It ends with {@link LeasegateException.Unavailable} if its sidecar goes away or it is read too
+ * slowly. Changes may have been missed by then: watch again.
  */
 public final class Watch implements AutoCloseable {
   private static final int READ_AHEAD = 64;
@@ -24,22 +24,35 @@ public final class Watch implements AutoCloseable {
   private final Core core;
   private final Deque<Event> events = new ArrayDeque<>();
   private LeasegateException end;
-  /** A connection of its own, where events that nobody reads cannot hold up renewals. It and the call are the scheduler's. */
+
+  /**
+   * A connection of its own, where events that nobody reads cannot hold up renewals. It and the
+   * call are the scheduler's.
+   */
   private Link link;
+
   private ClientCall<WatchRequest, WatchResponse> call;
 
-  private Watch(Core core) { this.core = core; }
+  private Watch(Core core) {
+    this.core = core;
+  }
 
   static Watch open(Core core, String prefix, boolean eachHolder) throws InterruptedException {
-    WatchRequest request = WatchRequest.newBuilder().setPrefix(prefix).setEachHolder(eachHolder).build();
+    WatchRequest request =
+        WatchRequest.newBuilder().setPrefix(prefix).setEachHolder(eachHolder).build();
     Map<String, String> trace = Tracing.current();
     Watch watch = new Watch(core);
     try {
-      core.scheduler.await(() -> Failover.start(core, 0, endpoint -> {
-        watch.hangUp();
-        watch.link = core.dial(endpoint);
-        return Core.attempt(watch.link, link -> watch.start(link, request, trace));
-      }));
+      core.scheduler.await(
+          () ->
+              Failover.start(
+                  core,
+                  0,
+                  endpoint -> {
+                    watch.hangUp();
+                    watch.link = core.dial(endpoint);
+                    return Core.attempt(watch.link, link -> watch.start(link, request, trace));
+                  }));
       return watch;
     } catch (InterruptedException | RuntimeException failure) {
       watch.close();
@@ -50,26 +63,34 @@ public final class Watch implements AutoCloseable {
   /** Completes at the first event. */
   private CompletableFuture<Void> start(Link own, WatchRequest request, Map<String, String> trace) {
     CompletableFuture<Void> opened = new CompletableFuture<>();
-    Consumer<LeasegateException> fail = error -> {
-      opened.completeExceptionally(error.harmless());
-      if (!opened.isCompletedExceptionally()) {
-        finish(error.harmless());
-      }
-      own.close();
-    };
+    Consumer<LeasegateException> fail =
+        error -> {
+          opened.completeExceptionally(error.harmless());
+          if (!opened.isCompletedExceptionally()) {
+            finish(error.harmless());
+          }
+          own.close();
+        };
     own.broken.thenAccept(fail);
-    call = own.open(Rpc.WATCH, CallOptions.DEFAULT, trace, new ClientCall.Listener<>() {
-      @Override
-      public void onMessage(WatchResponse event) {
-        if (!opened.isCompletedExceptionally()) {
-          add(event);
-          opened.complete(null);
-        }
-      }
+    call =
+        own.open(
+            Rpc.WATCH,
+            CallOptions.DEFAULT,
+            trace,
+            new ClientCall.Listener<>() {
+              @Override
+              public void onMessage(WatchResponse event) {
+                if (!opened.isCompletedExceptionally()) {
+                  add(event);
+                  opened.complete(null);
+                }
+              }
 
-      @Override
-      public void onClose(Status status, io.grpc.Metadata trailers) { fail.accept(Rpc.error(status, trailers)); }
-    });
+              @Override
+              public void onClose(Status status, io.grpc.Metadata trailers) {
+                fail.accept(Rpc.error(status, trailers));
+              }
+            });
     call.request(READ_AHEAD);
     call.sendMessage(request);
     call.halfClose();
@@ -88,7 +109,10 @@ public final class Watch implements AutoCloseable {
     return events.remove();
   }
 
-  /** Ends the watch. From then on {@link #next} throws {@link LeasegateException.Invalid}, in a waiting thread too. */
+  /**
+   * Ends the watch. From then on {@link #next} throws {@link LeasegateException.Invalid}, in a
+   * waiting thread too.
+   */
   @Override
   public synchronized void close() {
     events.clear();

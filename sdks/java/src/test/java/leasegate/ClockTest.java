@@ -1,6 +1,7 @@
 package leasegate;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+
 import java.util.List;
 import java.util.OptionalLong;
 import org.junit.jupiter.api.Test;
@@ -10,7 +11,8 @@ class ClockTest {
   private long awake = -7 * SECOND;
   private long timeOfDay = 1_800_000_000 * SECOND;
   private long uptime = 100 * SECOND;
-  private final Clock clock = new Clock(() -> awake, () -> timeOfDay, () -> OptionalLong.of(uptime));
+  private final Clock clock =
+      new Clock(() -> awake, () -> timeOfDay, () -> OptionalLong.of(uptime));
 
   @Test
   void aSuspendCounts() {

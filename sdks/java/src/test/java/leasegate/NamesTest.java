@@ -2,6 +2,7 @@ package leasegate;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -17,9 +18,22 @@ import org.junit.jupiter.api.io.TempDir;
 class NamesTest {
   @Test
   void everySpellingOfATableIsOnePlace() {
-    for (String path : List.of("/lake/t", "/lake/t/", "//lake//t", "/lake/./x/../t", " /lake/t\n", "file:/lake/t", "file:///lake/t",
-        "FILE://localhost/lake/t", "s3://bucket/lake/t", "s3a://bucket/lake/t/", "hdfs:///lake/t", "hdfs://nn:8020/lake/t",
-        "hdfs://service/lake/t", "abfss://box@account.dfs.example/lake/t")) {
+    for (String path :
+        List.of(
+            "/lake/t",
+            "/lake/t/",
+            "//lake//t",
+            "/lake/./x/../t",
+            " /lake/t\n",
+            "file:/lake/t",
+            "file:///lake/t",
+            "FILE://localhost/lake/t",
+            "s3://bucket/lake/t",
+            "s3a://bucket/lake/t/",
+            "hdfs:///lake/t",
+            "hdfs://nn:8020/lake/t",
+            "hdfs://service/lake/t",
+            "abfss://box@account.dfs.example/lake/t")) {
       assertEquals("/lake/t", TableLock.place(path), path);
     }
     assertEquals(Path.of("t").toAbsolutePath().toString(), TableLock.place("./t"));
@@ -38,7 +52,12 @@ class NamesTest {
   @Test
   void anyEntityPathSurvivesItsText() {
     Random random = new Random(1);
-    Supplier<String> text = () -> random.ints(1 + random.nextInt(4), 0, 6).mapToObj(it -> "a:/\\é\n".substring(it, it + 1)).collect(Collectors.joining());
+    Supplier<String> text =
+        () ->
+            random
+                .ints(1 + random.nextInt(4), 0, 6)
+                .mapToObj(it -> "a:/\\é\n".substring(it, it + 1))
+                .collect(Collectors.joining());
     for (int round = 0; round < 500; round++) {
       EntityPath path = EntityPath.of(text.get(), text.get()).child(text.get(), text.get());
       assertEquals(path, EntityPath.parse(path.toString()));
