@@ -11,7 +11,11 @@ use leasegate_tests::sdks::{jars, java};
 use leasegate_tests::sidecar::Sidecar;
 
 /// Compiles a program of `tests/sdks` into `dir`, and gives what runs it.
-async fn compiled(name: &'static str, jars: &[PathBuf], dir: &Path) -> impl Fn() -> Command {
+async fn compiled(
+    name: &'static str,
+    jars: &[PathBuf],
+    dir: &Path,
+) -> impl Fn() -> Command + use<> {
     let path = [jars, &[dir.into()]].concat();
     let mut javac = Command::new("javac");
     javac.args(["-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp"]);
