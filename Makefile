@@ -10,7 +10,7 @@ export PATH := $(LEASEGATE_TOOLS)/bin:$(PATH)
 
 # Package managers take one caller at a time, and cargo already uses every core.
 .NOTPARALLEL:
-.PHONY: help run build test interop lint lint-rust lint-proto lint-shell
+.PHONY: help run build test interop downloads go-programs lint lint-rust lint-proto lint-shell
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -29,6 +29,13 @@ test: build ## Run the tests that need only etcd
 	$(CARGO) test --workspace --locked
 
 interop: ## Run the tests against other projects' programs
+
+# What `lint` and `interop` would get as they go. .ci/run gets it early, beside other work.
+downloads: paimon-clients engines sdk-tools
+	@$(NEED) buf shellcheck curator go seaweedfs haproxy grpcurl prometheus chromium node openssl
+	@$(NEED) docker-compose kustomize kubectl kube-apiserver
+
+go-programs: shipped-etcd jaeger
 
 lint: lint-rust lint-proto lint-shell ## Check formatting and run the linters
 
