@@ -5,6 +5,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import leasegate.Acquire;
 import leasegate.Client;
 import leasegate.Ended;
@@ -12,6 +13,7 @@ import leasegate.Guard;
 import leasegate.LeasegateException.Invalid;
 import leasegate.LeasegateException.Lost;
 import leasegate.LeasegateException.Unknown;
+import leasegate.Renewals;
 import leasegate.Watch;
 
 /**
@@ -24,6 +26,7 @@ final class Idioms {
       aBlockedAnswerToALossHarmsNoOtherLease(client);
       protectInterruptsAndLeavesNoInterrupt(client);
       closingEndsWaitsAndReleases(client);
+      anInterruptThatBlocksHarmsNoOtherLease(client);
     }
     System.out.println("passed");
   }
@@ -42,10 +45,9 @@ final class Idioms {
     CompletableFuture<Void> gate = new CompletableFuture<>();
     Guard doomed = client.acquire(Acquire.of("doomed").ttl(Duration.ofSeconds(3)));
     doomed.lost().cancel(true);
-    doomed.lost().thenAccept(told::complete);
-    doomed.lost().thenRun(gate::join);
+    doomed.lost().thenAccept(told::complete).thenRun(gate::join);
     client.revoke("doomed", doomed.token());
-    assert told.get() == Ended.REFUSED;
+    assert told.get() == Ended.REFUSED && doomed.lost().isDone();
     try (Guard other = client.acquire(Acquire.of("other").ttl(Duration.ofSeconds(3)))) {
       assert other.renewals().next().ended().isEmpty();
     }
@@ -72,6 +74,30 @@ final class Idioms {
     assert !client.check("work", 0).isHeld();
   }
 
+  private static void anInterruptThatBlocksHarmsNoOtherLease(Client client) throws Exception {
+    CompletableFuture<Void> blocked = new CompletableFuture<>();
+    CompletableFuture<Void> gate = new CompletableFuture<>();
+    Guard other = client.acquire(Acquire.of("bystander").ttl(Duration.ofSeconds(3)));
+    Guard doomed = client.acquire(Acquire.of("slow").ttl(Duration.ofSeconds(3)));
+    Thread worker =
+        new Thread(
+            new FutureTask<>(
+                () ->
+                    doomed.protect(
+                        () -> client.revoke("slow", doomed.token()) && gate.join() == null))) {
+          @Override
+          public void interrupt() {
+            blocked.complete(null);
+            gate.join();
+          }
+        };
+    worker.start();
+    blocked.get();
+    Renewals renewals = other.renewals();
+    assert renewals.next().ended().isEmpty() && renewals.next().ended().isEmpty();
+    gate.complete(null);
+  }
+
   private static void closingEndsWaitsAndReleases(Client observer) throws Exception {
     Client client = Client.builder().build();
     Guard guard = client.acquire(Acquire.of("closing").ttl(Duration.ofMinutes(10)));
@@ -84,6 +110,9 @@ final class Idioms {
         watch.next();
       }
     }
+    Guard cancelled = client.acquire(Acquire.of("closing/cancelled").ttl(Duration.ofMinutes(10)));
+    cancelled.cancel();
+    assert client.check("closing/cancelled", 0).isHeld();
     client.close();
     assert guard.lost().get() == Ended.RELEASED && observer.list("closing").isEmpty();
     try {

@@ -1,6 +1,7 @@
 """What is particular to Python. `make interop-sdks` runs this against the sidecar in LEASEGATE_ENDPOINT."""
 
 import asyncio
+import logging
 import math
 import os
 import pickle
@@ -241,3 +242,94 @@ def test_a_cancelled_read_loses_no_event(client, name):
             return [(await anext(events)).change for _ in range(2)]
 
     assert asyncio.run(main()) == [Change.GRANTED, Change.ENDED]
+
+
+def test_a_signal_handler_may_close_the_client_in_the_middle_of_a_look(client):
+    run_script("""
+        import signal, leasegate
+        client = leasegate.Client()
+        guard = client.acquire("signal", ttl=600)
+        signal.signal(signal.SIGTERM, lambda *_: client.close())
+        clock = leasegate._tenure.now
+        def interrupted():
+            leasegate._tenure.now = clock
+            signal.raise_signal(signal.SIGTERM)
+            return clock()
+        leasegate._tenure.now = interrupted
+        assert not guard.is_held()
+    """)
+    assert not client.check("signal")
+
+
+def test_a_child_keeps_none_of_its_parents_connections_open():
+    printed = run_script("""
+        import os, socket, leasegate
+        def connections():
+            count = 0
+            for descriptor in map(int, os.listdir("/dev/fd")):
+                try:
+                    with socket.socket(fileno=os.dup(descriptor)) as it:
+                        count += it.family == socket.AF_INET
+                except OSError:
+                    pass
+            return count
+        client = leasegate.Client()
+        client.check("sockets")
+        if os.fork():
+            os.wait()
+        print(connections())
+    """)
+    assert printed == ["0", "1"]
+
+
+def test_a_blocked_log_handler_costs_no_other_lease(client, name):
+    logged, gate, handler = threading.Event(), threading.Event(), logging.Handler()
+    handler.emit = lambda _: (logged.set(), gate.wait(60))
+    logging.getLogger("leasegate").addHandler(handler)
+    try:
+        other = client.acquire(name + "/other", ttl=3)
+        client.revoke(name, client.acquire(name, ttl=3).token)
+        assert logged.wait(60)
+        renewals = other.renewals()
+        assert [next(renewals).ended for _ in range(2)] == [None, None]
+    finally:
+        gate.set()
+        logging.getLogger("leasegate").removeHandler(handler)
+
+
+def test_closing_frees_a_cancelled_lease_and_not_an_abandoned_one(client, name):
+    with leasegate.Client() as other:
+        other.acquire(name + "/cancelled", ttl=600).cancel()
+        other.acquire(name + "/abandoned", ttl=600).abandon()
+        other.check(name)
+    assert [it.name for it in client.list(name)] == [name + "/abandoned"]
+
+
+def test_a_failed_update_has_let_go_when_it_returns(client):
+    def change(entity):
+        if client.check(entity.lease_resource):
+            raise KeyError
+        client.metadata.alter(entity, b"rival")
+        return b"late"
+
+    client.metadata.create("t:failing")
+    for _ in range(50):
+        with pytest.raises(KeyError):
+            client.metadata.update("t:failing", change)
+        assert not client.check(client.metadata.get("t:failing").lease_resource)
+
+
+def test_a_guard_in_the_clean_up_of_a_cancelled_task(name):
+    async def main():
+        asyncio.current_task().cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        async with leasegate.AsyncClient() as own:
+            async with own.acquire(name) as guard:
+                await asyncio.wait_for(guard.release(), 60)
+            with pytest.raises(leasegate.Lost):
+                async with own.acquire(name) as guard:
+                    asyncio.get_running_loop().call_soon(guard.cancel)
+                    await asyncio.Event().wait()
+
+    asyncio.run(main())

@@ -89,6 +89,15 @@ async fn hudi_writers_with_three_spellings_share_one_lease_and_lose_no_commit() 
 }
 
 #[tokio::test]
+async fn the_hudi_lock_follows_its_thread_and_not_its_instance() {
+    let sidecar = Sidecar::embedded().await;
+    let mut program = java(&[jars("hudi")], "-ea");
+    program.arg(root().join("tests/sdks/HudiLocks.java"));
+    program.env("LEASEGATE_ENDPOINT", sidecar.endpoint());
+    assert_eq!(output(program).await, "passed\n");
+}
+
+#[tokio::test]
 async fn paimon_writers_on_s3_lose_no_commit() {
     let (sidecar, s3) = tokio::join!(Sidecar::embedded(), S3::start());
     let dir = tempfile::tempdir().unwrap();

@@ -31,7 +31,7 @@ class _Caller(Protocol):
 async def _run(core: Core, work: Callable[[], Work[T]], discard: Callable[[T], object] | None = None) -> T:
     job = Job(core.scheduler, work, discard)
     try:
-        return await asyncio.wrap_future(job.start())
+        return await asyncio.wrap_future(job.start().future)
     except BaseException:
         job.give_up()
         raise
@@ -90,6 +90,8 @@ class _Protection:
         self.task, self._tenure = asyncio.current_task(), tenure
         self._timer: asyncio.TimerHandle | None = None
         self._is_armed, self._has_fired = True, False
+        if sys.version_info >= (3, 11) and self.task:
+            self._earlier_cancels = self.task.cancelling()
         self._listener = _on_this_loop(self._look)
         tenure.listen(self._listener)
         self._look()
@@ -116,7 +118,7 @@ class _Protection:
         """Whether the task was cancelled for the lease alone."""
         self.disarm()
         if sys.version_info >= (3, 11) and self._has_fired and self.task:
-            return self.task.uncancel() == 0
+            return self.task.uncancel() <= self._earlier_cancels
         return self._has_fired
 
 
@@ -137,11 +139,16 @@ class AsyncGuard(BaseGuard):
         """The renewals, starting with the latest if there has been one."""
         return AsyncRenewals(self)
 
-    async def release(self) -> None:
+    def release(self) -> Coroutine[Any, Any, None]:
         """Frees the resource. A lease that had ended is no error; after an error, the lease expires by itself."""
+        # Here, since `wait_for` may run the rest in another task.
         self._end_on_purpose()
-        if released := self._keeper.release():
-            await asyncio.wrap_future(released)
+
+        async def release() -> None:
+            if released := self._keeper.release():
+                await asyncio.wrap_future(released.future)
+
+        return release()
 
     async def __aenter__(self) -> "AsyncGuard":
         if self._protection:
@@ -216,7 +223,7 @@ class AsyncFeed(Generic[T]):
     async def __anext__(self) -> T:
         pending = self._pull.pending()
         with contextlib.suppress(Error):
-            await asyncio.wrap_future(pending)
+            await asyncio.wrap_future(pending.future)
         for item in self._pull.take():
             return item
         raise StopAsyncIteration
@@ -230,7 +237,7 @@ class AsyncFeed(Generic[T]):
 
 async def _open(pull: _watch.Pull[T]) -> AsyncFeed[T]:
     try:
-        await asyncio.wrap_future(pull.pending())
+        await asyncio.wrap_future(pull.pending().future)
     except BaseException:
         pull.close()
         raise
@@ -284,6 +291,10 @@ class AsyncMetadata:
         try:
             while not update.is_done:
                 entity = await _run(core, functools.partial(update.step, core, entity, await changed(entity)))
+        except Exception:
+            with contextlib.suppress(Error):
+                await _run(core, update.finish)
+            raise
         finally:
             core.scheduler.soon(update.end)
         return entity

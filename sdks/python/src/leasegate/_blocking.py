@@ -1,8 +1,9 @@
 """The client for programs that use threads, or none."""
 
+import contextlib
 import functools
 import math
-import threading
+import queue
 from collections.abc import Callable, Iterable
 from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
@@ -27,7 +28,7 @@ class _Caller(Protocol):
 def _run(core: Core, work: Callable[[], Work[T]], discard: Callable[[T], object] | None = None) -> T:
     job = Job(core.scheduler, work, discard)
     try:
-        return job.start().result()
+        return job.start().wait().result()
     except BaseException:
         job.give_up()
         raise
@@ -60,7 +61,7 @@ class Guard(BaseGuard):
     def release(self) -> None:
         """Frees the resource. A lease that had ended is no error; after an error, the lease expires by itself."""
         if released := self._keeper.release():
-            released.result()
+            released.wait().result()
 
     def __enter__(self) -> "Guard":
         return self
@@ -75,11 +76,12 @@ class Guard(BaseGuard):
             raise loss
 
     def _wait_for(self, find: Callable[[], T | None], until: float) -> T | None:
-        changed = threading.Event()
-        with self._tenure.listening(changed.set):
-            while (found := find()) is None and now() < until:
-                changed.wait(min(self.remaining(), LONGEST_NAP, until - now()))
-                changed.clear()
+        # Unlike an Event, a SimpleQueue may be woken by a signal handler on the waiting thread.
+        changes: queue.SimpleQueue[None] = queue.SimpleQueue()
+        with self._tenure.listening(lambda: changes.put(None)):
+            while (found := find()) is None and (left := until - now()) > 0:
+                with contextlib.suppress(queue.Empty):
+                    changes.get(timeout=min(self.remaining(), LONGEST_NAP, left))
         return found
 
 
@@ -111,7 +113,7 @@ class Feed(Generic[T]):
     def __init__(self, pull: _watch.Pull[T]) -> None:
         self._pull = pull
         try:
-            pull.pending().result()
+            pull.pending().wait().result()
         except BaseException:
             pull.close()
             raise
@@ -124,7 +126,7 @@ class Feed(Generic[T]):
         return self
 
     def __next__(self) -> T:
-        self._pull.pending().exception()
+        self._pull.pending().wait()
         for item in self._pull.take():
             return item
         raise StopIteration
@@ -170,6 +172,10 @@ class Metadata:
         try:
             while not update.is_done:
                 entity = _run(core, functools.partial(update.step, core, entity, change(entity)))
+        except Exception:
+            with contextlib.suppress(Error):
+                _run(core, update.finish)
+            raise
         finally:
             core.scheduler.soon(update.end)
         return entity

@@ -179,6 +179,8 @@ _running = _Running(None)
 
 def _start_afresh() -> None:
     global _running
+    for core in _running.cores.values():
+        core.scheduler.loop.disown()
     _running = _Running(_running)
 
 

@@ -1,10 +1,8 @@
 """Keeps the leases of one grant alive, through whichever sidecar answers."""
 
 import asyncio
-import logging
 import math
 import random
-from concurrent.futures import Future
 
 from ._clock import now
 from ._core import Core
@@ -14,8 +12,6 @@ from ._tenure import Tenure
 from ._trace import Trace
 from ._values import Ended, Lease, seconds_of
 from .v1.lease_pb2 import ReleaseRequest, RenewRequest, SessionRequest
-
-log = logging.getLogger("leasegate")
 
 # Unanswered attempts at one renewal.
 _MAX_IN_FLIGHT = 3
@@ -40,7 +36,7 @@ class Keeper:
         self.tenure.listen(self._changed)
         self._tick()
 
-    def release(self) -> Future[None] | None:
+    def release(self) -> Job[None] | None:
         """Ends the lease here, and then frees the resource, if there is still one to free."""
         if not self._settle(Ended.RELEASED):
             return None
@@ -61,7 +57,8 @@ class Keeper:
         self._settle(Ended.CANCELLED)
 
     def note_failure(self, error: Error) -> None:
-        log.warning("the lease on %r was not released, and will expire: %s", self.leases[0].resource, error)
+        line = f"the lease on {self.leases[0].resource!r} was not released, and will expire: {error}"
+        self._core.scheduler.soon(lambda: self._core.scheduler.log.warn(line))
 
     def _settle(self, why: Ended) -> bool:
         ended = self.tenure.end(why)
@@ -69,6 +66,8 @@ class Keeper:
             self._owed.pop()
         except IndexError:
             return False
+        if ended is Ended.CANCELLED:
+            self._core.scheduler.soon(self._tick)
         # Of several leases, a refusal may have ended only one.
         return ended is not Ended.FORKED and (ended is not Ended.REFUSED or len(self.leases) > 1)
 
@@ -102,12 +101,16 @@ class Keeper:
     def _wind_up(self, ended: Ended) -> None:
         if self.release_in_background not in self._core.held:
             return
-        self._core.held.remove(self.release_in_background)
         self.tenure.forget(self._changed)
         self._stop_attempts()
+        if ended is Ended.CANCELLED and self._owed:
+            # Until it has expired, closing the client still frees it.
+            self._timer = self._core.scheduler.loop.call_later(self._ttl, self.abandon)
+            return
+        self._core.held.remove(self.release_in_background)
         if ended in (Ended.REFUSED, Ended.EXPIRED):
-            first = self.leases[0]
-            log.warning("the lease on %r with token %d is lost: %s", first.resource, first.token, ended.value)
+            resource, token = self.leases[0].resource, self.leases[0].token
+            self._core.scheduler.log.warn(f"the lease on {resource!r} with token {token} is lost: {ended.value}")
 
     def _stop_attempts(self) -> None:
         for task in self._in_flight:
@@ -136,7 +139,7 @@ class Keeper:
         if task := asyncio.current_task():
             self._in_flight.pop(task, None)
         if error := next((it for it in answers if isinstance(it, Error)), None):
-            self.tenure.fail(error)
+            self.tenure.publish(error)
             # Short at first, since the next endpoint is probably well.
             pause = min(0.002 * 2 ** min(self._attempts, 10), self._ttl / 20, 0.5) * random.uniform(0.5, 1)
             self._next_at = min(self._next_at, now() + pause)

@@ -112,16 +112,23 @@ class Update:
                 raise
         else:
             self.is_done = True
+            await self.finish()
             return written
         self._attempts += 1
         self.end()
         return await self._take_turn(core, read)
 
-    def end(self) -> None:
+    def end(self) -> asyncio.Task[None] | None:
         """On the scheduler. A write whose outcome is unknown gets the rest of the lease to land in."""
-        if self.keeper:
-            self.keeper.abandon() if self._is_writing else self.keeper.release_in_background()
-        self.keeper = None
+        keeper, self.keeper = self.keeper, None
+        if keeper and self._is_writing:
+            keeper.abandon()
+        return keeper.release_in_background() if keeper else None
+
+    async def finish(self) -> None:
+        """As `end`, and waits: the caller's next write must not find this lease in its way."""
+        if released := self.end():
+            await asyncio.shield(released)
 
     async def _write(self, core: Core, read: Entity, body: bytes) -> Entity:
         self._is_writing = True
@@ -131,9 +138,6 @@ class Update:
             self._is_writing = isinstance(error, Unknown)
             raise
         self._is_writing = False
-        # Or the caller's next write could find its own lease in the way.
-        if self.keeper and (released := self.keeper.release_in_background()):
-            await asyncio.shield(released)
         return written
 
     async def _take_turn(self, core: Core, read: Entity) -> Entity:

@@ -3,15 +3,19 @@
 import asyncio
 import contextlib
 import functools
+import os
+import queue
 import random
 import selectors
 import socket
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from ._errors import Invalid, Unknown
+from ._log import Log
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
@@ -25,6 +29,21 @@ def promise() -> Future[Any]:
 
 
 class _Loop(asyncio.SelectorEventLoop):
+    def __init__(self) -> None:
+        # Unlike epoll, poll keeps nothing in the kernel that a forked child could disturb.
+        super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+    async def sock_connect(self, sock: socket.socket, address: Any) -> None:
+        self._sockets.add(sock)
+        await super().sock_connect(sock, address)
+
+    def disown(self) -> None:
+        """In a forked child, whose copies of the sockets would hide the parent's death from the sidecars."""
+        with open(os.devnull, "rb") as nothing:
+            for descriptor in {it.fileno() for it in self._sockets} - {-1, nothing.fileno()}:
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
     async def getaddrinfo(self, host: Any, port: Any, **hints: Any) -> Any:
         # asyncio's own pool stops when the main thread ends, and a slow lookup in it would delay the exit.
         found = promise()
@@ -43,8 +62,7 @@ class _Loop(asyncio.SelectorEventLoop):
 
 class Scheduler:
     def __init__(self) -> None:
-        # Unlike epoll, poll keeps nothing in the kernel that a forked child could disturb.
-        self.loop = _Loop(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+        self.loop, self.log = _Loop(), Log()
         self.closed = promise()
         self._is_closing = False
         # Reentrant, since a signal handler may close the client.
@@ -57,6 +75,7 @@ class Scheduler:
     def _run(self) -> None:
         self.loop.run_forever()
         self.loop.close()
+        self.log.close()
         self.closed.set_result(None)
 
     def soon(self, callback: Callable[[], object]) -> None:
@@ -122,9 +141,17 @@ class Job(Generic[T]):
         self.future: Future[T] = promise()
         self._scheduler, self._work, self._discard = scheduler, work, discard
         self._task: asyncio.Task[T] | None = None
+        self._is_done = False
+        self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def start(self, *, is_chore: bool = False) -> Future[T]:
+    def start(self, *, is_chore: bool = False) -> "Job[T]":
         self._scheduler.admit(functools.partial(self._begin, is_chore))
+        return self
+
+    def wait(self) -> Future[T]:
+        """Unlike the future's own wait, it takes no lock that the scheduler needs, so a signal handler can use that."""
+        if not self._is_done:
+            self._woken.put(self._woken.get())
         return self.future
 
     def give_up(self) -> None:
@@ -145,6 +172,8 @@ class Job(Generic[T]):
             self.future.set_exception(error)
         else:
             self.future.set_result(task.result())
+        self._is_done = True
+        self._woken.put(None)
 
     def _stop(self) -> None:
         task = self._task

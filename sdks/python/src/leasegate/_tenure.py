@@ -1,7 +1,6 @@
 """The rule that says how long a holder may believe in its lease. Any thread may ask."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,30 +27,40 @@ def deadline(sent: float, valid_for: float) -> float:
 
 
 class Tenure:
-    """A deadline that moves forward until the lease ends, and never after."""
+    """A deadline that moves forward until the lease ends, and never after.
+
+    It has no lock: a signal handler may wait for the scheduler at any point in here.
+    """
 
     def __init__(self, sent: float, valid_for: float) -> None:
         self._deadline = deadline(sent, valid_for)
-        self._ended: Ended | None = None
+        # A cell that `setdefault` fills once.
+        self._ending: dict[None, Ended] = {}
         self._latest: Renewal | None = None
         self._listeners: set[Callable[[], object]] = set()
         self._pid = os.getpid()
-        # Reentrant, since a signal handler may look.
-        self._lock = threading.RLock()
 
     def look(self) -> Ended | None:
         """How the lease ended, by the clock at this moment."""
-        return self._update()
+        if os.getpid() != self._pid:
+            return Ended.FORKED
+        if not self._ending and now() >= self._deadline:
+            return self._finish(Ended.EXPIRED)
+        return self._ending.get(None)
 
     def end(self, why: Ended) -> Ended:
         """The first ending stands."""
-        return self._update(end=why) or why
+        return self.look() or self._finish(why)
 
     def confirm(self, sent: float, valid_for: float) -> None:
-        self._update(extend=deadline(sent, valid_for))
+        """Only the scheduler calls this, and `publish`."""
+        if not self.look():
+            self._deadline = max(self._deadline, deadline(sent, valid_for))
+            self.publish(None)
 
-    def fail(self, error: Error) -> None:
-        self._update(error=error)
+    def publish(self, error: Error | None) -> None:
+        self._latest = Renewal(remaining=self.remaining(), error=error)
+        self._tell()
 
     def remaining(self) -> float:
         return 0 if self.look() else max(self._deadline - now(), 0)
@@ -78,26 +87,11 @@ class Tenure:
         finally:
             self.forget(listener)
 
-    def _update(
-        self, *, end: Ended | None = None, extend: float | None = None, error: Error | None = None
-    ) -> Ended | None:
-        # First, since in a child the lock may belong to a thread that is gone.
-        if os.getpid() != self._pid:
-            return Ended.FORKED
-        with self._lock:
-            if self._ended:
-                return self._ended
-            moment = now()
-            if moment >= self._deadline:
-                self._ended = Ended.EXPIRED
-            elif end:
-                self._ended = end
-            elif extend is not None or error:
-                self._deadline = max(self._deadline, extend or 0)
-                self._latest = Renewal(remaining=self._deadline - moment, error=error)
-            else:
-                return None
-            ended = self._ended
+    def _finish(self, why: Ended) -> Ended:
+        ended = self._ending.setdefault(None, why)
+        self._tell()
+        return ended
+
+    def _tell(self) -> None:
         for listener in self._listeners.copy():
             listener()
-        return ended

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncGenerator
-from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 from grpclib.const import Cardinality
@@ -120,39 +119,40 @@ class Pull(Generic[T]):
         self._scheduler, self._items, self._pid = core.scheduler, items, os.getpid()
         self._job: Job[list[T]] | None = None
         self._is_closed = False
+        self._turn = asyncio.Lock()
 
-    def pending(self) -> Future[list[T]]:
+    def pending(self) -> Job[list[T]]:
         """The next item, or none at the end."""
         if os.getpid() != self._pid:
             raise Invalid("this watch belongs to the process that this one was forked from")
         if self._job is None:
-            job = Job(self._scheduler, self._next)
-            job.start()
-            self._job = job
-        return self._job.future
+            self._job = Job(self._scheduler, self._next).start()
+        # A `close` on another thread may have come just too early to see the job.
+        if self._is_closed:
+            self._job.give_up()
+        return self._job
 
     def take(self) -> list[T]:
         """For when `pending` is done."""
-        future, self._job = self.pending(), None
-        return [] if self._is_closed else future.result()
+        job, self._job = self.pending(), None
+        return [] if self._is_closed else job.future.result()
 
     def close(self) -> None:
         self._is_closed = True
         if os.getpid() == self._pid:
             if job := self._job:
                 job.give_up()
-            self._scheduler.soon(lambda: self._scheduler.spawn(self._close(job)))
+            self._scheduler.soon(lambda: self._scheduler.spawn(self._close()))
 
     async def _next(self) -> list[T]:
-        if not self._is_closed:
-            async for item in self._items:
-                if isinstance(item, Unavailable):
-                    raise item
-                return [item]
+        async with self._turn:
+            if not self._is_closed:
+                async for item in self._items:
+                    if isinstance(item, Unavailable):
+                        raise item
+                    return [item]
         return []
 
-    async def _close(self, job: Job[list[T]] | None) -> None:
-        if job:
-            with contextlib.suppress(Exception):
-                await asyncio.wrap_future(job.future)
-        await self._items.aclose()
+    async def _close(self) -> None:
+        async with self._turn:
+            await self._items.aclose()

@@ -24,7 +24,7 @@ import leasegate.v1.LeaseOuterClass.SessionResponse;
  * may have been applied.
  */
 public final class Client implements AutoCloseable {
-  private final Core core;
+  final Core core;
 
   private Client(Settings settings) {
     core = new Core(settings);

@@ -21,9 +21,32 @@ public final class Guard implements AutoCloseable {
   private final Tenure tenure;
 
   /** The threads inside {@link #protect}. The tenure's lock guards it. */
-  private final List<Thread> workers = new ArrayList<>(0);
+  private final List<Worker> workers = new ArrayList<>(0);
 
-  private final List<Thread> interrupted = new ArrayList<>(0);
+  /** The ending, on a thread that may be blocked. The tenure's lock guards it. */
+  private CompletableFuture<Ended> announced;
+
+  private static final class Worker {
+    final Thread thread = Thread.currentThread();
+    boolean isOvertaken;
+    private boolean hasLeft;
+    private boolean wasInterrupted;
+
+    synchronized void interrupt() {
+      if (!hasLeft) {
+        wasInterrupted = true;
+        thread.interrupt();
+      }
+    }
+
+    /** Clears our own interrupt, since an exception takes its place. */
+    synchronized void leave() {
+      hasLeft = true;
+      if (wasInterrupted) {
+        Thread.interrupted();
+      }
+    }
+  }
 
   Guard(Keeper keeper) {
     this.keeper = keeper;
@@ -65,10 +88,19 @@ public final class Guard implements AutoCloseable {
 
   /**
    * Completes when the lease ends, however it ends. What depends on it may block without harm to
-   * other leases.
+   * other leases. Each call gives a new future, which is kept until then, so poll with {@link
+   * #isHeld} instead.
    */
   public CompletableFuture<Ended> lost() {
-    return tenure.ending.thenApplyAsync(why -> why, Scheduler.HELPERS);
+    synchronized (tenure) {
+      if (tenure.look() != null) {
+        return CompletableFuture.completedFuture(tenure.look());
+      }
+      if (announced == null) {
+        announced = tenure.ending.thenApplyAsync(why -> why, Scheduler.HELPERS);
+      }
+      return announced.copy();
+    }
   }
 
   /** The renewals, starting with the latest if there has been one. */
@@ -83,41 +115,42 @@ public final class Guard implements AutoCloseable {
    *     ended it
    */
   public <T> T protect(Callable<T> work) throws Exception {
+    Worker worker = new Worker();
     synchronized (tenure) {
       check();
-      workers.add(Thread.currentThread());
+      workers.add(worker);
     }
     T result;
     try {
       result = work.call();
     } catch (Exception | Error failure) {
-      leave(failure);
+      leave(worker, failure);
       throw failure;
     }
-    leave(null);
+    leave(worker, null);
     return result;
   }
 
-  private void leave(Throwable failure) {
+  private void leave(Worker worker, Throwable failure) {
     synchronized (tenure) {
       tenure.look();
-      workers.remove(Thread.currentThread());
-      if (!interrupted.remove(Thread.currentThread())) {
-        return;
-      }
+      workers.remove(worker);
     }
-    // The interrupt was ours, and the exception takes its place.
-    Thread.interrupted();
-    throw (Lost) loss().initCause(failure);
+    worker.leave();
+    if (worker.isOvertaken) {
+      throw (Lost) loss().initCause(failure);
+    }
   }
 
+  /**
+   * It runs under the tenure's lock. An interrupt can block, while it closes the worker's file or
+   * socket.
+   */
   private void interruptWorkers(Ended why) {
-    synchronized (tenure) {
-      for (Thread worker : workers) {
-        if (why.isLoss() || worker != Thread.currentThread()) {
-          interrupted.add(worker);
-          worker.interrupt();
-        }
+    for (Worker worker : workers) {
+      if (why.isLoss() || worker.thread != Thread.currentThread()) {
+        worker.isOvertaken = true;
+        Scheduler.HELPERS.execute(worker::interrupt);
       }
     }
   }

@@ -1,7 +1,8 @@
 package leasegate;
 
+import java.io.Serializable;
 import java.time.Duration;
-import java.util.Set;
+import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.UnaryOperator;
@@ -20,28 +21,39 @@ import org.apache.hudi.storage.StorageConfiguration;
  * class; its own settings start with {@code hoodie.write.lock.leasegate.}. Hudi can be given no
  * token and told of no loss.
  */
-public final class HudiLockProvider implements LockProvider<String> {
+public final class HudiLockProvider implements LockProvider<String>, Serializable {
+  private static final long serialVersionUID = 1;
   private static final String KIND = "hudi:";
 
   private final String path;
-  private final UnaryOperator<String> options;
-  private final Set<Thread> holders = ConcurrentHashMap.newKeySet();
+  private final LockConfiguration settings;
+
+  /** How often each thread has locked through this instance since it last unlocked. */
+  private final transient Map<Thread, Integer> holds = new ConcurrentHashMap<>();
+
   private volatile String rival = "";
 
   /** Hudi calls this. */
   public HudiLockProvider(LockConfiguration lock, StorageConfiguration<?> storage) {
-    options = name -> lock.getConfig().getString("hoodie.write.lock.leasegate." + name, null);
+    settings = lock;
     path = Settings.bare(lock.getConfig().getString("hoodie.base.path", null));
     if (path == null) {
       throw new Invalid("hoodie.base.path is not set, and the lease is named after it");
     }
   }
 
+  /** Spark serializes Hudi's executors with their lock. The copy holds nothing. */
+  private Object readResolve() {
+    return new HudiLockProvider(settings, null);
+  }
+
   @Override
   public boolean tryLock(long time, TimeUnit unit) throws InterruptedException {
+    UnaryOperator<String> options =
+        name -> settings.getConfig().getString("hoodie.write.lock.leasegate." + name, null);
     try {
       TableLock.lock(KIND, path, options, Duration.ofNanos(unit.toNanos(Math.max(time, 0))));
-      holders.add(Thread.currentThread());
+      holds.merge(Thread.currentThread(), 1, Integer::sum);
       return true;
     } catch (Busy busy) {
       rival = busy.getMessage();
@@ -58,7 +70,7 @@ public final class HudiLockProvider implements LockProvider<String> {
    */
   @Override
   public void unlock() {
-    holders.remove(Thread.currentThread());
+    holds.remove(Thread.currentThread());
     TableLock.unlock(KIND, path, false);
   }
 
@@ -77,7 +89,7 @@ public final class HudiLockProvider implements LockProvider<String> {
    */
   @Override
   public void close() {
-    if (holders.contains(Thread.currentThread())) {
+    for (int left = holds.getOrDefault(Thread.currentThread(), 0); left > 0; left--) {
       unlock();
     }
   }

@@ -6,7 +6,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
-import java.util.concurrent.atomic.AtomicBoolean;
 import leasegate.LeasegateException.Unavailable;
 import leasegate.v1.LeaseOuterClass.ReleaseRequest;
 import leasegate.v1.LeaseOuterClass.RenewRequest;
@@ -36,7 +35,7 @@ final class Keeper {
   private final long ttl;
 
   /** Whether it has been decided between a release and none. */
-  private final AtomicBoolean isSettled = new AtomicBoolean();
+  private final CompletableFuture<Void> settled = new CompletableFuture<>();
 
   /** The endpoint of each unanswered attempt. This and what follows belong to the scheduler. */
   private final Map<List<CompletableFuture<Answer<SessionResponse>>>, Integer> inFlight =
@@ -71,7 +70,7 @@ final class Keeper {
     // Of several leases, a refusal may have ended only one.
     boolean isGone = tenure.end(Ended.RELEASED) == Ended.REFUSED && leases.size() == 1;
     List<CompletableFuture<Answer<SessionResponse>>> answers = new ArrayList<>();
-    if (!isSettled.getAndSet(true) && !isGone) {
+    if (settled.complete(null) && !isGone) {
       for (Lease lease : leases) {
         ReleaseRequest.Builder release =
             ReleaseRequest.newBuilder().setResource(lease.resource()).setToken(lease.token());
@@ -84,7 +83,7 @@ final class Keeper {
   }
 
   void abandon() {
-    isSettled.set(true);
+    settled.complete(null);
     tenure.end(Ended.CANCELLED);
   }
 
@@ -113,16 +112,19 @@ final class Keeper {
   }
 
   private void windUp(Ended why) {
-    core.held.remove(this);
     stopAttempts();
     tick();
+    if (why == Ended.CANCELLED && !settled.isDone()) {
+      // Until it has expired, closing the client still frees it.
+      Future<?> expiry = core.scheduler.after(ttl, this::abandon);
+      settled.thenRun(() -> expiry.cancel(false));
+      settled.thenRun(() -> core.held.remove(this));
+      return;
+    }
+    core.held.remove(this);
     if (why.isLoss()) {
-      // A log may block, which must not cost the other leases.
-      Scheduler.HELPERS.execute(
-          () ->
-              LOG.log(
-                  System.Logger.Level.WARNING,
-                  "the lease on " + leases.get(0) + " is lost: " + why.description));
+      String line = "the lease on " + leases.get(0) + " is lost: " + why.description;
+      Scheduler.LOGGER.execute(() -> LOG.log(System.Logger.Level.WARNING, line));
     }
   }
 

@@ -1,6 +1,7 @@
 package leasegate;
 
 import java.util.Optional;
+import leasegate.LeasegateException.Invalid;
 import leasegate.LeasegateException.Unavailable;
 
 /**
@@ -38,6 +39,9 @@ public final class Leaders implements AutoCloseable {
    */
   public Optional<Lease> next() throws InterruptedException {
     while (true) {
+      if (isClosed) {
+        throw new Invalid("the watch is closed");
+      }
       if (watch == null) {
         open();
       }

@@ -1,8 +1,9 @@
 package leasegate;
 
 import java.io.IOException;
-import java.io.UncheckedIOException;
+import java.util.Objects;
 import java.util.concurrent.Callable;
+import java.util.stream.Stream;
 import leasegate.LeasegateException.Invalid;
 import org.apache.paimon.catalog.CatalogLock;
 import org.apache.paimon.catalog.CatalogLockContext;
@@ -55,9 +56,12 @@ public final class PaimonLockFactory implements CatalogLockFactory {
       boolean isInDoubt = false;
       try {
         return work.call();
-      } catch (IOException | UncheckedIOException | InterruptedException unanswered) {
-        isInDoubt = true;
-        throw unanswered;
+      } catch (Exception failure) {
+        isInDoubt =
+            Stream.<Throwable>iterate(failure, Objects::nonNull, Throwable::getCause)
+                .limit(20)
+                .anyMatch(it -> it instanceof IOException || it instanceof InterruptedException);
+        throw failure;
       } finally {
         TableLock.unlock(KIND, path, isInDoubt);
       }

@@ -7,6 +7,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadFactory;
@@ -31,6 +32,17 @@ final class Scheduler implements Executor {
           TimeUnit.SECONDS,
           new SynchronousQueue<>(),
           daemon("leasegate-helper"));
+
+  /** A log may block, which must cost no lease. Lines that it falls far behind on are dropped. */
+  static final Executor LOGGER =
+      new ThreadPoolExecutor(
+          0,
+          1,
+          5,
+          TimeUnit.SECONDS,
+          new LinkedBlockingQueue<>(1000),
+          daemon("leasegate-log"),
+          new ThreadPoolExecutor.DiscardPolicy());
 
   /** Completes on this thread, once it is closing and all callers and chores are done. */
   final CompletableFuture<Void> drained = new CompletableFuture<>();

@@ -14,6 +14,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 
@@ -35,6 +36,10 @@ final class TableLock {
           "client-cert",
           "client-key");
 
+  /** The endpoint that last worked, so that a frozen sidecar does not delay every lock. */
+  private static final Map<List<String>, Integer> PREFERRED = new ConcurrentHashMap<>();
+
+  private final Thread owner = Thread.currentThread();
   private final Client client;
   private final Guard guard;
   private int depth = 1;
@@ -64,8 +69,14 @@ final class TableLock {
             .waitFor(wait)
             .label(label(path));
     Client client = builder.build();
+    List<String> endpoints =
+        client.core.settings.addresses.stream().map(it -> it.name).collect(Collectors.toList());
+    client.core.preferred = PREFERRED.getOrDefault(endpoints, 0);
     try {
-      HELD.get().put(kind + place(path), new TableLock(client, client.acquire(request)));
+      TableLock lock = new TableLock(client, client.acquire(request));
+      HELD.get().put(kind + place(path), lock);
+      client.core.scheduler.execute(() -> PREFERRED.put(endpoints, client.core.preferred));
+      lock.watchOwner();
     } catch (InterruptedException | RuntimeException failure) {
       client.close();
       throw failure;
@@ -85,6 +96,16 @@ final class TableLock {
       HELD.get().remove(kind + place(path));
       held.guard.close();
       held.client.close();
+    }
+  }
+
+  /** Nobody else can unlock for a thread that has died. */
+  private void watchOwner() {
+    if (owner.isAlive()) {
+      client.core.scheduler.after(Clock.SECOND, this::watchOwner);
+    } else {
+      guard.abandon();
+      Scheduler.HELPERS.execute(client::close);
     }
   }
 
