@@ -157,10 +157,31 @@ def test_errors_cross_to_another_process(client, name):
     assert (str(copy), copy.current, other.reason) == (str(busy.value), guard.lease, Ended.RELEASED)
 
 
-@pytest.mark.parametrize("wrong", [{"ttl": "10s"}, {"ttl": math.nan}, {"wait": -1}, {"wait": None}, {"limit": -1}])
+@pytest.mark.parametrize(
+    "wrong", [{"ttl": "10s"}, {"ttl": math.nan}, {"wait": -1}, {"wait": None}, {"wait": True}, {"limit": -1}]
+)
 def test_a_wrong_argument_is_named(client, name, wrong):
     with pytest.raises(leasegate.Invalid, match=next(iter(wrong))):
         client.acquire(name, **wrong)
+
+
+def test_an_argument_of_the_wrong_type_is_named(client):
+    for name, call in [
+        ("resource", lambda: client.acquire(b"a")),
+        ("resource", lambda: client.acquire(Path("a"))),
+        ("resource", lambda: client.acquire(["a", 1])),
+        ("shared", lambda: client.acquire("a", shared="false")),
+        ("token", lambda: client.check("a", "5")),
+        ("read must be Entity", lambda: client.metadata.drop("c:t")),
+        ("body", lambda: client.metadata.create("c:t", "text")),
+    ]:
+        with pytest.raises(TypeError, match=f"^{name}"):
+            call()
+
+
+def test_endpoints_may_be_a_list(name):
+    with leasegate.Client([os.environ["LEASEGATE_ENDPOINT"]]) as client:
+        assert client.acquire(name).is_held()
 
 
 @pytest.mark.parametrize("text", ["90s", " '1m30s'\r", "1.5 Minutes", "90000ms"])

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from . import _trace
 from ._clock import Seconds, now, seconds
 from ._core import Answer, Core
-from ._errors import Busy, Denied, Error, Invalid, Lost, Unavailable, Unknown
+from ._errors import Busy, Denied, Error, Invalid, Lost, Unavailable, Unknown, expect
 from ._keeper import Keeper
 from ._link import Link
 from ._tenure import deadline
@@ -32,7 +32,9 @@ class Request:
         shared: bool = False,
         limit: int = 0,
     ) -> None:
-        self.resources = [resource] if isinstance(resource, str) else list(resource)
+        self.resources = [resource] if isinstance(resource, str) else list(_each(resource))
+        expect(str, holder="" if holder is None else holder, label=label)
+        expect(int, shared=shared, limit=limit)
         self.wait, self.holder = seconds("wait", wait), holder
         lifetime = duration_of(seconds("ttl", ttl))
         self._call = wire.SessionRequest()
@@ -51,6 +53,14 @@ class Request:
         asked.holder, asked.request_id = holder, id
         asked.wait.CopyFrom(duration_of(wait))
         return self._call
+
+
+def _each(resources: Iterable[str]) -> Iterator[str]:
+    if isinstance(resources, bytes) or not isinstance(resources, Iterable):
+        expect(str, resource=resources)
+    for resource in resources:
+        expect(str, resource=resource)
+        yield resource
 
 
 async def acquire(core: Core, request: Request) -> Keeper:

@@ -24,6 +24,7 @@ def now() -> float:
 
 def seconds(name: str, value: Seconds) -> float:
     number = value.total_seconds() if isinstance(value, timedelta) else value
-    if not (isinstance(number, int | float) and number >= 0):
+    # Elsewhere wait=True means without end, and here it would be one second.
+    if isinstance(number, bool) or not (isinstance(number, int | float) and number >= 0):
         raise Invalid(f"{name} is {value!r}: give a number of seconds or a timedelta, not below zero")
     return number

@@ -9,7 +9,7 @@ import socket
 import threading
 import uuid
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -121,7 +121,7 @@ class Core:
 class BaseClient:
     def __init__(
         self,
-        endpoints: str | None = None,
+        endpoints: str | Iterable[str] | None = None,
         *,
         timeout: Seconds | None = None,
         auth_token: str | None = None,
@@ -132,7 +132,7 @@ class BaseClient:
     ) -> None:
         """Makes a client, which connects at its first call.
 
-        `endpoints` has commas between sidecars, each `host:port`, an http:// or https:// URL, or `unix:PATH`.
+        `endpoints` is a list, or text with commas, of `host:port`, an http:// or https:// URL, or `unix:PATH`.
         `timeout` is how long a failing call is tried again, on top of any wait. `ca`, `client_cert` and `client_key`
         name PEM files. What is left out is read from LEASEGATE_ENDPOINT, LEASEGATE_TIMEOUT and so on.
         """

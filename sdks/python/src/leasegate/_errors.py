@@ -104,3 +104,10 @@ def classify(code: int, reason: str, message: str) -> Error:
 def harmless(error: Error) -> Error:
     """The same error for a call that changes nothing, where no outcome is in doubt."""
     return Unavailable(str(error)) if isinstance(error, Unknown) else error
+
+
+def expect(kind: type, **arguments: object) -> None:
+    """Names an argument of the wrong type, which protobuf's own error would not."""
+    for name, value in arguments.items():
+        if not isinstance(value, kind):
+            raise TypeError(f"{name} must be {kind.__name__}, not {type(value).__name__}")

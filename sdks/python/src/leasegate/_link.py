@@ -36,6 +36,8 @@ _PROBE_AFTER, _DEAD_AFTER = 2, 5
 def error_of(failure: Exception) -> Error:
     if not isinstance(failure, GRPCError):
         return Unknown(str(failure) or type(failure).__name__)
+    if failure.status is Status.UNIMPLEMENTED:
+        return Unknown(f"this is not a sidecar's gRPC port: {failure.message}")
     details = failure.details or ()
     reasons = (it.reason for it in details if isinstance(it, ErrorInfo) and it.domain == "leasegate")
     return classify(failure.status.value, next(reasons, ""), failure.message or failure.status.name)

@@ -11,7 +11,7 @@ from . import _trace
 from ._acquire import Request, acquire
 from ._clock import Seconds, seconds
 from ._core import Core
-from ._errors import Conflict, Error, Invalid, LeaseHeld, LeaseLost, Lost, NotFound, Unknown, harmless
+from ._errors import Conflict, Error, Invalid, LeaseHeld, LeaseLost, Lost, NotFound, Unknown, expect, harmless
 from ._keeper import Keeper
 from ._values import Entity, entity_of
 from .v1 import metadata_pb2 as wire
@@ -36,10 +36,15 @@ def segments(path: Path) -> list[wire.Segment]:
     return [wire.Segment(kind=kind, name=name) for kind, name in steps]
 
 
+def _path_of(read: Entity, token: int) -> list[wire.Segment]:
+    expect(Entity, read=read)
+    expect(int, token=token)
+    return segments(read.path)
+
+
 def _checked(body: bytes) -> bytes:
     """A body beyond gRPC's own limit would be refused without a reason, which reads as unknown."""
-    if not isinstance(body, bytes):
-        raise TypeError(f"the body must be bytes, not {type(body).__name__}")
+    expect(bytes, body=body)
     if len(body) > _MAX_BODY:
         raise Invalid(f"the body has {len(body)} bytes, over the limit of 1 MiB ({_MAX_BODY} bytes)")
     return body
@@ -69,21 +74,21 @@ async def create(
 
 async def alter(core: Core, /, read: Entity, body: bytes, *, token: int = 0, request_id: str = "") -> Entity:
     """Replaces the body, if the entity is still at the version read. `token` is that of the entity's lease."""
-    request = wire.AlterRequest(path=segments(read.path), id=read.id, version=read.version, body=_checked(body))
+    request = wire.AlterRequest(path=_path_of(read, token), id=read.id, version=read.version, body=_checked(body))
     request.token, request.request_id = token, request_id or core.fresh_id()
     return entity_of((await _send(core, "Alter", request, wire.AlterResponse)).entity)
 
 
 async def rename(core: Core, /, read: Entity, to: Path, *, token: int = 0, request_id: str = "") -> Entity:
     """Renames or moves the entity and all below it, if it is still at the version read."""
-    request = wire.RenameRequest(path=segments(read.path), id=read.id, version=read.version, to=segments(to))
+    request = wire.RenameRequest(path=_path_of(read, token), id=read.id, version=read.version, to=segments(to))
     request.token, request.request_id = token, request_id or core.fresh_id()
     return entity_of((await _send(core, "Rename", request, wire.RenameResponse)).entity)
 
 
 async def drop(core: Core, /, read: Entity, *, cascade: bool = False, token: int = 0, request_id: str = "") -> None:
     """Drops the entity, if it is still at the version read. Without `cascade`, it must have no children."""
-    request = wire.DropRequest(path=segments(read.path), id=read.id, version=read.version, cascade=cascade)
+    request = wire.DropRequest(path=_path_of(read, token), id=read.id, version=read.version, cascade=cascade)
     request.token, request.request_id = token, request_id or core.fresh_id()
     await _send(core, "Drop", request, wire.DropResponse)
 

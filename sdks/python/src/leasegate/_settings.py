@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -67,14 +68,17 @@ def headers(token: str | None, file: File | None) -> dict[str, str]:
     return {"authorization": f"Bearer {token.strip()}"}
 
 
-def addresses(endpoints: str | None, ca: File | None, cert: File | None, key: File | None) -> list[Address]:
+def addresses(
+    endpoints: str | Iterable[str] | None, ca: File | None, cert: File | None, key: File | None
+) -> list[Address]:
     if endpoints is None:
         endpoints = variable("ENDPOINT") or "127.0.0.1:7420"
     ca, cert, key = ca or variable("CA"), cert or variable("CLIENT_CERT"), key or variable("CLIENT_KEY")
     if bool(cert) != bool(key):
         raise Invalid("a client certificate and its key go together: one is missing")
     tls = _tls(ca, cert, key) if ca or cert else None
-    found = [_address(name.strip(), tls) for name in endpoints.split(",") if name.strip()]
+    names = endpoints.split(",") if isinstance(endpoints, str) else endpoints
+    found = [_address(name.strip(), tls) for name in names if name.strip()]
     if not found:
         raise Invalid("no endpoint was given")
     return found

@@ -25,13 +25,21 @@ _PAUSE = 0.2
 class _Watch:
     """It has a connection of its own, where events that nobody reads cannot hold up renewals."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, link: Link, name: str) -> None:
+        self.link, self._name = link, name
         self._events: asyncio.Queue[Event] = asyncio.Queue(64)
         self._changed = asyncio.Event()
         self._error: Error | None = None
 
-    async def read(self, request: WatchRequest) -> None:
+    async def open(self, request: WatchRequest) -> None:
+        try:
+            await self.link.ready()
+            self.link.spawn(self._read(request)).add_done_callback(self._end)
+        except Error as error:
+            self._error = error
+        await self._wait()
+
+    async def _read(self, request: WatchRequest) -> None:
         try:
             kind, trace = Cardinality.UNARY_STREAM, _trace.current()
             async with self.link.open("LeaseService/Watch", kind, WatchRequest, WatchResponse, trace) as stream:
@@ -43,20 +51,22 @@ class _Watch:
         except Exception as failure:
             self._error = error_of(failure)
 
-    def end(self, _: object) -> None:
+    def _end(self, _: object) -> None:
         self._error = harmless(self._error or self.link.broken or Unavailable("the sidecar ended the watch"))
         self._changed.set()
 
-    async def wait(self) -> None:
+    async def _wait(self) -> None:
         """Returns once there is an event."""
         while self._events.empty():
+            if isinstance(self._error, Unavailable):
+                raise Unavailable(f"{self._name}: {self._error}")
             if self._error:
                 raise self._error
             self._changed.clear()
             await self._changed.wait()
 
     async def next(self) -> Event:
-        await self.wait()
+        await self._wait()
         return self._events.get_nowait()
 
 
@@ -64,17 +74,13 @@ async def events(core: Core, prefix: str, each_holder: bool = False) -> AsyncGen
     request = WatchRequest(prefix=prefix, each_holder=each_holder)
 
     async def attempt(endpoint: int) -> Answer[_Watch]:
-        watch = _Watch(core.dial(endpoint))
+        watch = _Watch(core.dial(endpoint), core.settings.addresses[endpoint].name)
         try:
-            await watch.link.ready()
-            watch.link.spawn(watch.read(request)).add_done_callback(watch.end)
-            await watch.wait()
-            return Answer(watch, 0, False)
-        except BaseException as error:
+            await watch.open(request)
+        except BaseException:
             watch.link.close()
-            if isinstance(error, Unavailable):
-                raise Unavailable(f"{core.settings.addresses[endpoint].name}: {error}") from None
             raise
+        return Answer(watch, 0, False)
 
     watch = (await core.persist(attempt)).value
     with contextlib.closing(watch.link):

@@ -26,6 +26,13 @@ public final class Guard implements AutoCloseable {
   /** The ending, on a thread that may be blocked. The tenure's lock guards it. */
   private CompletableFuture<Ended> announced;
 
+  /** What {@link #protect(Work)} runs. */
+  @FunctionalInterface
+  public interface Work {
+    /** It is interrupted if the lease ends. */
+    void run() throws Exception;
+  }
+
   private static final class Worker {
     final Thread thread = Thread.currentThread();
     boolean isOvertaken;
@@ -129,6 +136,15 @@ public final class Guard implements AutoCloseable {
     }
     leave(worker, null);
     return result;
+  }
+
+  /** As {@link #protect(Callable)}, for work that gives no result. */
+  public void protect(Work work) throws Exception {
+    protect(
+        () -> {
+          work.run();
+          return null;
+        });
   }
 
   private void leave(Worker worker, Throwable failure) {

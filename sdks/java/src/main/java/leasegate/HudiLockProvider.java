@@ -5,7 +5,6 @@ import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
-import java.util.function.UnaryOperator;
 import leasegate.LeasegateException.Busy;
 import leasegate.LeasegateException.Invalid;
 import leasegate.LeasegateException.Lost;
@@ -27,6 +26,7 @@ public final class HudiLockProvider implements LockProvider<String>, Serializabl
 
   private final String path;
   private final LockConfiguration settings;
+  private final transient LockOptions options;
 
   /** How often each thread has locked through this instance since it last unlocked. */
   private final transient Map<Thread, Integer> holds = new ConcurrentHashMap<>();
@@ -36,6 +36,7 @@ public final class HudiLockProvider implements LockProvider<String>, Serializabl
   /** Hudi calls this. */
   public HudiLockProvider(LockConfiguration lock, StorageConfiguration<?> storage) {
     settings = lock;
+    options = new LockOptions("hoodie.write.lock.leasegate.", lock.getConfig());
     path = Settings.bare(lock.getConfig().getString("hoodie.base.path", null));
     if (path == null) {
       throw new Invalid("hoodie.base.path is not set, and the lease is named after it");
@@ -49,8 +50,6 @@ public final class HudiLockProvider implements LockProvider<String>, Serializabl
 
   @Override
   public boolean tryLock(long time, TimeUnit unit) throws InterruptedException {
-    UnaryOperator<String> options =
-        name -> settings.getConfig().getString("hoodie.write.lock.leasegate." + name, null);
     try {
       TableLock.lock(KIND, path, options, Duration.ofNanos(unit.toNanos(Math.max(time, 0))));
       holds.merge(Thread.currentThread(), 1, Integer::sum);

@@ -35,9 +35,11 @@ public final class PaimonLockFactory implements CatalogLockFactory {
 
   private static final class Lock implements CatalogLock {
     private final Options options;
+    private final LockOptions own;
 
     Lock(Options options) {
       this.options = options;
+      own = new LockOptions("lock.leasegate.", options.toMap());
     }
 
     @Override
@@ -48,11 +50,7 @@ public final class PaimonLockFactory implements CatalogLockFactory {
       }
       // A table's branches share its lease: t and t$branch_main are one.
       String path = warehouse + "/" + database + ".db/" + table.replaceFirst("(?s)\\$.*", "");
-      TableLock.lock(
-          KIND,
-          path,
-          name -> options.get("lock.leasegate." + name),
-          options.get(CatalogOptions.LOCK_ACQUIRE_TIMEOUT));
+      TableLock.lock(KIND, path, own, options.get(CatalogOptions.LOCK_ACQUIRE_TIMEOUT));
       boolean isInDoubt = false;
       try {
         return work.call();

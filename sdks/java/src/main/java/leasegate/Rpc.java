@@ -57,6 +57,9 @@ final class Rpc {
   static LeasegateException error(Status status, io.grpc.Metadata trailers) {
     String message =
         Objects.requireNonNullElse(status.getDescription(), "the sidecar closed the stream");
+    if (status.getCode() == Status.Code.UNIMPLEMENTED) {
+      message = "this is not a sidecar's gRPC port: " + message.lines().findFirst().orElse("");
+    }
     Throwable cause = status.getCause();
     // The innermost cause is the one that says "Connection refused".
     while (cause != null && cause.getCause() != null) {

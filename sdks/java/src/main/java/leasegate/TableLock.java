@@ -9,13 +9,10 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
-import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 
 /**
@@ -26,15 +23,6 @@ import java.util.stream.Collectors;
 final class TableLock {
   private static final ThreadLocal<Map<String, TableLock>> HELD =
       ThreadLocal.withInitial(HashMap::new);
-  private static final List<String> CONNECTION =
-      List.of(
-          "endpoint",
-          "timeout",
-          "auth-token",
-          "auth-token-file",
-          "ca",
-          "client-cert",
-          "client-key");
 
   /** The endpoint that last worked, so that a frozen sidecar does not delay every lock. */
   private static final Map<List<String>, Integer> PREFERRED = new ConcurrentHashMap<>();
@@ -49,8 +37,7 @@ final class TableLock {
     this.guard = guard;
   }
 
-  /** {@code options} gives a plug-in's setting by its name without any prefix, or null. */
-  static void lock(String kind, String path, UnaryOperator<String> options, Duration wait)
+  static void lock(String kind, String path, LockOptions options, Duration wait)
       throws InterruptedException {
     TableLock held = HELD.get().get(kind + place(path));
     if (held != null) {
@@ -58,17 +45,12 @@ final class TableLock {
       held.depth++;
       return;
     }
-    Client.Builder builder = Client.builder();
-    for (String name : CONNECTION) {
-      Optional.ofNullable(Settings.bare(options.apply(name)))
-          .ifPresent(it -> builder.set(name.toUpperCase(Locale.ROOT).replace('-', '_'), it));
-    }
     Acquire request =
         Acquire.all(places(path).stream().map(it -> kind + it).collect(Collectors.toList()))
-            .ttl(duration(options, "ttl", Duration.ofSeconds(30)))
+            .ttl(options.ttl)
             .waitFor(wait)
             .label(label(path));
-    Client client = builder.build();
+    Client client = options.connect();
     List<String> endpoints =
         client.core.settings.addresses.stream().map(it -> it.name).collect(Collectors.toList());
     client.core.preferred = PREFERRED.getOrDefault(endpoints, 0);
@@ -107,11 +89,6 @@ final class TableLock {
       guard.abandon();
       Scheduler.HELPERS.execute(client::close);
     }
-  }
-
-  static Duration duration(UnaryOperator<String> options, String name, Duration otherwise) {
-    String text = Settings.bare(options.apply(name));
-    return text == null ? otherwise : Duration.ofNanos(Settings.nanos("Leasegate's " + name, text));
   }
 
   /** Without any credentials that the URL holds. */

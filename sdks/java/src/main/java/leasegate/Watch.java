@@ -9,6 +9,7 @@ import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import leasegate.LeasegateException.Invalid;
+import leasegate.LeasegateException.Unavailable;
 import leasegate.v1.LeaseOuterClass.WatchRequest;
 import leasegate.v1.LeaseOuterClass.WatchResponse;
 
@@ -67,7 +68,11 @@ public final class Watch implements AutoCloseable {
         error -> {
           opened.completeExceptionally(error.harmless());
           if (!opened.isCompletedExceptionally()) {
-            finish(error.harmless());
+            LeasegateException cause = error.harmless();
+            finish(
+                cause instanceof Unavailable
+                    ? new Unavailable(own.address.name + ": " + cause.getMessage())
+                    : cause);
           }
           own.close();
         };

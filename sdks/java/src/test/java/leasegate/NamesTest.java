@@ -2,11 +2,13 @@ package leasegate;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.Set;
 import java.util.function.Supplier;
@@ -61,6 +63,21 @@ class NamesTest {
     for (int round = 0; round < 500; round++) {
       EntityPath path = EntityPath.of(text.get(), text.get()).child(text.get(), text.get());
       assertEquals(path, EntityPath.parse(path.toString()));
+    }
+  }
+
+  @Test
+  void aPlugInsSettingIsReadOrNamed() {
+    assertEquals(
+        90,
+        new LockOptions("p.", Map.of("p.TTL", " 1m 30s", "p.auth_token", "", "other", 1))
+            .ttl.toSeconds());
+    for (var wrong :
+        List.of(Map.entry("p.tll", "5s"), Map.entry("p.ttl", "30"), Map.entry("p.ttl", "5M"))) {
+      String message =
+          assertThrows(Invalid.class, () -> new LockOptions("p.", Map.ofEntries(wrong)))
+              .getMessage();
+      assertTrue(message.contains(wrong.getKey()), message);
     }
   }
 
