@@ -4,9 +4,12 @@
 
 interop: interop-differential
 
+# It makes thousands of small tables and tests no crash, so they go in memory if that has room.
+IN_MEMORY = $$(df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 4000000 { print "TMPDIR=/dev/shm" }')
+
 interop-differential: build paimon-jars
 	@$(NEED) etcd
-	$(CARGO) test --workspace --locked --test differential -- --nocapture
+	env $(IN_MEMORY) $(CARGO) test --workspace --locked --test differential -- --nocapture
 
 lint: lint-differential
 

@@ -34,7 +34,9 @@ async fn program(name: &str, dir: &Path) -> Command {
 
 #[tokio::test]
 async fn no_accepted_change_breaks_a_table_and_no_working_one_is_refused() {
-    let (sidecar, dir) = (Sidecar::embedded().await, tempfile::tempdir().unwrap());
+    // A thread for each of the program's two.
+    let builder = Sidecar::builder().env("TOKIO_WORKER_THREADS", "2");
+    let (sidecar, dir) = (builder.start().await, tempfile::tempdir().unwrap());
     let seed = std::env::var("LEASEGATE_DIFFERENTIAL_SEED").unwrap_or("11".into());
     println!("seed {seed}");
     let mut counts = BTreeMap::<String, u32>::new();
