@@ -39,7 +39,9 @@ impl Sdk {
             Self::Python => command.arg(script),
             Self::Asyncio => command.arg(script).arg("asyncio"),
             Self::Mutant(source) => command.arg(script).env("PYTHONPATH", source),
-            Self::Rust | Self::Java => command.env("LEASEGATE_TIMEOUT", "5s"),
+            // It reads the commands' flags, whose default is shorter than the SDKs'.
+            Self::Rust => command.env("LEASEGATE_TIMEOUT", "5s"),
+            Self::Java => &mut command,
         };
         for (name, value) in variables {
             command.env(format!("LEASEGATE_{name}"), value);

@@ -136,7 +136,6 @@ final class Acquisition {
    */
   private void refresh(List<Lease> leases) throws InterruptedException {
     for (int round = 0; round < MAX_REFRESHES && Clock.now() > sent + validFor / 3; round++) {
-      sent = Clock.now();
       for (Lease lease : leases) {
         Answer<SessionResponse> answer;
         try {
@@ -147,6 +146,7 @@ final class Acquisition {
         if (!answer.value.getRenew().getRenewed()) {
           throw new Lost(lease.resource(), Ended.REFUSED);
         }
+        // They are renewed in turn, so the first was sent earliest.
         sent = lease == leases.get(0) ? answer.sent : sent;
         validFor = Math.min(validFor, Clock.nanos(answer.value.getRenew().getValidFor()));
       }
