@@ -31,7 +31,7 @@ test: build ## Run the tests that need only etcd
 interop: ## Run the tests against other projects' programs
 
 # What `lint` and `interop` would get as they go. .ci/run gets it early, beside other work.
-downloads: paimon-clients engines sdk-tools
+downloads: paimon-clients iceberg-clients engines sdk-tools
 	@$(NEED) buf shellcheck curator go seaweedfs haproxy grpcurl prometheus chromium node openssl
 	@$(NEED) docker-compose kustomize kubectl kube-apiserver
 

@@ -2,7 +2,7 @@
 
 LEASEGATE_BENCH_CLASSPATH ?= /usr/share/java/curator-recipes.jar
 
-bench: paimon-clients sdks ## Measure Leasegate beside its peers; ARGS="--help" lists the workloads
+bench: paimon-clients iceberg-clients sdks ## Measure Leasegate beside its peers; ARGS="--help" lists the workloads
 	@$(NEED) cargo cc protoc etcd redis curator
 	$(CARGO) build --workspace --locked --release --bins
 	$(CARGO) bench --workspace --locked --bench compare -- $(ARGS)

@@ -9,7 +9,7 @@ JAVA_DRIVER := sdks/java/target/driver/Driver.class
 MAVEN := mvn --batch-mode --quiet --file sdks/java/pom.xml -Dstrict
 JAVAC := javac -Xlint:all,-path,-classfile -Werror -proc:none
 FORMAT_JAVA := java -XX:TieredStopAtLevel=1 -jar '$(SDK_JARS)'/format/google-java-format-*.jar
-SDK_JAVA_FILES = $$(git ls-files -co --exclude-standard 'sdks/*.java' 'tests/sdks/*.java')
+SDK_JAVA_FILES = $$(git ls-files -co --exclude-standard 'sdks/*.java' 'tests/sdks/*.java' 'tests/iceberg/*.java')
 
 sdk-tools:
 	@$(NEED) python3 maven

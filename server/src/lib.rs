@@ -8,6 +8,7 @@ pub mod admin;
 pub mod catalog;
 pub mod cli;
 pub mod error;
+pub mod iceberg;
 pub mod lease;
 pub mod metadata;
 pub mod paimon;

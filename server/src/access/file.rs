@@ -172,7 +172,7 @@ fn grants(words: &[&str]) -> Result<Vec<(Right, Scope)>, String> {
             let right = right.ok_or_else(|| {
                 format!(
                     "word {number} is neither a right (read, lease, write, revoke) nor a scope \
-                     (*, lease:..., meta:..., paimon:...)"
+                     (*, lease:..., meta:..., paimon:..., iceberg:...)"
                 )
             })?;
             if !rights.contains(&right) {
@@ -232,7 +232,7 @@ fn scope(word: &str) -> Result<Scope, &'static str> {
     let (kind, text) = word.split_once(':').unwrap_or_default();
     let mut known = Space::ALL.into_iter();
     let space = known.find(|space| space.word().eq_ignore_ascii_case(kind));
-    let space = space.ok_or("a scope is `*`, or starts with lease:, meta: or paimon:")?;
+    let space = space.ok_or("a scope is `*`, or starts with lease:, meta:, paimon: or iceberg:")?;
 
     let (mut parts, mut part, mut open) = (Vec::new(), String::new(), false);
     let mut chars = text.chars();

@@ -15,6 +15,7 @@ use super::rights::{Grants, Right};
 use super::tokens::unauthenticated;
 use super::{Caller, Peer, Tls, Tokens};
 use crate::error::Failure;
+use crate::iceberg;
 use crate::lease::{Leases, Permissions};
 use crate::metadata::Metadata;
 use crate::rest::{Budget, RestError, User, add_forwarded};
@@ -85,10 +86,12 @@ impl Gate {
     pub async fn http(&self, peer: &Arc<Peer>, request: &mut Request) -> Option<Response> {
         let path = request.uri().path();
         let is_paimon = path.starts_with("/v1/");
+        let is_iceberg = iceberg::serves(path);
+        let for_upstream = is_iceberg || (is_paimon && self.upstream);
         let page = ui::ROUTES.iter().find(|route| route.path == path);
         let probe = PROBES.contains(&path).then_some(Reveals::Nothing);
         let reveals = page.map(|route| route.reveals).or(probe);
-        let caller = match self.identify(peer, request, is_paimon && self.upstream) {
+        let caller = match self.identify(peer, request, for_upstream) {
             Ok(caller) => caller,
             Err(_) if reveals == Some(Reveals::Nothing) => return None,
             Err(failure) => return Some(refuse(request, rest_error(failure)).await),
@@ -103,12 +106,13 @@ impl Gate {
                 let may = super::paimon::check(&caller, request, self.upstream, &self.bodies).await;
                 may.and_then(|()| super::paimon::spend_write(&caller, request))
             }
+            None if is_iceberg => super::iceberg::check(&caller, request, &self.bodies).await,
             // A route that is on no list is closed to all but those who may see everything.
             None if caller.has(Grants::read_everything) => Ok(()),
             None => Err(rest_error(caller.refusal(Right::Read, "*"))),
         };
         attach(request, caller);
-        if is_paimon && self.upstream {
+        if for_upstream {
             let is_tls = self.policy.tls.is_some() && peer.address.is_some();
             add_forwarded(request, peer.address.map(|it| it.ip()), is_tls);
         }
@@ -181,7 +185,10 @@ async fn refuse(request: &mut Request, error: RestError) -> Response {
     let discard = async { while let Some(Ok(_)) = rest.frame().await {} };
     let _ = tokio::time::timeout(Duration::from_secs(2), discard).await;
 
-    let mut response = crate::paimon::error_response(error);
+    let mut response = match iceberg::serves(request.uri().path()) {
+        true => iceberg::error_response(request.method(), error),
+        false => crate::paimon::error_response(error),
+    };
     if response.status() == StatusCode::UNAUTHORIZED {
         let challenge = HeaderValue::from_static("Bearer realm=\"Leasegate\"");
         response.headers_mut().insert(WWW_AUTHENTICATE, challenge);

@@ -9,11 +9,13 @@ mod file;
 #[cfg(test)]
 mod file_tests;
 mod gate;
+mod iceberg;
 mod leases;
 mod metadata;
 mod owners;
 mod paimon;
 mod reload;
+mod rest;
 mod rights;
 mod tls;
 mod tokens;

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use axum::extract::Request;
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::Caller;
+use super::rest::{may_be_read_otherwise, peek, spend_one};
 use super::rights::{Right, Space};
 use super::tokens::Token;
 use crate::paimon::narrow::{DEFAULT_DATABASE, Lookup, Visibility};
@@ -49,8 +48,7 @@ pub fn spend_write(caller: &Caller, request: &Request) -> Result<(), RestError> 
         }
         None => !request.method().is_safe(),
     };
-    let spent = if writes { caller.spend_write() } else { Ok(()) };
-    spent.map_err(|it| RestError::new(http::StatusCode::TOO_MANY_REQUESTS, it.message))
+    if writes { spend_one(caller) } else { Ok(()) }
 }
 
 /// Refuses the request unless the caller may make it. A body that is read is put back.
@@ -172,19 +170,4 @@ impl Visibility for Token {
     fn sees_into(&self, database: &str) -> bool {
         self.entry.grants.read_some_in(Space::Paimon, &[database])
     }
-}
-
-/// Whether an upstream that decodes first, decodes twice or drops `;parameters` could take a
-/// segment for other names than the ones that were checked.
-fn may_be_read_otherwise(segment: &str) -> bool {
-    let text = percent_decode_str(segment).decode_utf8_lossy();
-    text.contains(['/', '\\', '%', ';', '?', '#']) || text.contains(char::is_control)
-}
-
-/// A field that is given twice is an error, so no reader can pick another value than this one.
-async fn peek<T: DeserializeOwned>(request: &mut Request, bodies: &Budget) -> Result<T, RestError> {
-    let (body, _share) = bodies.read(std::mem::take(request.body_mut())).await?;
-    let parsed = serde_json::from_slice(&body);
-    *request.body_mut() = body.into();
-    parsed.map_err(|error| RestError::invalid(format!("bad request body: {error}")))
 }

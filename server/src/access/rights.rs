@@ -40,16 +40,19 @@ pub enum Space {
     Meta,
     /// The database, then the table.
     Paimon,
+    /// Each level of the namespace, then the table or view.
+    Iceberg,
 }
 
 impl Space {
-    pub const ALL: [Self; 3] = [Self::Lease, Self::Meta, Self::Paimon];
+    pub const ALL: [Self; 4] = [Self::Lease, Self::Meta, Self::Paimon, Self::Iceberg];
 
     pub fn word(self) -> &'static str {
         match self {
             Self::Lease => "lease",
             Self::Meta => "meta",
             Self::Paimon => "paimon",
+            Self::Iceberg => "iceberg",
         }
     }
 
@@ -59,6 +62,7 @@ impl Space {
             Self::Lease => None,
             Self::Meta => Some([':', '/'][index % 2]),
             Self::Paimon => (index == 0).then_some('.'),
+            Self::Iceberg => Some('.'),
         }
     }
 
@@ -72,6 +76,7 @@ impl Space {
                     Self::Lease => false,
                     Self::Meta => c == '/' || self.separator(index) == Some(c),
                     Self::Paimon => matches!(c, '.' | '$'),
+                    Self::Iceberg => c == '.',
                 };
                 if separates || needs_escape(c) {
                     text.push('\\');

@@ -1,9 +1,11 @@
 //! The flags that say who may call a sidecar.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::access::{Policy, Tls, TlsFiles, Tokens, read_certificates, read_identity};
 use crate::pems::Pems;
+use crate::rest::Upstream;
 use crate::sidecar::Address;
 
 #[derive(clap::Args)]
@@ -90,4 +92,22 @@ pub fn read_pems(
         ca: ca.as_deref().map(read_certificates).transpose()?,
         identity: (files.map(|(certificate, key)| read_identity(certificate, key))).transpose()?,
     })
+}
+
+/// The way to the catalog that `flag` names, with the files of its CA, and of our certificate and key.
+pub fn open_upstream(
+    flag: &str,
+    url: &url::Url,
+    mount: &'static str,
+    [ca, certificate, key]: [&Option<PathBuf>; 3],
+) -> Result<Arc<Upstream>, String> {
+    if url.scheme() == "http" && (ca.is_some() || certificate.is_some()) {
+        return Err(format!(
+            "TLS is configured for the upstream, so {flag} needs https"
+        ));
+    }
+    let upstream = Upstream::new(url, mount, &read_pems(ca, certificate, key)?);
+    Ok(Arc::new(upstream.map_err(|error| {
+        format!("cannot use {flag}: {error:?}")
+    })?))
 }

@@ -7,6 +7,7 @@ pub mod bench;
 mod catalog;
 mod catalog_args;
 mod exit;
+mod iceberg_args;
 mod lease;
 mod list;
 mod meta;
@@ -19,6 +20,7 @@ mod serve;
 mod signals;
 mod store;
 pub mod target;
+mod turn_args;
 mod watch;
 
 use std::process::ExitCode;

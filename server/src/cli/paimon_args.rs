@@ -7,22 +7,19 @@ use std::time::Duration;
 use axum::Router;
 use url::Url;
 
-use super::access::read_pems;
+use super::access::open_upstream;
+use super::turn_args::TurnArgs;
 use crate::catalog::warehouse::{Warehouse, WriterZone};
 use crate::catalog::{Builtin, Plugins};
 use crate::lease::Leases;
 use crate::metadata::Metadata;
 use crate::paimon::{self, Backend};
-use crate::pems::Pems;
-use crate::rest::{RestError, Upstream};
-use crate::turns::{Settings, parse_lease};
+use crate::rest::RestError;
+use crate::turns::Settings;
 use crate::values::{self, duration_in};
 
-/// With the upstream's time, it must fit in the three minutes that Paimon's Java client waits.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const LONGEST_OUTAGE_WAIT: Duration = Duration::from_secs(45);
 const LONGEST_RETENTION: Duration = Duration::from_secs(3653 * 24 * 3600);
-const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Paimon")]
@@ -74,23 +71,7 @@ pub struct PaimonArgs {
     )]
     pub upstream_key: Option<PathBuf>,
 
-    /// Make writers take turns on every table, not only those with rest.commit.lock-enabled=true
-    #[arg(long, env = "LEASEGATE_TURNS")]
-    pub turns: bool,
-
-    /// The length of a commit lease or turn, unless the table option leasegate.commit-lease sets it
-    #[arg(long, env = "LEASEGATE_COMMIT_LEASE", value_name = "DURATION", default_value = "5s", value_parser = parse_lease)]
-    pub commit_lease: Duration,
-
-    /// How long the reply to a queued commit is held back
-    #[arg(long, env = "LEASEGATE_COMMIT_WAIT", value_name = "DURATION", default_value = "5s", value_parser = duration_in(Duration::ZERO..=LONGEST_WAIT, "over 2m, by when clients have given up"))]
-    pub commit_wait: Duration,
-
-    /// How long after its grant a commit lease is still renewed
-    #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", default_value = "10m", value_parser = duration_in(SHORTEST_HOLD..=Duration::MAX, "under 100ms, the shortest lease"))]
-    pub commit_max_hold: Duration,
-
-    /// How long a catalog call waits for a store that is out of reach, before it is answered 503
+    /// How long a Paimon call waits for a store that is out of reach, before it is answered 503
     #[arg(long, env = "LEASEGATE_OUTAGE_WAIT", value_name = "DURATION", default_value = "15s", value_parser = duration_in(Duration::ZERO..=LONGEST_OUTAGE_WAIT, "over 45s, which with the longest --commit-wait is all that clients wait"))]
     pub outage_wait: Duration,
 
@@ -105,14 +86,13 @@ impl PaimonArgs {
         &self,
         leases: &Leases,
         metadata: &Metadata,
+        turns: &TurnArgs,
         data_dir: Option<&Path>,
     ) -> Result<Router, String> {
         let backend = match (&self.upstream, &self.warehouse, data_dir) {
             (Some(url), ..) => {
-                let upstream = Upstream::new(url, &self.upstream_tls(url)?);
-                Backend::Upstream(Arc::new(
-                    upstream.map_err(|error| format!("cannot use --upstream: {error:?}"))?,
-                ))
+                let tls = [&self.upstream_ca, &self.upstream_cert, &self.upstream_key];
+                Backend::Upstream(open_upstream("--upstream", url, "", tls)?)
             }
             (None, Some(uri), _) => {
                 self.built_in(leases, metadata, uri, data_dir.is_some())
@@ -135,20 +115,10 @@ impl PaimonArgs {
             }
         };
         let settings = Settings {
-            every_table: self.turns,
-            lease: self.commit_lease,
-            max_hold: self.commit_max_hold,
-            wait: self.commit_wait,
             outage_wait: self.outage_wait,
+            ..turns.settings(Settings::default().wait)
         };
         Ok(paimon::router(leases.clone(), backend, settings))
-    }
-
-    fn upstream_tls(&self, url: &Url) -> Result<Pems, String> {
-        if url.scheme() == "http" && (self.upstream_ca.is_some() || self.upstream_cert.is_some()) {
-            return Err("TLS is configured for the upstream, so --upstream needs https".into());
-        }
-        read_pems(&self.upstream_ca, &self.upstream_cert, &self.upstream_key)
     }
 
     /// A sidecar that is `alone` on its store can disagree with no other on the warehouse's address.

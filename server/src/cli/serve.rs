@@ -9,9 +9,11 @@ use tonic::service::Routes;
 
 use super::access::AccessFlags;
 use super::exit::Failure;
+use super::iceberg_args::IcebergArgs;
 use super::paimon_args::PaimonArgs;
 use super::signals::Signals;
 use super::store::StoreFlags;
+use super::turn_args::TurnArgs;
 use crate::access::{Gate, GuardedMetadata};
 use crate::admin::keep_compacting;
 use crate::lease::Leases;
@@ -29,6 +31,7 @@ Examples:
   leasegate serve
   leasegate serve --etcd etcd-0:2379,etcd-1:2379,etcd-2:2379
   leasegate serve --upstream http://127.0.0.1:8080 --turns
+  leasegate serve --iceberg-upstream http://127.0.0.1:8181
   leasegate serve --listen unix:/run/leasegate.sock";
 
 /// Run a sidecar
@@ -68,7 +71,11 @@ pub struct Serve {
     #[command(flatten)]
     access: AccessFlags,
     #[command(flatten)]
+    turns: TurnArgs,
+    #[command(flatten)]
     paimon: PaimonArgs,
+    #[command(flatten)]
+    iceberg: IcebergArgs,
     #[command(flatten)]
     telemetry: TelemetryArgs,
 }
@@ -117,7 +124,7 @@ impl Serve {
         let collector = Collector::new(metadata.clone(), leases.client(), self.metadata_retention);
         let _collector = AbortOnDropHandle::new(tokio::spawn(collector.run()));
         let http = tokio::select! {
-            opened = self.paimon.open(&leases, &metadata, self.store.data_dir()) => {
+            opened = self.paimon.open(&leases, &metadata, &self.turns, self.store.data_dir()) => {
                 opened.map_err(Failure::unavailable)?
             }
             _ = signals.next() => {
@@ -133,7 +140,10 @@ impl Serve {
             (listener, _) => listener.map(ToString::to_string).unwrap_or_default(),
         };
         let page = ui::router(leases.clone(), self.telemetry.jaeger_ui, endpoint);
-        let http = paimon::observed(http).merge(page);
+        let http = self
+            .iceberg
+            .beside(paimon::observed(http), &leases, &self.turns);
+        let http = http.map_err(Failure::unavailable)?.merge(page);
         let upstream = self.paimon.upstream.is_some();
         let gate = Gate::new(policy, leases.clone(), metadata.clone(), upstream);
         let metadata = metadata::Service::new(metadata).into_server(GuardedMetadata);

@@ -48,6 +48,19 @@ impl Leases {
         Ok(self.ask(asked, on_timeout, None).await?.0)
     }
 
+    /// As [`acquire`](Self::acquire), for several resources at once.
+    pub async fn acquire_all(
+        &self,
+        request: v1::AcquireAllRequest,
+        on_timeout: OnTimeout,
+    ) -> Result<Acquired, Failure> {
+        let asked = limits::acquire_all(request)?;
+        if asked.resources.len() > 1 {
+            self.need_format_2("taking several leases at once").await?;
+        }
+        Ok(self.ask(asked, on_timeout, None).await?.0)
+    }
+
     /// For a caller with quotas.
     pub(super) async fn ask_within(&self, asked: Asked, quotas: &Quotas) -> Timed {
         let mut pauses = QUOTA_PAUSES.into_iter();

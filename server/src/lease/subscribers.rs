@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::accounts::{Accounts, Claim};
 use super::keys::{Part, WaiterId};
-use super::mirror::Observer;
+use super::mirror::{Ended, Observer};
 use super::record::Record;
 use super::rules::Place;
 use super::timeline::{Ending, Hold, Timeline};
@@ -148,13 +148,14 @@ impl Observer for Subscribers {
             .for_each(|(_, call)| call.wake.notify_one());
     }
 
-    fn ended(&mut self, resource: &Arc<str>, value: Box<[u8]>, token: Revision, ending: Ending) {
+    fn ended(&mut self, resource: &Arc<str>, hold: Ended) {
+        let (value, token) = (hold.value, hold.token);
         // A call that was about to adopt the lease has no place by which it would be woken.
         if self.waiting.contains_key(&**resource) {
             self.wake(resource, Record::read(&value).waiter_id());
         }
         let ended = SystemTime::now();
-        let ending = match ending {
+        let ending = match hold.how {
             Ending::Expired if Record::read(&value).resting => Ending::Released,
             // It may have been released in time, and the news have come late.
             Ending::Expired if self.is_catching_up => Ending::Ended,
@@ -175,6 +176,7 @@ impl Observer for Subscribers {
                 token,
                 ended,
                 ending,
+                ran_out: hold.ran_out,
             },
         );
     }

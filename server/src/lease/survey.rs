@@ -1,4 +1,4 @@
-//! What this sidecar's mirror shows, for the status page and the gauges. The store is not asked.
+//! What this sidecar's mirror shows, for the status page, the gauges and turns. The store is not asked.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -43,6 +43,14 @@ impl Leases {
             ..
         } = &*self.0.state();
         look(mirror.glance(resource), subscribers.timeline.of(resource))
+    }
+
+    /// Whether a lease on the resource has run out, through any sidecar, within the last so many of
+    /// its own TTLs.
+    pub fn has_run_out_within(&self, resource: &str, ttls: u32) -> bool {
+        let (timeline, now) = (&self.0.state().subscribers.timeline, self.0.clock.now());
+        let mut lapses = timeline.lapses(resource);
+        lapses.any(|(ended, hold)| now.since(ended) / ttls < hold.record().ttl())
     }
 
     /// Whether the resource is held, awaited or closed.

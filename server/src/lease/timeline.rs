@@ -1,9 +1,11 @@
-//! The holds that ended lately, for the status page. Its size does not depend on the traffic.
+//! The holds that ended lately, for the status page and for turns. Its size does not depend on the traffic.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::SystemTime;
+
+use leasegate_client::Moment;
 
 use super::record::Record;
 use crate::store::Revision;
@@ -37,6 +39,7 @@ pub struct Hold {
     pub token: Revision,
     pub ended: SystemTime,
     pub ending: Ending,
+    pub(super) ran_out: Option<Moment>,
 }
 
 impl Hold {
@@ -74,7 +77,7 @@ impl Timeline {
     pub fn add(&mut self, resource: &Arc<str>, mut hold: Hold) {
         let explained = self.explained.remove(&lease_id(resource, hold.token));
         hold.ending = explained.unwrap_or(hold.ending);
-        if hold.ending.is_loss() {
+        if hold.ending.is_loss() || hold.ran_out.is_some() {
             self.losses.add(resource, hold.clone());
         }
         self.holds.add(resource, hold);
@@ -95,6 +98,11 @@ impl Timeline {
             None if ending.is_loss() => self.losses.add(&resource.into(), hold.clone()),
             None => {}
         }
+    }
+
+    /// The holds that ran out, each with the moment of its end.
+    pub fn lapses(&self, resource: &str) -> impl Iterator<Item = (Moment, &Hold)> + use<'_> {
+        (self.losses.of(resource)).filter_map(|hold| Some((hold.ran_out?, hold)))
     }
 
     /// Oldest first.
@@ -171,6 +179,7 @@ mod tests {
             token,
             ended: SystemTime::UNIX_EPOCH,
             ending: Ending::Released,
+            ran_out: None,
         }
     }
 

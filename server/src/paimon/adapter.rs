@@ -10,7 +10,8 @@ use super::rules::{self, LOCK_OPTION, TABLE_KIND};
 use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
 use crate::lease::Leases;
 use crate::rest::{Origin, ResourceType, RestError};
-use crate::turns::{self, Outcome, Settings, Standing, Writer};
+use crate::telemetry::metrics::METRICS;
+use crate::turns::{self, Outcome, Retry, Settings, Standing, Writer};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,7 +73,9 @@ impl Adapter {
             table,
             commit,
         };
-        writer.commit(&attempt, length).await
+        let outcome = writer.commit(&attempt, length).await;
+        turns::committed(&METRICS.paimon_commits, &outcome);
+        Ok(outcome?.has_landed())
     }
 
     pub async fn acquire(
@@ -129,7 +132,9 @@ impl Adapter {
             leases: self.leases.clone(),
             settings: self.settings,
             resource: table.resource.clone(),
+            others: Vec::new(),
             name,
+            retry: Retry::Sure,
             kind: TABLE_KIND,
             table: table.name.to_string(),
             gone: origin.gone.clone(),

@@ -5,17 +5,15 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use futures::FutureExt;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use super::narrow::{Narrowed, Visibility};
 use super::route::{Action, Matched};
 use super::rules::TABLE_KIND;
 use super::{Adapter, Call, Catalog, Commit, LocalCatalog, Route, error_response, spelling};
-use crate::lease::{Leases, Permissions};
-use crate::rest::{Budget, Origin, OutageWait, Repeat, Reply, RestError, Upstream, User};
+use crate::lease::Leases;
+use crate::rest::{Budget, Caller, Origin, OutageWait, Repeat, Reply, RestError, Upstream, User};
 use crate::turns::{Settings, log_lapses};
 
 /// The catalog behind the adapter.
@@ -85,12 +83,7 @@ impl Service {
 
         let (parts, body) = request.into_parts();
         let (body, share) = self.bodies.read(body).await?;
-        let permissions = parts.extensions.get::<Arc<dyn Permissions>>();
-        let mut dismissed = permissions.map_or(std::future::pending().boxed(), |it| it.dismissed());
-        // The caller's token may have ended while it sent the body.
-        if let Some(why) = (&mut dismissed).now_or_never() {
-            return Err(RestError::unavailable(why.message));
-        }
+        let caller = Caller::still_admitted(&parts)?;
         let path = parts.uri.path().to_owned();
         let route = matched.as_ref().map_or(Ok(Route::Other), Matched::route)?;
         let Some(matched) = matched.filter(|_| route != Route::Other || visibility.is_some())
@@ -125,8 +118,7 @@ impl Service {
             gone: CancellationToken::new(),
         };
 
-        // A disconnect drops this future. The call goes on in its own task, and is only told.
-        let tell = origin.gone.clone().drop_guard();
+        let gone = origin.gone.clone();
         let work = async move {
             let _share = share;
             let answer = || async {
@@ -145,17 +137,7 @@ impl Service {
             };
             self.outage_wait.call(repeat, &origin.gone, answer).await
         };
-        let mut work = tokio::spawn(work.in_current_span());
-        let reply = tokio::select! {
-            biased;
-            reply = &mut work => reply,
-            // It stops waiting for its turn, but a commit that was sent on is answered truly.
-            _ = dismissed => {
-                drop(tell);
-                work.await
-            }
-        };
-        Ok(reply.map_err(RestError::unknown)??.into_response())
+        Ok(caller.outlasted_by(gone, work).await?.into_response())
     }
 
     async fn answer(&self, origin: &Origin, call: Call) -> Result<Reply, RestError> {

@@ -1,13 +1,12 @@
 //! What a table's options and a commit's snapshot say about turns. No I/O happens here.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
 use super::Snapshot;
 use crate::rest::RestError;
-use crate::turns::{LEASE_OPTION, Settings, parse_lease};
+use crate::turns::{self, Options, Settings};
 
 /// The table option that makes its writers take turns. Paimon defines it.
 pub const LOCK_OPTION: &str = "rest.commit.lock-enabled";
@@ -18,38 +17,16 @@ const LONGEST_COMMIT_USER: usize = 255;
 /// The shortest text that can hold a UUID.
 const UUID: usize = 32;
 
-type Options = BTreeMap<String, String>;
-
 /// The length of a turn on a table with these options, or `None` if it has no turns.
 pub fn turn(settings: &Settings, options: &Options) -> Result<Option<Duration>, RestError> {
-    let asked = options.get(LOCK_OPTION);
-    if !asked.is_some_and(|on| on.trim().eq_ignore_ascii_case("true")) && !settings.every_table {
-        return Ok(None);
-    }
-    Ok(Some(lease_option(options)?.unwrap_or(settings.lease)))
+    settings
+        .turn(LOCK_OPTION, options)
+        .map_err(RestError::invalid)
 }
 
 /// Refuses values of the turn options that would not mean what their author meant.
 pub fn check_options(options: &Options) -> Result<(), RestError> {
-    let boolean = |value: &str| {
-        ["true", "false"]
-            .iter()
-            .any(|b| value.trim().eq_ignore_ascii_case(b))
-    };
-    if let Some(value) = options.get(LOCK_OPTION).filter(|value| !boolean(value)) {
-        let message =
-            format!("the table option {LOCK_OPTION} must be true or false, not {value:?}");
-        return Err(RestError::invalid(message));
-    }
-    lease_option(options).map(drop)
-}
-
-fn lease_option(options: &Options) -> Result<Option<Duration>, RestError> {
-    let length = options
-        .get(LEASE_OPTION)
-        .map(|text| parse_lease(text))
-        .transpose();
-    length.map_err(|why| RestError::invalid(format!("the table option {LEASE_OPTION}: {why}")))
+    turns::check_options(LOCK_OPTION, options).map_err(RestError::invalid)
 }
 
 /// Whose turn a commit takes: its `commitUser`, unless that is empty, as it is for all who expire
@@ -84,6 +61,7 @@ pub fn check_commit_user(user: &str) -> Result<(), RestError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::turns::{LEASE_OPTION, parse_lease};
 
     fn options(pairs: &[(&str, &str)]) -> Options {
         pairs

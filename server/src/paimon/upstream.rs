@@ -9,11 +9,9 @@ use serde::de::DeserializeOwned;
 
 use super::masking::is_masked;
 use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
-use crate::rest::{Answer, Origin, RestError, Upstream, Verbatim};
+use crate::rest::{Answer, GAVE_UP, Origin, RestError, Upstream, Verbatim};
 use crate::turns::Outcome;
 
-/// Gateways send these about requests that they have already passed on.
-const GAVE_UP: [u16; 2] = [408, 499];
 /// These pass. A plain 500 may not: it is how some servers answer a route that they lack.
 const BUSY: [u16; 4] = [429, 502, 503, 504];
 
@@ -63,7 +61,7 @@ impl Answer {
         let is_refusal = refusal(self.status.as_u16()) && error.code.is_none_or(refusal);
         let verbatim = Some(Box::new(Verbatim {
             body: error.code.filter(|_| is_refusal).map(|_| self.body),
-            retry_after: self.retry_after,
+            retry_after: self.headers.get(http::header::RETRY_AFTER).cloned(),
         }));
         let error = match is_refusal {
             true => RestError::new(self.status, message),
@@ -192,7 +190,7 @@ mod tests {
     fn answer(status: u16, body: &'static str) -> Answer {
         Answer {
             status: StatusCode::from_u16(status).unwrap(),
-            retry_after: None,
+            headers: Default::default(),
             body: body.into(),
         }
     }

@@ -7,6 +7,7 @@ use crate::error::Failure;
 use crate::turns::CommitError;
 
 const UNKNOWN: &str = "outcome unknown: ";
+const UNAVAILABLE: &str = "unavailable: ";
 
 /// The kind of thing that an error is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -97,7 +98,7 @@ impl RestError {
     pub fn unavailable(cause: impl std::fmt::Display) -> Self {
         Self::new(
             StatusCode::SERVICE_UNAVAILABLE,
-            format!("unavailable: {cause}"),
+            format!("{UNAVAILABLE}{cause}"),
         )
     }
 
@@ -111,11 +112,19 @@ impl RestError {
         self.is_in_doubt() && self.message.starts_with(UNKNOWN)
     }
 
+    /// The message, without the words that say what kind of error it is.
+    pub fn cause(&self) -> &str {
+        let mut kinds = [UNKNOWN, UNAVAILABLE].into_iter();
+        kinds
+            .find_map(|it| self.message.strip_prefix(it))
+            .unwrap_or(&self.message)
+    }
+
     /// For a call that only reads. A repair that it left in doubt is not its caller's concern, and
     /// a 500 for the head would fail a commit.
     pub fn of_a_read(self) -> Self {
         match self.is_unknown() {
-            true => Self::unavailable(&self.message[UNKNOWN.len()..]),
+            true => Self::unavailable(self.cause()),
             false => self,
         }
     }

@@ -1,7 +1,9 @@
 //! What any REST catalog needs from a proxy: bounded bodies, errors that say whether a write may
 //! have landed, waiting out a store's outage, and the way to an upstream.
 
+mod answer;
 mod body;
+mod caller;
 mod error;
 pub mod observe;
 mod outage;
@@ -11,11 +13,13 @@ mod upstream;
 use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
+pub use self::answer::{Answer, GAVE_UP};
 pub use self::body::Budget;
+pub use self::caller::Caller;
 pub use self::error::{ResourceType, RestError, Verbatim};
-pub use self::outage::{OutageWait, Repeat};
+pub use self::outage::{OutageWait, Repeat, was_away};
 pub use self::reply::{Reply, parse_json};
-pub use self::upstream::{Answer, Upstream, add_forwarded, check_stable};
+pub use self::upstream::{Upstream, add_forwarded, check_stable};
 
 /// The name of the token that a request came with. The gate adds it as an extension.
 #[derive(Clone, Debug)]

@@ -1,14 +1,43 @@
 //! Spans and counts for REST requests. No header, query or body is recorded, since any of them may
 //! hold a secret.
 
+use axum::extract::Request;
+use axum::middleware::Next;
+use axum::response::Response;
 use http::StatusCode;
 use leasegate_client::trace::traceparent;
 use tokio::time::Instant;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use crate::telemetry::metrics::METRICS;
+use crate::telemetry::metrics::{By, METRICS};
 use crate::telemetry::trace;
+
+/// Serves a client's request, which has this method and pattern if it is for a known route.
+pub async fn serve(
+    route: Option<(&'static str, &'static str)>,
+    count: &By<3>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (method, route) = route.unwrap_or(("other", "other"));
+    let span = tracing::info_span!(
+        "rest",
+        otel.name = format!("{method} {route}"),
+        otel.kind = "server",
+        url.path = trace::clip(request.uri().path()),
+        http.response.status_code = Empty,
+    );
+    trace::continue_request(&span, request.headers());
+    let response = next.run(request).instrument(span.clone()).await;
+    let labels = [
+        ("method", method),
+        ("route", route),
+        ("status", answered(&span, response.status())),
+    ];
+    count.get_or_create(&labels).inc();
+    response
+}
 
 /// Sends a request to the upstream catalog, which continues the trace from this span.
 pub async fn send_upstream(request: reqwest::RequestBuilder) -> reqwest::Result<reqwest::Response> {
@@ -42,7 +71,7 @@ pub async fn send_upstream(request: reqwest::RequestBuilder) -> reqwest::Result<
 }
 
 /// Notes a status in the span, and gives its label.
-pub fn answered(span: &Span, status: StatusCode) -> &'static str {
+fn answered(span: &Span, status: StatusCode) -> &'static str {
     span.record("http.response.status_code", i64::from(status.as_u16()));
     match status.as_u16() {
         ..=299 => "2xx",

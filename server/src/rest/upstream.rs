@@ -15,10 +15,10 @@ use url::Url;
 
 use super::body::{self, LARGEST_BODY};
 use super::observe::send_upstream;
-use super::{Origin, RestError};
+use super::{Answer, Origin, RestError};
 use crate::pems::Pems;
 
-/// Paimon's Java client gives up after three minutes, so no answer is of use later.
+/// Paimon's and Iceberg's Java clients give up after three minutes, so no answer is of use later.
 const LONGEST_SILENCE: Duration = Duration::from_secs(170);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,13 +43,15 @@ const HOP_BY_HOP: [&str; 11] = [
 pub struct Upstream {
     /// Without a final slash.
     base: String,
+    /// What the sidecar's paths have in front, and the upstream's lack.
+    mount: &'static str,
     http: reqwest::Client,
     /// Marks this sidecar's requests, so that it knows one that has come round again.
     via: String,
 }
 
 impl Upstream {
-    pub fn new(url: &Url, tls: &Pems) -> Result<Self, reqwest::Error> {
+    pub fn new(url: &Url, mount: &'static str, tls: &Pems) -> Result<Self, reqwest::Error> {
         let http = (tls.for_http(url.as_str())?)
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -57,6 +59,7 @@ impl Upstream {
             .build()?;
         Ok(Self {
             base: url.as_str().trim_end_matches('/').to_owned(),
+            mount,
             http,
             via: format!("1.1 leasegate-{:016x}", fastrand::u64(..)),
         })
@@ -98,7 +101,7 @@ impl Upstream {
         let path = place.as_str().strip_prefix(&self.base)?;
         // After two slashes, a client would read a host.
         let is_path = path.starts_with('/') && !path.starts_with("//");
-        is_path.then(|| path.parse().ok())?
+        is_path.then(|| format!("{}{path}", self.mount).parse().ok())?
     }
 
     /// A GET with the credentials of the request behind it.
@@ -122,7 +125,7 @@ impl Upstream {
         let request = request
             .header(header::CACHE_CONTROL, "no-cache")
             .timeout(READ_TIMEOUT);
-        Answer::to(request, true).await
+        Answer::of(send(request, true).await?, true).await
     }
 
     /// Sends on the request behind a write. Unless the error says otherwise, it may have landed.
@@ -135,7 +138,7 @@ impl Upstream {
         let mut headers = origin.headers.clone();
         headers.remove(header::ACCEPT_ENCODING);
         let request = self.request(Method::POST, path, origin.query.as_deref(), headers)?;
-        Answer::to(request.body(body), false).await
+        Answer::of(send(request.body(body), false).await?, false).await
     }
 
     /// Every request to the upstream starts here.
@@ -149,10 +152,11 @@ impl Upstream {
         check_stable(path)?;
         let own = |via: &HeaderValue| via.to_str().is_ok_and(|via| via.contains(&self.via));
         if headers.get_all(header::VIA).iter().any(own) {
-            let message = "--upstream leads back to this sidecar";
+            let message = "--upstream or --iceberg-upstream leads back to this sidecar";
             return Err(RestError::new(StatusCode::LOOP_DETECTED, message));
         }
         strip_hop_by_hop(&mut headers);
+        let path = path.strip_prefix(self.mount).unwrap_or(path);
         let url = match query {
             Some(query) => format!("{}{path}?{query}", self.base),
             None => format!("{}{path}", self.base),
@@ -162,40 +166,6 @@ impl Upstream {
             .request(method, url)
             .headers(headers)
             .header(header::VIA, &self.via))
-    }
-}
-
-/// The upstream's whole answer.
-pub struct Answer {
-    pub status: StatusCode,
-    pub retry_after: Option<HeaderValue>,
-    pub body: Bytes,
-}
-
-impl Answer {
-    async fn to(request: reqwest::RequestBuilder, harmless: bool) -> Result<Self, RestError> {
-        let mut response = send(request, harmless).await?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response
-            .chunk()
-            .await
-            .map_err(|error| failure(&error, harmless))?
-        {
-            if body.len() + chunk.len() > LARGEST_BODY {
-                let cause = "the upstream catalog's answer is over 16 MiB";
-                return Err(if harmless {
-                    RestError::unavailable(cause)
-                } else {
-                    RestError::unknown(cause)
-                });
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Self {
-            status: response.status(),
-            retry_after: response.headers().get(header::RETRY_AFTER).cloned(),
-            body: body.into(),
-        })
     }
 }
 
@@ -253,7 +223,7 @@ pub fn check_stable(path: &str) -> Result<(), RestError> {
     Ok(())
 }
 
-fn strip_hop_by_hop(headers: &mut HeaderMap) {
+pub(super) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let listed: Vec<String> = (headers.get_all(header::CONNECTION).iter())
         .filter_map(|value| value.to_str().ok())
         .flat_map(|value| value.split(','))
@@ -265,7 +235,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// Only a failure to connect shows that a write never reached the upstream.
-fn failure(error: &reqwest::Error, harmless: bool) -> RestError {
+pub(super) fn failure(error: &reqwest::Error, harmless: bool) -> RestError {
     let first: &(dyn std::error::Error + 'static) = error;
     let causes = || std::iter::successors(Some(first), |error| error.source());
     if causes().any(|cause| cause.is::<LengthLimitError>()) {

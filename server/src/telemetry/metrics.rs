@@ -36,8 +36,13 @@ pub struct Metrics {
     pub mirror_behind: Real,
     pub metadata_calls: By<2>,
     pub paimon_requests: By<3>,
-    pub commits: By<1>,
+    pub paimon_commits: By<1>,
+    pub iceberg_requests: By<3>,
+    pub iceberg_commits: By<1>,
+    pub out_of_turn: By<1>,
     pub lapsed_turns: Counter,
+    pub wasted_turns: Counter<f64, AtomicU64>,
+    pub withheld_turns: Counter,
     pub foreign_files: By<1>,
     pub upstream_requests: By<1, Histogram>,
     pub batch_size: By<1, Histogram>,
@@ -83,6 +88,18 @@ fn counters(label: &'static str, values: &[&'static str]) -> By<1> {
         drop(family.get_or_create(&[(label, *value)]));
     }
     family
+}
+
+fn commits() -> By<1> {
+    let outcomes = [
+        "published",
+        "replayed",
+        "stale",
+        "fenced",
+        "failed",
+        "unknown",
+    ];
+    counters("outcome", &outcomes)
 }
 
 struct Names(Registry);
@@ -138,21 +155,19 @@ impl Metrics {
             ),
             metadata_calls: names.plain("metadata_calls", "Answered MetadataService calls"),
             paimon_requests: names.plain("paimon_requests", "Answered REST requests"),
-            commits: names.add(
-                "paimon_commits",
-                "Commits to a known table",
-                counters(
-                    "outcome",
-                    &[
-                        "published",
-                        "replayed",
-                        "stale",
-                        "fenced",
-                        "failed",
-                        "unknown",
-                    ],
-                ),
+            paimon_commits: names.add("paimon_commits", "Commits to a known table", commits()),
+            iceberg_requests: names.plain("iceberg_requests", "Answered REST requests"),
+            iceberg_commits: names.add("iceberg_commits", "Commits that add a snapshot", commits()),
+            out_of_turn: names.add(
+                "iceberg_out_of_turn",
+                "Commits that were sent on without their turn",
+                counters("reason", &["no_turn", "no_lease", "no_load"]),
             ),
+            wasted_turns: names.plain(
+                "wasted_turn_seconds",
+                "The lengths of commit leases that expired",
+            ),
+            withheld_turns: names.plain("withheld_turns", "Stale commits that kept no turn"),
             lapsed_turns: names.plain("lapsed_turns", "Commit leases that expired"),
             foreign_files: names.add(
                 "paimon_foreign_files",

@@ -20,6 +20,11 @@ pub trait Commit: Sync {
     /// Whether `publish` checks and ends the lease in the transaction that publishes.
     fn fences(&self) -> bool;
 
+    /// Whether a look costs the catalog so much that none is repeated for a table that was free.
+    fn looks_are_dear(&self) -> bool {
+        false
+    }
+
     /// Compares it with the table's head, read linearizably. This sends nothing.
     fn standing(&self) -> impl Future<Output = Result<Standing, Self::Error>> + Send;
 
@@ -64,22 +69,22 @@ pub enum Outcome {
     Fenced,
 }
 
+impl Outcome {
+    pub fn has_landed(self) -> bool {
+        matches!(self, Self::Published | Self::Replayed)
+    }
+}
+
 type Answer<C> = Result<Outcome, <C as Commit>::Error>;
 
 impl Writer {
-    /// Whether the commit is published. `length` is that of a turn, on a table that has turns.
+    /// `length` is that of a turn, on a table that has turns.
     /// Do not drop the future: cancel [`Writer::gone`] instead.
-    pub async fn commit<C: Commit>(
-        &self,
-        commit: &C,
-        length: Option<Duration>,
-    ) -> Result<bool, C::Error> {
-        let outcome = match length {
-            Some(length) => self.in_turn(commit, length).await,
+    pub async fn commit<C: Commit>(&self, commit: &C, length: Option<Duration>) -> Answer<C> {
+        match length {
+            Some(length) => self.in_turn(commit, self.retry.turn(length)).await,
             None => self.without_turns(commit).await,
-        };
-        observe::committed(&outcome);
-        Ok(matches!(outcome?, Outcome::Published | Outcome::Replayed))
+        }
     }
 
     async fn without_turns<C: Commit>(&self, commit: &C) -> Answer<C> {
@@ -94,14 +99,18 @@ impl Writer {
     }
 
     async fn in_turn<C: Commit>(&self, commit: &C, length: Duration) -> Answer<C> {
-        let own = self.own_lease().await.map_err(C::Error::no_lease)?;
-        match (look_or_resend(commit).await?, own) {
+        let held = self.leases.inspect(&self.resource).await;
+        let held = held.map_err(C::Error::no_lease)?;
+        let (was_free, standing) = (held.is_none(), look_or_resend(commit).await?);
+        match (standing, held.filter(|it| self.owns(it))) {
             (Standing::Landed, _) => return Ok(Outcome::Replayed),
             (Standing::Next, Some(mut lease)) => {
                 return self.send_on(commit, &mut lease, None).await;
             }
             // Nothing here adopts the lease, so a commit on an old head does not extend it.
             (_, Some(_)) => return Ok(Outcome::Stale),
+            // It would wait for a turn only to give that back.
+            (Standing::Behind, None) if self.withholds_turn() => return Ok(Outcome::Stale),
             (_, None) => {}
         }
         let asked = self.leases.clock().now();
@@ -115,8 +124,12 @@ impl Writer {
             return self.held_back(commit).await;
         };
         let asked = lease.is_new().then_some(asked);
-        let outcome = self.after_the_wait(commit, &mut lease, asked).await;
+        let outcome = match was_free && standing == Standing::Next && commit.looks_are_dear() {
+            true => self.send_on(commit, &mut lease, asked).await,
+            false => self.after_the_wait(commit, &mut lease, asked).await,
+        };
         let unused = match &outcome {
+            Ok(Outcome::Stale) => self.withholds_turn(),
             // A writer that has hung up keeps its turn: its retry may be using it, without adopting it.
             Ok(outcome) => *outcome == Outcome::Replayed,
             Err(error) => !error.is_in_doubt(),

@@ -40,7 +40,7 @@ impl Renewer for Keeper {
         if !writer.may_extend(&lease) {
             return Ok(Verdict::Refused);
         }
-        let renewed = writer.leases.renew(&writer.resource, lease.token).await;
+        let renewed = writer.renew_all(&lease).await;
         let renewed = renewed.map_err(|failure| Error::Unknown(failure.message))?;
         Ok(renewed.map_or(Verdict::Refused, |renewed| {
             if !writer.gone.is_cancelled() {
@@ -129,7 +129,7 @@ impl Writer {
             let current = self.leases.check(&self.resource, lease.token).await?;
             return Ok(current.is_some_and(|current| current.token == lease.token));
         }
-        let renewed = self.leases.renew(&self.resource, lease.token).await?;
+        let renewed = self.renew_all(lease).await?;
         let renewed = renewed.filter(|_| !self.gone.is_cancelled());
         Ok(renewed.map(|it| lease.version = it.version).is_some())
     }

@@ -21,8 +21,9 @@ pub fn log_lapses(leases: &Leases, kind: &'static str) -> impl Future<Output = (
             let Some(table) = table.and_then(|it| it.strip_prefix(' ')) else {
                 continue;
             };
-            METRICS.lapsed_turns.inc();
             let length = length_of(from_wire(lease.ttl).unwrap_or_default());
+            METRICS.lapsed_turns.inc();
+            METRICS.wasted_turns.inc_by(length.as_secs_f64());
             tracing::warn!(
                 table,
                 writer = lease.holder,

@@ -5,6 +5,7 @@
 //! any sidecar, adopts it. Hence no release here is sent without the version that it was decided on.
 
 mod commit;
+mod credit;
 mod forward;
 mod lapses;
 mod locks;
@@ -14,28 +15,34 @@ mod settings;
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
+use futures::future::{join_all, try_join_all};
 use leasegate_proto::{to_wire, v1};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use self::commit::{Commit, CommitError, Outcome, Standing};
+pub use self::credit::Retry;
 pub use self::lapses::log_lapses;
-pub use self::settings::{LEASE_OPTION, Settings, parse_lease};
+pub use self::observe::committed;
+pub use self::settings::{LEASE_OPTION, Options, Settings, check_options, parse_lease};
 use crate::error::Failure;
-use crate::lease::{Acquired, Held, Leases, OnTimeout};
+use crate::lease::{Acquired, Held, Leases, OnTimeout, Renewed};
 
 /// How often a release is tried while the writer's own renewals keep moving the version.
 const RELEASE_TRIES: usize = 4;
 
-/// One call of one writer, about one table.
+/// One call of one writer, about one table or several.
 #[derive(Clone)]
 pub struct Writer {
     pub leases: Leases,
     pub settings: Settings,
     /// The resource of the table's commit lease.
     pub resource: String,
+    /// Those of a transaction's other tables. They are granted with the first, and share its token.
+    pub others: Vec<String>,
     /// The name under which it takes its turn.
     pub name: String,
+    pub retry: Retry,
     /// For people, since the resource is only an id: the table's kind, as in "Paimon table", and name.
     pub kind: &'static str,
     pub table: String,
@@ -47,24 +54,31 @@ impl Writer {
     /// The table's lease, if it is this writer's. Looking does not extend it.
     async fn own_lease(&self) -> Result<Option<Held>, Failure> {
         let held = self.leases.inspect(&self.resource).await?;
-        Ok(held.filter(|it| it.record.holder == self.name && it.record.request_id == self.name))
+        Ok(held.filter(|it| self.owns(it)))
+    }
+
+    fn owns(&self, lease: &Held) -> bool {
+        lease.record.holder == self.name && lease.record.request_id == self.name
+    }
+
+    fn resources(&self) -> impl Iterator<Item = &String> {
+        [&self.resource].into_iter().chain(&self.others)
     }
 
     /// Takes or adopts the writer's lease, or else keeps its place in the queue.
     async fn take_lease(&self, length: Duration, wait: Duration) -> Result<Option<Held>, Failure> {
         let clock = self.leases.clock();
         let deadline = clock.now() + wait;
-        let request = |wait| v1::AcquireRequest {
-            resource: self.resource.clone(),
+        let request = |wait| v1::AcquireAllRequest {
+            resources: self.resources().cloned().collect(),
             holder: self.name.clone(),
             request_id: self.name.clone(),
             ttl: Some(to_wire(settings::stored_ttl(length))),
             wait: Some(to_wire(wait)),
             label: settings::label(self.kind, &self.table),
-            ..Default::default()
         };
         let span = observe::acquiring(self);
-        let ask = |wait| self.leases.acquire(request(wait), OnTimeout::KeepPlace);
+        let ask = |wait| self.leases.acquire_all(request(wait), OnTimeout::KeepPlace);
         let acquire = async {
             match (ask(wait).await, deadline.since(clock.now())) {
                 // A repeat settles it, and some clients would not send one.
@@ -91,7 +105,25 @@ impl Writer {
 
     async fn release_unchanged(&self, lease: &Held) -> Result<bool, Failure> {
         let seen = Some(lease.version);
-        self.leases.release(&self.resource, lease.token, seen).await
+        let released = self
+            .leases
+            .release(&self.resource, lease.token, seen)
+            .await?;
+        if released {
+            let release = |resource| self.leases.release(resource, lease.token, None);
+            let others = join_all(self.others.iter().map(|it| release(it))).await;
+            others.into_iter().for_each(|it| self.log_unreleased(it));
+        }
+        Ok(released)
+    }
+
+    /// Gives the first lease's renewal, unless any of them has ended.
+    async fn renew_all(&self, lease: &Held) -> Result<Option<Renewed>, Failure> {
+        let renewals = self
+            .resources()
+            .map(|it| self.leases.renew(it, lease.token));
+        let renewed = try_join_all(renewals).await?;
+        Ok(renewed[0].filter(|_| renewed.iter().all(Option::is_some)))
     }
 
     /// Ends a lease that its writer has finished with, and says whether this call did.
@@ -117,11 +149,13 @@ impl Writer {
     }
 
     async fn leave_queue(&self) -> Result<(), Failure> {
-        let left = (self.leases).leave_queue(&self.resource, &self.name, &self.name);
-        left.await.map(drop)
+        let leave = |resource| self.leases.leave_queue(resource, &self.name, &self.name);
+        try_join_all(self.resources().map(|it| leave(it)))
+            .await
+            .map(drop)
     }
 
-    fn log_unreleased<T>(&self, released: Result<T, impl Display>) {
+    pub fn log_unreleased<T>(&self, released: Result<T, impl Display>) {
         if let Err(error) = released {
             tracing::warn!(table = self.table, %error, "could not release a commit lease, so it will expire");
         }

@@ -6,7 +6,7 @@ use tracing::field::Empty;
 use super::{CommitError, Outcome, Writer};
 use crate::error::Failure;
 use crate::lease::{Acquired, Held};
-use crate::telemetry::metrics::METRICS;
+use crate::telemetry::metrics::By;
 use crate::telemetry::trace;
 
 /// The lease stores this span's context, so the rest of its life can be put under it.
@@ -47,12 +47,10 @@ pub fn published(span: &Span, snapshot: i64, outcome: &Result<Outcome, impl Comm
     }
 }
 
-pub fn committed(outcome: &Result<Outcome, impl CommitError>) {
+/// Notes a commit's outcome in its request's span, and in its protocol's count.
+pub fn committed(count: &By<1>, outcome: &Result<Outcome, impl CommitError>) {
     trace::outcome(&Span::current(), word(outcome));
-    METRICS
-        .commits
-        .get_or_create(&[("outcome", word(outcome))])
-        .inc();
+    count.get_or_create(&[("outcome", word(outcome))]).inc();
 }
 
 fn word(outcome: &Result<Outcome, impl CommitError>) -> &'static str {

@@ -1,5 +1,6 @@
 //! How long turns are, and what they are called. No I/O happens here.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasegate_client::drift_margin;
@@ -9,7 +10,7 @@ use crate::lease::limits::MAX_TEXT_BYTES;
 /// The table option that sets the length of its leases and turns.
 pub const LEASE_OPTION: &str = "leasegate.commit-lease";
 
-const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+pub const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
 
 /// A sidecar's own say in turns.
@@ -37,6 +38,39 @@ impl Default for Settings {
             outage_wait: Duration::from_secs(15),
         }
     }
+}
+
+/// A table's options, or as Iceberg calls them, its properties.
+pub type Options = BTreeMap<String, String>;
+
+impl Settings {
+    /// The length of a turn on a table, or `None` if it has no turns. `switch` is the option that
+    /// asks for them.
+    pub fn turn(&self, switch: &str, options: &Options) -> Result<Option<Duration>, String> {
+        if !options.get(switch).is_some_and(|on| says(on, "true")) && !self.every_table {
+            return Ok(None);
+        }
+        Ok(Some(lease_option(options)?.unwrap_or(self.lease)))
+    }
+}
+
+/// Refuses values of the turn options that would not mean what their author meant.
+pub fn check_options(switch: &str, options: &Options) -> Result<(), String> {
+    match options.get(switch) {
+        Some(value) if !says(value, "true") && !says(value, "false") => Err(format!(
+            "the table option {switch} must be true or false, not {value:?}"
+        )),
+        _ => lease_option(options).map(drop),
+    }
+}
+
+fn says(value: &str, word: &str) -> bool {
+    value.trim().eq_ignore_ascii_case(word)
+}
+
+fn lease_option(options: &Options) -> Result<Option<Duration>, String> {
+    let length = options.get(LEASE_OPTION).map(|text| parse_lease(text));
+    (length.transpose()).map_err(|why| format!("the table option {LEASE_OPTION}: {why}"))
 }
 
 /// Reads a lease's length. As in table formats' own options, a bare number is milliseconds, and

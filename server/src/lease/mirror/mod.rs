@@ -25,6 +25,15 @@ use super::rules::Overdue;
 use super::timeline::Ending;
 use crate::store::{Event, KeyValue, Revision};
 
+/// A lease whose end the mirror has seen.
+pub struct Ended {
+    pub value: Box<[u8]>,
+    pub token: Revision,
+    pub how: Ending,
+    /// When it ended, if it had gone unrenewed for nearly its whole TTL by then.
+    pub ran_out: Option<Moment>,
+}
+
 /// Told what a change to the mirror means.
 pub trait Observer {
     /// This waiter's [`Mirror::step`] may have changed.
@@ -45,7 +54,7 @@ pub trait Observer {
 
     /// A lease is gone. `value` is its encoded record, handed over so that it need not be copied.
     #[allow(clippy::boxed_local)]
-    fn ended(&mut self, _resource: &Arc<str>, _value: Box<[u8]>, _token: Revision, _how: Ending) {}
+    fn ended(&mut self, _resource: &Arc<str>, _hold: Ended) {}
 }
 
 impl Observer for () {}
@@ -195,7 +204,15 @@ impl Mirror {
                     _ if old.due() <= now => Ending::Expired,
                     _ => Ending::Ended,
                 };
-                observer.ended(&name, old.value, slot.token(old.written), how);
+                // The sidecar that expired it may have begun to count a little sooner.
+                let ran_out = !self.is_listing && old.due() <= now + old.life / 10;
+                let hold = Ended {
+                    token: slot.token(old.written),
+                    value: old.value,
+                    how,
+                    ran_out: ran_out.then_some(now),
+                };
+                observer.ended(&name, hold);
             }
         }
         if let Some(new) = new {

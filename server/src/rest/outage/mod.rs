@@ -65,31 +65,31 @@ impl OutageWait {
             } else if error.status != StatusCode::SERVICE_UNAVAILABLE {
                 return Err(doubt.unwrap_or(error));
             }
-            let waited = timeout_at(deadline, self.was_away());
+            let waited = timeout_at(deadline, was_away(&self.leases));
             match gone.run_until_cancelled(waited).await {
                 Some(Ok(Ok(away))) if Instant::now() < deadline && (away || spare) => spare &= away,
                 _ => return Err(doubt.unwrap_or(error)),
             }
         }
     }
+}
 
-    /// Waits until the store answers, and says whether it had to. Fails if the sidecar is stopping.
-    async fn was_away(&self) -> Result<bool, Failure> {
-        let mut away = false;
-        loop {
-            let asked = Instant::now();
-            match self.leases.probe().await {
-                // The store's client itself waits a while for a member.
-                Ok(()) => return Ok(away || asked.elapsed() >= PAUSE),
-                Err(failure) if failure == Failure::stopping() => return Err(failure),
-                Err(_) if away => {}
-                Err(cause) => {
-                    tracing::debug!(%cause, "a call waits for the store");
-                    away = true;
-                }
+/// Waits until the store answers, and says whether it had to. Fails if the sidecar is stopping.
+pub async fn was_away(leases: &Leases) -> Result<bool, Failure> {
+    let mut away = false;
+    loop {
+        let asked = Instant::now();
+        match leases.probe().await {
+            // The store's client itself waits a while for a member.
+            Ok(()) => return Ok(away || asked.elapsed() >= PAUSE),
+            Err(failure) if failure == Failure::stopping() => return Err(failure),
+            Err(_) if away => {}
+            Err(cause) => {
+                tracing::debug!(%cause, "a call waits for the store");
+                away = true;
             }
-            sleep(PAUSE).await;
         }
+        sleep(PAUSE).await;
     }
 }
 

@@ -1,0 +1,291 @@
+//! One request to commit: its looks at the table, its way to the catalog, and what it may be answered.
+//!
+//! Told 409 of a commit that has landed, Java moves the branch back to that commit, over all later
+//! ones. So a 409 is made only from a load that shows the commit absent and unable to land.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use http::{StatusCode, header};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::Catalog;
+use super::commit::{Change, Commit};
+use super::error::{Said, error_answer};
+use super::table::{Finding, Verdict, together};
+use crate::error::Failure;
+use crate::rest::{Answer, Origin, RestError};
+use crate::turns::{self, CommitError, Outcome, Standing};
+
+/// Java waits three minutes for its answer, and a last look may take 30 s.
+const PATIENCE: Duration = Duration::from_secs(140);
+/// How often a commit is sent while the catalog says 409 and the table shows no reason.
+const SENDS: usize = 3;
+const LOADS_AT_ONCE: usize = 8;
+/// Parsing more than this would hold up the renewals on its thread.
+const QUICK_TO_PARSE: usize = 1 << 20;
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
+
+pub enum Error {
+    NoLease(Failure),
+    Catalog(RestError),
+}
+
+impl CommitError for Error {
+    fn no_lease(failure: Failure) -> Self {
+        Self::NoLease(failure)
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Catalog(error) if error.is_in_doubt())
+    }
+
+    fn summary(&self) -> impl std::fmt::Display {
+        match self {
+            Self::NoLease(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Catalog(error) => error.status,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Seen {
+    /// What the latest look found, until `turns` has asked.
+    unasked: Option<Verdict>,
+    success: Option<Answer>,
+    /// The 409 that the latest look allows, or the catalog's refusal of another kind.
+    refusal: Option<Answer>,
+    was_sent: bool,
+}
+
+pub struct Attempt<'a> {
+    catalog: &'a dyn Catalog,
+    origin: &'a Origin,
+    commit: &'a Commit,
+    deadline: Instant,
+    seen: Mutex<Seen>,
+    landed: CancellationToken,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(catalog: &'a dyn Catalog, origin: &'a Origin, commit: &'a Commit) -> Self {
+        Self {
+            catalog,
+            origin,
+            commit,
+            deadline: Instant::now() + PATIENCE,
+            seen: Mutex::default(),
+            landed: CancellationToken::new(),
+        }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn was_sent(&self) -> bool {
+        self.seen().was_sent
+    }
+
+    /// The answer that there is proof for, if there is one.
+    pub fn answer(&self) -> Option<Answer> {
+        let seen = self.seen();
+        seen.success.clone().or(seen.refusal.clone())
+    }
+
+    /// Loads the commit's tables. The verdict also serves the first question of `turns`.
+    pub async fn first_look(&self) -> Result<Vec<Finding>, RestError> {
+        let (verdict, findings) = self.look().await?;
+        self.seen().unasked = Some(verdict);
+        Ok(findings)
+    }
+
+    async fn look(&self) -> Result<(Verdict, Vec<Finding>), RestError> {
+        let changes = &self.commit.changes;
+        // A load for each table of a transaction cannot show one moment. The tables that would show
+        // it landed are loaded last, so that its own changes to the others never pass for a rival's.
+        let mut order = Vec::from_iter(0..changes.len());
+        order.sort_by_key(|index| changes[*index].added().next().is_some());
+        let (others, adding) =
+            order.split_at(order.partition_point(|it| changes[*it].added().next().is_none()));
+        let mut findings = Vec::from_iter(changes.iter().map(|_| Finding::default()));
+        let mut shown = Answer {
+            status: StatusCode::NO_CONTENT,
+            ..Answer::default()
+        };
+        for indices in [others, adding] {
+            let load = |index: usize| async move {
+                Ok::<_, RestError>((index, self.load(&changes[index]).await?))
+            };
+            let mut loads = stream::iter(indices.to_vec())
+                .map(load)
+                .buffered(LOADS_AT_ONCE);
+            while let Some((index, (finding, loaded))) = loads.try_next().await? {
+                findings[index] = finding;
+                if !self.commit.is_transaction {
+                    shown = loaded;
+                }
+            }
+        }
+        let adds = changes.iter().map(|it| it.added().next().is_some());
+        let verdict = together(adds.zip(findings.iter().map(|it| &it.verdict)));
+        let mut seen = self.seen();
+        seen.refusal = None;
+        match &verdict {
+            Verdict::Landed => {
+                // It stands for the load, whose answer may have more in it than a commit's.
+                shown.headers.remove(header::ETAG);
+                seen.success.get_or_insert(shown);
+                self.landed.cancel();
+            }
+            Verdict::Stale(why) => {
+                let message = format!("another writer committed first: {why}");
+                seen.refusal = Some(error_answer(RestError::new(StatusCode::CONFLICT, message)));
+            }
+            _ => {}
+        }
+        Ok((verdict, findings))
+    }
+
+    async fn load(&self, change: &Arc<Change>) -> Result<(Finding, Answer), RestError> {
+        let mut origin = self.origin.clone();
+        // The second would have the catalog make storage credentials that nobody uses.
+        for name in [IDEMPOTENCY_KEY, "x-iceberg-access-delegation"] {
+            origin.headers.remove(name);
+        }
+        let query = origin
+            .query
+            .as_ref()
+            .map_or(String::new(), |it| format!("&{it}"));
+        let query = format!("snapshots=all{query}");
+        let answer = self
+            .catalog
+            .get(&origin, &change.path, Some(&query))
+            .await?;
+        let unloaded = |why| format!("cannot load the table {}: {why}", change.name);
+        match Said::by(&answer) {
+            Said::Done => {}
+            _ if answer.status == StatusCode::NOT_FOUND => return Ok((Finding::default(), answer)),
+            Said::Refused(why) => return Err(RestError::new(answer.status, unloaded(why))),
+            Said::Conflict(why) | Said::Unclear(why) => {
+                return Err(RestError::unavailable(unloaded(why)));
+            }
+        }
+        let (change, body) = (change.clone(), answer.body.clone());
+        let find = move || Finding::of(&change, &body).map_err(|it| it.to_string());
+        let finding = match answer.body.len() {
+            ..=QUICK_TO_PARSE => find(),
+            _ => (tokio::task::spawn_blocking(find).await).unwrap_or_else(|it| Err(it.to_string())),
+        };
+        Ok((
+            finding.map_err(|why| RestError::unavailable(unloaded(why)))?,
+            answer,
+        ))
+    }
+
+    /// Sends the commit once. `None` asks for another: the catalog said 409, and the table shows no reason.
+    async fn send(&self, origin: &Origin, is_last: bool) -> Result<Option<Outcome>, RestError> {
+        self.seen().was_sent = true;
+        let post = (self.catalog).post(origin, &self.commit.path, self.commit.body.clone());
+        let sent = tokio::select! {
+            biased;
+            sent = timeout_at(self.deadline, post) => sent,
+            () = self.landed.cancelled() => return Ok(Some(Outcome::Published)),
+        };
+        let late = |_| RestError::unknown("the upstream catalog did not answer in time");
+        let (said, answer) = match sent.map_err(late).and_then(|sent| sent) {
+            Ok(answer) => (Said::by(&answer), answer),
+            Err(error) if error.is_in_doubt() => {
+                (Said::Unclear(error.cause().into()), Answer::default())
+            }
+            Err(error) => return Err(error),
+        };
+        if said == Said::Done {
+            self.seen().success = Some(answer);
+            return Ok(Some(Outcome::Published));
+        }
+        let verdict = self.look().await.map(|(verdict, _)| verdict);
+        let mut seen = self.seen();
+        seen.refusal = None;
+        // A caller who may not load the table gets the catalog's own refusal. A 400 needs the look,
+        // since that is also how a catalog says that it has the snapshot already.
+        let is_barred = |error: &RestError| {
+            error.status.is_client_error() && answer.status != StatusCode::BAD_REQUEST
+        };
+        match (said, verdict) {
+            _ if seen.success.is_some() => Ok(Some(Outcome::Published)),
+            (_, Ok(Verdict::Unclear(why))) | (Said::Unclear(why), _) => {
+                Err(RestError::unknown(why))
+            }
+            (Said::Conflict(why), Ok(Verdict::Open)) if is_last => Err(RestError::unknown(
+                format_args!("the table shows no reason why the commit could not land, yet {why}"),
+            )),
+            (Said::Conflict(_), Ok(Verdict::Open)) => Ok(None),
+            (Said::Conflict(_), Ok(verdict)) => {
+                (seen.refusal, seen.unasked) = (Some(answer), Some(verdict));
+                Ok(Some(Outcome::Stale))
+            }
+            (Said::Refused(_), Err(error)) if !is_barred(&error) => Err(unverified(error)),
+            (Said::Refused(why), _) => {
+                let error = RestError::new(answer.status, why);
+                (seen.refusal, seen.unasked) = (Some(answer), Some(Verdict::Open));
+                Err(error)
+            }
+            (Said::Conflict(_), Err(error)) => Err(unverified(error)),
+            (Said::Done, _) => Ok(Some(Outcome::Published)),
+        }
+    }
+}
+
+fn unverified(error: RestError) -> RestError {
+    let cause = error.cause();
+    RestError::unknown(format_args!(
+        "the upstream catalog refused the commit, but another copy of it may have landed: {cause}"
+    ))
+}
+
+impl turns::Commit for Attempt<'_> {
+    type Error = Error;
+
+    fn snapshot_id(&self) -> i64 {
+        self.commit.id()
+    }
+
+    fn fences(&self) -> bool {
+        false
+    }
+
+    fn looks_are_dear(&self) -> bool {
+        true
+    }
+
+    async fn standing(&self) -> Result<Standing, Error> {
+        let unasked = self.seen().unasked.take();
+        let verdict = match unasked {
+            Some(verdict) => verdict,
+            None => self.look().await.map_err(Error::Catalog)?.0,
+        };
+        match verdict {
+            Verdict::Open | Verdict::Unmet => Ok(Standing::Next),
+            Verdict::Stale(_) => Ok(Standing::Behind),
+            Verdict::Landed => Ok(Standing::Landed),
+            Verdict::Unclear(why) => Err(Error::Catalog(RestError::unknown(why))),
+        }
+    }
+
+    async fn publish(&self, _: i64) -> Result<Outcome, Error> {
+        let (mut origin, mut sends) = (self.origin.clone(), 0);
+        loop {
+            sends += 1;
+            if let Some(outcome) =
+                (self.send(&origin, sends == SENDS).await).map_err(Error::Catalog)?
+            {
+                return Ok(outcome);
+            }
+            // A catalog gives the same answer to the same key.
+            origin.headers.remove(IDEMPOTENCY_KEY);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Puts a commit in the terms of [`turns`], and sends it on without a turn if it can get none.
+//!
+//! That is safe, since the catalog checks each commit itself. It is also needed: a commit that was
+//! built on the head may not be told 409, and no other answer makes its writer try again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::StatusCode;
+use sha2::{Digest, Sha256};
+
+use super::attempt::{Attempt, Error};
+use super::commit::Commit;
+use super::table::Finding;
+use super::writer::{Refusals, identify};
+use super::{Catalog, TABLE_KIND, TURNS_PROPERTY};
+use crate::error::Failure;
+use crate::lease::Leases;
+use crate::lease::limits::MAX_RESOURCES;
+use crate::rest::{Answer, Origin, RestError, was_away};
+use crate::telemetry::metrics::METRICS;
+use crate::turns::{self, Commit as _, CommitError, Outcome, Settings, Writer};
+
+pub struct Committer {
+    leases: Leases,
+    pub catalog: Arc<dyn Catalog>,
+    settings: Settings,
+    refusals: Refusals,
+    /// While this is set, commits do not each wait for the store to fail again.
+    store_is_away: Arc<AtomicBool>,
+}
+
+impl Committer {
+    pub fn new(leases: Leases, catalog: Arc<dyn Catalog>, settings: Settings) -> Self {
+        Self {
+            leases,
+            catalog,
+            settings,
+            refusals: Refusals::default(),
+            store_is_away: Arc::default(),
+        }
+    }
+
+    /// Do not drop the future: cancel [`Origin::gone`] instead.
+    pub async fn commit(&self, origin: &Origin, commit: &Commit) -> Result<Answer, RestError> {
+        let attempt = Attempt::new(&*self.catalog, origin, commit);
+        let outcome = self.decide(origin, commit, &attempt).await;
+        turns::committed(&METRICS.iceberg_commits, &outcome);
+        match (outcome, attempt.answer()) {
+            (Err(Error::Catalog(error)), Some(answer))
+                if error.status == answer.status || answer.status.is_success() =>
+            {
+                Ok(answer)
+            }
+            (Err(Error::Catalog(error)), _) => Err(error),
+            (Err(Error::NoLease(failure)), _) => Err(RestError::unavailable(failure)),
+            (Ok(_), Some(answer)) => {
+                if answer.status == StatusCode::CONFLICT {
+                    self.refusals.add(commit.id());
+                }
+                Ok(answer)
+            }
+            (Ok(_), None) => Err(RestError::unknown(
+                "the table does not show what became of the commit",
+            )),
+        }
+    }
+
+    async fn decide(
+        &self,
+        origin: &Origin,
+        commit: &Commit,
+        attempt: &Attempt<'_>,
+    ) -> Result<Outcome, Error> {
+        if commit.changes.iter().all(|it| it.creates_its_table()) {
+            return attempt.publish(0).await;
+        }
+        let findings = match attempt.first_look().await {
+            Ok(findings) => findings,
+            // The catalog will refuse the commit too, in its own words.
+            Err(error) if error.status.is_client_error() => return attempt.publish(0).await,
+            Err(_) => return out_of_turn(attempt, origin, "no_load").await,
+        };
+        let Some((writer, length)) = self.writer(origin, commit, &findings) else {
+            return without_turn(attempt).await;
+        };
+        if self.store_is_away.load(Ordering::Relaxed) {
+            return out_of_turn(attempt, origin, "no_lease").await;
+        }
+        let outcome = match writer.commit(attempt, Some(length)).await {
+            Ok(Outcome::Published) => return Ok(Outcome::Published),
+            Err(Error::NoLease(failure)) => {
+                self.note_no_lease(&writer, failure);
+                return out_of_turn(attempt, origin, "no_lease").await;
+            }
+            // The lease is left to expire, which gives the commit time to land.
+            Err(error) if error.is_in_doubt() => return Err(error),
+            Ok(Outcome::Stale | Outcome::Fenced) if attempt.answer().is_some() => {
+                return Ok(Outcome::Stale);
+            }
+            Ok(Outcome::Stale | Outcome::Fenced) => out_of_turn(attempt, origin, "no_turn").await,
+            Err(_) if !attempt.was_sent() => out_of_turn(attempt, origin, "no_load").await,
+            outcome => outcome,
+        };
+        // A writer that will not try again needs neither its turn nor its place.
+        if !matches!(outcome, Ok(Outcome::Stale))
+            && !outcome.as_ref().is_err_and(Error::is_in_doubt)
+        {
+            writer.log_unreleased(writer.release().await);
+        }
+        outcome
+    }
+
+    /// The writer and the length of its turn, unless none of the commit's tables has turns.
+    fn writer(
+        &self,
+        origin: &Origin,
+        commit: &Commit,
+        findings: &[Finding],
+    ) -> Option<(Writer, Duration)> {
+        let (mut tables, mut length) = (BTreeMap::new(), Duration::ZERO);
+        for (change, finding) in commit.changes.iter().zip(findings) {
+            let turn =
+                (self.settings.turn(TURNS_PROPERTY, &finding.properties)).unwrap_or_else(|error| {
+                    tracing::warn!(table = %change.name, error, "using --commit-lease");
+                    Some(self.settings.lease)
+                });
+            if let (Some(uuid), Some(turn), Some(_)) = (&finding.uuid, turn, change.added().next())
+            {
+                let uuid: String = form_urlencoded::byte_serialize(uuid.as_bytes()).collect();
+                tables.insert(format!("iceberg/{uuid}"), change.name.to_string());
+                length = length.max(turn);
+            }
+        }
+        let (mut resources, names): (Vec<_>, Vec<_>) =
+            tables.into_iter().take(MAX_RESOURCES).unzip();
+        let (mut name, retry) = identify(&origin.headers, commit, self.refusals.has(commit.id()));
+        if resources.len() > 1 {
+            // One name must always ask for the same leases.
+            let digest = Sha256::digest(resources.concat());
+            name += &format!(
+                ", tables {:02x}{:02x}{:02x}{:02x}",
+                digest[0], digest[1], digest[2], digest[3]
+            );
+        }
+        let writer = Writer {
+            leases: self.leases.clone(),
+            settings: self.settings,
+            resource: resources.pop()?,
+            others: resources,
+            name,
+            retry,
+            kind: TABLE_KIND,
+            table: names.join(", "),
+            gone: origin.gone.clone(),
+        };
+        Some((writer, length))
+    }
+
+    fn note_no_lease(&self, writer: &Writer, failure: Failure) {
+        tracing::warn!(table = writer.table, error = %failure, "no commit lease can be had, so the commit is sent on without its turn");
+        let is_outage = failure.is_unknown() || failure.code == tonic::Code::Unavailable;
+        if is_outage && !self.store_is_away.swap(true, Ordering::Relaxed) {
+            let (leases, store_is_away) = (self.leases.clone(), self.store_is_away.clone());
+            tokio::spawn(async move {
+                _ = was_away(&leases).await;
+                store_is_away.store(false, Ordering::Relaxed);
+            });
+        }
+    }
+}
+
+async fn out_of_turn(
+    attempt: &Attempt<'_>,
+    origin: &Origin,
+    reason: &'static str,
+) -> Result<Outcome, Error> {
+    if origin.gone.is_cancelled() {
+        let cause = "the caller left, or its bearer token ended, before the commit was sent on";
+        return Err(Error::Catalog(RestError::unavailable(cause)));
+    }
+    METRICS
+        .out_of_turn
+        .get_or_create(&[("reason", reason)])
+        .inc();
+    without_turn(attempt).await
+}
+
+async fn without_turn(attempt: &Attempt<'_>) -> Result<Outcome, Error> {
+    match attempt.answer() {
+        Some(answer) if answer.status.is_success() => Ok(Outcome::Replayed),
+        _ => attempt.publish(0).await,
+    }
+}

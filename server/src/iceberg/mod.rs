@@ -1,0 +1,40 @@
+//! Iceberg's REST protocol, in front of an existing catalog: its routes, who a commit's writer is,
+//! and when a commit may be refused.
+//!
+//! A commit goes from [`router`] through `committer` to [`crate::turns`], which has an `attempt`
+//! look at the table and send the commit on. `commit`, `table` and `writer` hold the rules.
+
+mod attempt;
+mod catalog;
+mod commit;
+mod committer;
+mod config;
+mod error;
+mod identifier;
+mod listing;
+pub mod route;
+mod router;
+mod table;
+mod writer;
+
+use std::time::Duration;
+
+pub use catalog::Catalog;
+pub use error::error_response;
+pub use identifier::Identifier;
+pub use listing::Shown;
+pub use router::{router, unserved, with_signpost};
+
+/// Where the protocol is served.
+pub const MOUNT: &str = "/iceberg";
+/// The default of `--commit-wait`. A writer has five attempts, and many proxies give up after 60 s.
+pub const WAIT: Duration = Duration::from_secs(50);
+
+/// The table property that makes its writers take turns.
+const TURNS_PROPERTY: &str = "leasegate.turns";
+/// What the label of a commit lease starts with.
+const TABLE_KIND: &str = "Iceberg table";
+
+pub fn serves(path: &str) -> bool {
+    (path.strip_prefix(MOUNT)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
