@@ -89,6 +89,17 @@ tests:
         exp_samples:
           - { labels: '{alertname="LeasegateFileSetAside"}', value: 1 }
 
+  # An Iceberg catalog left a commit unanswered.
+  - interval: 1m
+    input_series:
+      - { series: 'leasegate_paimon_commits_total{job="leasegate", instance="a", outcome="unknown"}', values: 0x20 }
+      - { series: 'leasegate_iceberg_commits_total{job="leasegate", instance="a", outcome="unknown"}', values: 0x15 1x5 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="LeasegateCommitsInDoubt"}', value: 1 }
+
   # A dead sidecar.
   - interval: 1m
     input_series:

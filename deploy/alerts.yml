@@ -41,7 +41,9 @@ groups:
           summary: "Writers do not commit within their turns; the log names the tables."
 
       - alert: LeasegateCommitsInDoubt
-        expr: sum by (job) (increase(leasegate_paimon_commits_total{outcome="unknown"}[10m])) > 0
+        expr: >-
+          sum by (job) (increase(leasegate_paimon_commits_total{outcome="unknown"}[10m])) > 0
+          or sum by (job) (increase(leasegate_iceberg_commits_total{outcome="unknown"}[10m])) > 0
         labels: { severity: warning }
         annotations:
           summary: "A commit was answered with 500, and may or may not have been published."

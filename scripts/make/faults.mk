@@ -17,13 +17,13 @@ $(SHIPPED_ETCD)/etcd: deploy/etcd/go.mod
 
 interop: interop-faults
 
-interop-faults: build shipped-etcd runbook-tools
+interop-faults: build shipped-etcd iceberg-clients runbook-tools
 	@$(NEED) etcd
 	$(AS_SHIPPED) $(FAULT_TESTS)
 	LEASEGATE_FAULT_SEED=2 $(FAULT_TESTS) three_sidecars
 	$(AS_SHIPPED) $(CARGO) test --workspace --locked --test runbooks
 	PATH='$(SHIPPED_ETCD)':"$$PATH" $(CARGO) test --workspace --locked --test store -- etcd
 
-faults: build shipped-etcd ## Run 20 minutes of real faults; LEASEGATE_FAULT_SECONDS and _SEED change the run
+faults: build shipped-etcd iceberg-clients ## Run 20 minutes of real faults; LEASEGATE_FAULT_SECONDS and _SEED change the run
 	$(AS_SHIPPED) LEASEGATE_FAULT_SECONDS=$${LEASEGATE_FAULT_SECONDS:-1200} \
 	  LEASEGATE_FAULT_SEED=$${LEASEGATE_FAULT_SEED:-$$RANDOM} $(FAULT_TESTS) three_sidecars

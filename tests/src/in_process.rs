@@ -21,11 +21,20 @@ use crate::rest::Answer;
 /// One call to a sidecar's routes. The path is what follows `/v1/p/databases`.
 pub async fn call(routes: &Router, method: Method, path: &str, body: &Value) -> Answer {
     let request = http::Request::builder().uri(format!("/v1/p/databases{path}"));
-    let request = request.method(method).body(Body::from(body.to_string()));
-    let response = routes.clone().oneshot(request.unwrap()).await.unwrap();
-    let status = response.status().as_u16();
-    let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
-    let body = serde_json::from_slice(&body).unwrap();
+    send(routes, request.method(method), body).await
+}
+
+pub async fn send(routes: &Router, request: http::request::Builder, body: &Value) -> Answer {
+    let request = request.body(Body::from(body.to_string())).unwrap();
+    let (parts, body) = routes.clone().oneshot(request).await.unwrap().into_parts();
+    let status = parts.status.as_u16();
+    // Clients would send the request again.
+    assert!(status != 500 || !parts.headers.contains_key("retry-after"));
+    let body = to_bytes(body, usize::MAX).await.unwrap();
+    let body = match status {
+        204 => Value::Null,
+        _ => serde_json::from_slice(&body).unwrap(),
+    };
     Answer { status, body }
 }
 

@@ -7,6 +7,7 @@ pub mod etcd;
 pub mod fake_catalog;
 pub mod fixture;
 pub mod format_1;
+pub mod iceberg;
 pub mod in_process;
 pub mod lake;
 pub mod manual;

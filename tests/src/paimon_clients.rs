@@ -25,12 +25,13 @@ pub fn tools() -> PathBuf {
 }
 
 fn installed(path: &str) -> PathBuf {
+    installed_by("paimon-clients", path)
+}
+
+/// A path among the installed programs, which this target of `make` puts there.
+pub fn installed_by(target: &str, path: &str) -> PathBuf {
     let path = tools().join(path);
-    assert!(
-        path.exists(),
-        "{} is missing: run `make paimon-clients`",
-        path.display()
-    );
+    assert!(path.exists(), "{path:?} is missing: run `make {target}`");
     path
 }
 

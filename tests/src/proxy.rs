@@ -46,8 +46,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn to(target: SocketAddr) -> Self {
+        Self::on(
+            TcpListener::bind("127.0.0.1:0").await.expect("a port"),
+            target,
+        )
+    }
+
+    pub fn on(listener: TcpListener, target: SocketAddr) -> Self {
         assert!(target.ip().is_loopback(), "tests stay on loopback");
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
         let (setting, settings) = watch::channel(Setting {
             mode: Mode::Forward,
             only: String::new(),

@@ -58,7 +58,11 @@ impl IcebergArgs {
             &self.iceberg_upstream_key,
         ];
         let upstream = open_upstream("--iceberg-upstream", url, iceberg::MOUNT, tls)?;
-        let routes = iceberg::router(leases.clone(), upstream, turns.settings(iceberg::WAIT));
+        let routes = iceberg::router(
+            leases.clone(),
+            upstream,
+            turns.settings(iceberg::defaults()),
+        );
         Ok(iceberg::with_signpost(paimon).merge(routes))
     }
 }

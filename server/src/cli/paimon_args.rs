@@ -116,7 +116,7 @@ impl PaimonArgs {
         };
         let settings = Settings {
             outage_wait: self.outage_wait,
-            ..turns.settings(Settings::default().wait)
+            ..turns.settings(Settings::default())
         };
         Ok(paimon::router(leases.clone(), backend, settings))
     }

@@ -24,20 +24,20 @@ pub struct TurnArgs {
     #[arg(long, env = "LEASEGATE_COMMIT_WAIT", value_name = "DURATION", value_parser = duration_in(Duration::ZERO..=LONGEST_WAIT, "over 2m, by when clients have given up"))]
     commit_wait: Option<Duration>,
 
-    /// How long after its grant a commit lease is still renewed
-    #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", default_value = "10m", value_parser = duration_in(SHORTEST_HOLD..=Duration::MAX, "under 100ms, the shortest lease"))]
-    commit_max_hold: Duration,
+    /// How long after its grant a commit lease is still renewed [default: 10m for Paimon, 30s for Iceberg]
+    #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", value_parser = duration_in(SHORTEST_HOLD..=Duration::MAX, "under 100ms, the shortest lease"))]
+    commit_max_hold: Option<Duration>,
 }
 
 impl TurnArgs {
-    /// `wait` is the protocol's default for `--commit-wait`.
-    pub fn settings(&self, wait: Duration) -> Settings {
+    /// `defaults` are the protocol's.
+    pub fn settings(&self, defaults: Settings) -> Settings {
         Settings {
             every_table: self.turns,
             lease: self.commit_lease,
-            max_hold: self.commit_max_hold,
-            wait: self.commit_wait.unwrap_or(wait),
-            ..Settings::default()
+            max_hold: self.commit_max_hold.unwrap_or(defaults.max_hold),
+            wait: self.commit_wait.unwrap_or(defaults.wait),
+            ..defaults
         }
     }
 }

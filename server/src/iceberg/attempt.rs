@@ -89,10 +89,30 @@ impl<'a> Attempt<'a> {
         self.seen().was_sent
     }
 
-    /// The answer that there is proof for, if there is one.
-    pub fn answer(&self) -> Option<Answer> {
-        let seen = self.seen();
-        seen.success.clone().or(seen.refusal.clone())
+    pub fn has_landed(&self) -> bool {
+        self.seen().success.is_some()
+    }
+
+    /// Whether the latest look allows a 409.
+    pub fn is_refuted(&self) -> bool {
+        self.seen().refusal.is_some()
+    }
+
+    /// Whatever `turns` concluded, a success or a refusal needs this request's own proof.
+    pub fn answer(self, outcome: Result<Outcome, Error>) -> Result<Answer, RestError> {
+        let seen = std::mem::take(&mut *self.seen());
+        match (seen.success, outcome, seen.refusal) {
+            (Some(success), ..) => Ok(success),
+            (_, Ok(Outcome::Stale), Some(refusal)) => Ok(refusal),
+            (_, Err(Error::Catalog(error)), Some(refusal)) if error.status == refusal.status => {
+                Ok(refusal)
+            }
+            (_, Err(Error::Catalog(error)), _) => Err(error),
+            (_, Err(Error::NoLease(failure)), _) => Err(RestError::unavailable(failure)),
+            (_, Ok(_), _) => Err(RestError::unknown(
+                "the table does not show what became of the commit",
+            )),
+        }
     }
 
     /// Loads the commit's tables. The verdict also serves the first question of `turns`.
@@ -100,6 +120,11 @@ impl<'a> Attempt<'a> {
         let (verdict, findings) = self.look().await?;
         self.seen().unasked = Some(verdict);
         Ok(findings)
+    }
+
+    /// In place of the first look. It is always safe to take a commit for one that may land.
+    pub fn presume_open(&self) {
+        self.seen().unasked = Some(Verdict::Open);
     }
 
     async fn look(&self) -> Result<(Verdict, Vec<Finding>), RestError> {

@@ -13,8 +13,9 @@ use sha2::{Digest, Sha256};
 
 use super::attempt::{Attempt, Error};
 use super::commit::Commit;
+use super::refusals::Refusals;
 use super::table::Finding;
-use super::writer::{Refusals, identify};
+use super::writer::identify;
 use super::{Catalog, TABLE_KIND, TURNS_PROPERTY};
 use crate::error::Failure;
 use crate::lease::Leases;
@@ -46,26 +47,30 @@ impl Committer {
     /// Do not drop the future: cancel [`Origin::gone`] instead.
     pub async fn commit(&self, origin: &Origin, commit: &Commit) -> Result<Answer, RestError> {
         let attempt = Attempt::new(&*self.catalog, origin, commit);
-        let outcome = self.decide(origin, commit, &attempt).await;
-        turns::committed(&METRICS.iceberg_commits, &outcome);
-        match (outcome, attempt.answer()) {
-            (Err(Error::Catalog(error)), Some(answer))
-                if error.status == answer.status || answer.status.is_success() =>
-            {
-                Ok(answer)
-            }
-            (Err(Error::Catalog(error)), _) => Err(error),
-            (Err(Error::NoLease(failure)), _) => Err(RestError::unavailable(failure)),
-            (Ok(_), Some(answer)) => {
-                if answer.status == StatusCode::CONFLICT {
-                    self.refusals.add(commit.id());
+        let (outcome, mut loaded) = if commit.changes.iter().all(|it| it.creates_its_table()) {
+            (attempt.publish(0).await, Vec::new())
+        } else if let Some(table) = self.refusals.table_of_retry(commit) {
+            attempt.presume_open();
+            (
+                self.decide(origin, commit, &attempt, &[table]).await,
+                Vec::new(),
+            )
+        } else {
+            match attempt.first_look().await {
+                Ok(tables) => (self.decide(origin, commit, &attempt, &tables).await, tables),
+                // The catalog will refuse the commit too, in its own words.
+                Err(error) if error.status.is_client_error() => {
+                    (attempt.publish(0).await, Vec::new())
                 }
-                Ok(answer)
+                Err(_) => (out_of_turn(&attempt, origin, "no_load").await, Vec::new()),
             }
-            (Ok(_), None) => Err(RestError::unknown(
-                "the table does not show what became of the commit",
-            )),
+        };
+        turns::committed(&METRICS.iceberg_commits, &outcome);
+        let answer = attempt.answer(outcome)?;
+        if answer.status == StatusCode::CONFLICT {
+            self.refusals.add(commit, loaded.pop());
         }
+        Ok(answer)
     }
 
     async fn decide(
@@ -73,17 +78,9 @@ impl Committer {
         origin: &Origin,
         commit: &Commit,
         attempt: &Attempt<'_>,
+        findings: &[Finding],
     ) -> Result<Outcome, Error> {
-        if commit.changes.iter().all(|it| it.creates_its_table()) {
-            return attempt.publish(0).await;
-        }
-        let findings = match attempt.first_look().await {
-            Ok(findings) => findings,
-            // The catalog will refuse the commit too, in its own words.
-            Err(error) if error.status.is_client_error() => return attempt.publish(0).await,
-            Err(_) => return out_of_turn(attempt, origin, "no_load").await,
-        };
-        let Some((writer, length)) = self.writer(origin, commit, &findings) else {
+        let Some((writer, length)) = self.writer(origin, commit, findings) else {
             return without_turn(attempt).await;
         };
         if self.store_is_away.load(Ordering::Relaxed) {
@@ -97,7 +94,7 @@ impl Committer {
             }
             // The lease is left to expire, which gives the commit time to land.
             Err(error) if error.is_in_doubt() => return Err(error),
-            Ok(Outcome::Stale | Outcome::Fenced) if attempt.answer().is_some() => {
+            Ok(Outcome::Stale | Outcome::Fenced) if attempt.is_refuted() => {
                 return Ok(Outcome::Stale);
             }
             Ok(Outcome::Stale | Outcome::Fenced) => out_of_turn(attempt, origin, "no_turn").await,
@@ -136,7 +133,7 @@ impl Committer {
         }
         let (mut resources, names): (Vec<_>, Vec<_>) =
             tables.into_iter().take(MAX_RESOURCES).unzip();
-        let (mut name, retry) = identify(&origin.headers, commit, self.refusals.has(commit.id()));
+        let (mut name, retry) = identify(&origin.headers, commit, self.refusals.has(commit));
         if resources.len() > 1 {
             // One name must always ask for the same leases.
             let digest = Sha256::digest(resources.concat());
@@ -189,8 +186,8 @@ async fn out_of_turn(
 }
 
 async fn without_turn(attempt: &Attempt<'_>) -> Result<Outcome, Error> {
-    match attempt.answer() {
-        Some(answer) if answer.status.is_success() => Ok(Outcome::Replayed),
-        _ => attempt.publish(0).await,
+    match attempt.has_landed() {
+        true => Ok(Outcome::Replayed),
+        false => attempt.publish(0).await,
     }
 }

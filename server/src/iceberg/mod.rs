@@ -12,6 +12,7 @@ mod config;
 mod error;
 mod identifier;
 mod listing;
+mod refusals;
 pub mod route;
 mod router;
 mod table;
@@ -25,10 +26,10 @@ pub use identifier::Identifier;
 pub use listing::Shown;
 pub use router::{router, unserved, with_signpost};
 
+use crate::turns::Settings;
+
 /// Where the protocol is served.
 pub const MOUNT: &str = "/iceberg";
-/// The default of `--commit-wait`. A writer has five attempts, and many proxies give up after 60 s.
-pub const WAIT: Duration = Duration::from_secs(50);
 
 /// The table property that makes its writers take turns.
 const TURNS_PROPERTY: &str = "leasegate.turns";
@@ -37,4 +38,14 @@ const TABLE_KIND: &str = "Iceberg table";
 
 pub fn serves(path: &str) -> bool {
     (path.strip_prefix(MOUNT)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub fn defaults() -> Settings {
+    Settings {
+        // A writer has only five attempts, and many proxies give up after 60 s.
+        wait: Duration::from_secs(50),
+        // A commit that is lost on its way to the catalog must not use up the others' wait.
+        max_hold: Duration::from_secs(30),
+        ..Settings::default()
+    }
 }

@@ -1,8 +1,5 @@
 //! Who a commit's writer is, and whether it tries again after a 409. No I/O happens here.
 
-use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
-
 use http::HeaderMap;
 
 use super::commit::{Commit, Snapshot};
@@ -20,26 +17,6 @@ const JOB_KEYS: [&str; 5] = [
     "app-id",
 ];
 const LONGEST_PART: usize = 200;
-const REMEMBERED: usize = 4096;
-
-/// The snapshot ids of the commits that this sidecar has refused lately.
-#[derive(Default)]
-pub struct Refusals(Mutex<VecDeque<i64>>);
-
-impl Refusals {
-    pub fn add(&self, id: i64) {
-        let mut ids = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        ids.truncate(REMEMBERED - 1);
-        ids.push_front(id);
-    }
-
-    pub fn has(&self, id: i64) -> bool {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .contains(&id)
-    }
-}
 
 /// The name under which the writer takes its turn, and how far it can be trusted to use one.
 pub fn identify(headers: &HeaderMap, commit: &Commit, was_refused: bool) -> (String, Retry) {

@@ -3,6 +3,7 @@
 mod adoption;
 mod catalog;
 mod chart;
+mod iceberg;
 mod peers;
 mod report;
 mod scale;
@@ -64,6 +65,10 @@ enum Workload {
     History,
     /// Real pypaimon writers, with turns and without
     Writers,
+    /// Stock Iceberg writers through a sidecar, against the same catalog directly
+    Iceberg,
+    /// What Iceberg writers that never come back cost the others
+    IcebergConflicts,
     /// Cycles from Python and Java, against redis-py and Curator
     Sdks,
     /// A tenth of --leases guards in Python, and in Java, are renewed for --hold
@@ -93,6 +98,8 @@ impl Workload {
             Self::Adopt => adoption::run(testbed).await,
             Self::History => scale::history(testbed).await,
             Self::Writers => catalog::writers(testbed).await,
+            Self::Iceberg => iceberg::writers(testbed).await,
+            Self::IcebergConflicts => iceberg::conflicts(testbed).await,
             Self::Sdks => sdks::cycles(testbed).await,
             Self::SdkGuards => sdks::guards(testbed).await,
         }

@@ -1,5 +1,6 @@
 //! Credentials, rights and TLS, on the real binary.
 
+mod iceberg;
 mod listeners;
 mod quotas;
 mod rights;

@@ -3,7 +3,9 @@ use std::process::Command;
 
 use leasegate_client::{Acquire, Client};
 use leasegate_tests::etcd::Etcd;
+use leasegate_tests::iceberg;
 use leasegate_tests::process::{Port, Process, eventually, until};
+use leasegate_tests::proxy::Proxy;
 use leasegate_tests::rest::{Answer, HTTP};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -93,14 +95,21 @@ impl ApiServer {
     }
 }
 
+fn pod_in<'a>(objects: &'a Value, kind: &str) -> &'a Value {
+    let mut objects = objects["items"].as_array().unwrap().iter();
+    &objects.find(|it| it["kind"] == kind).unwrap()["spec"]["template"]["spec"]
+}
+
 #[tokio::test]
 async fn the_api_server_accepts_the_manifests_and_their_commands_work() {
-    let manifests = output(Command::new("kustomize").args(["build", "deploy/kubernetes"])).unwrap();
+    let build = |dir| output(Command::new("kustomize").args(["build", dir])).unwrap();
+    let manifests = build("deploy/kubernetes");
     let server = ApiServer::start().await;
     server
         .kubectl(&["apply", "-f", "deploy/kubernetes/namespace.yaml"])
         .unwrap();
     let objects = server.dry_run(&manifests).unwrap();
+    let for_iceberg = server.dry_run(&build("deploy/kubernetes-iceberg")).unwrap();
     for (right, wrong, cause) in [
         ("readinessProbe", "readynessProbe", "unknown field"),
         ("restartPolicy: Always", "workingDir: /", "init containers"),
@@ -113,10 +122,7 @@ async fn the_api_server_accepts_the_manifests_and_their_commands_work() {
     }
     drop(server);
 
-    let pod = |kind: &str| {
-        let mut objects = objects["items"].as_array().unwrap().iter();
-        &objects.find(|it| it["kind"] == kind).unwrap()["spec"]["template"]["spec"]
-    };
+    let pod = |kind| pod_in(&objects, kind);
     let (mut net, no_env) = (Loopback::new(), BTreeMap::new());
     let etcd = strings(&pod("StatefulSet")["containers"][0]["command"]);
     assert!(
@@ -134,7 +140,7 @@ async fn the_api_server_accepts_the_manifests_and_their_commands_work() {
     let example = std::fs::read_to_string(crate::root().join("deploy/tokens.example")).unwrap();
     std::fs::write(
         mount.join("tokens"),
-        format!("{example}token test {SECRET}\nlease *"),
+        format!("{example}token test {SECRET}\nwrite *"),
     )
     .unwrap();
     let _sidecar = net.start("catalog", "catalog", &strings(&container["args"]), &no_env);
@@ -158,4 +164,29 @@ async fn the_api_server_accepts_the_manifests_and_their_commands_work() {
     assert!(client.clone().connect().await.is_err());
     let client = client.auth_token(SECRET).connect().await.unwrap();
     client.grant(Acquire::new("orders")).await.unwrap();
+
+    let (catalog, loaded) = iceberg::fake_catalog(&[iceberg::TURNS]).await;
+    let args = strings(&pod_in(&for_iceberg, "Deployment")["initContainers"][0]["args"]);
+    let _sidecar = net.start("iceberg", "catalog", &args, &no_env);
+    let listener = tokio::net::TcpListener::bind(net.address("iceberg", "8181"))
+        .await
+        .unwrap();
+    let _catalog = Proxy::on(
+        listener,
+        catalog.url.trim_start_matches("http://").parse().unwrap(),
+    );
+    let url = format!(
+        "http://{}/iceberg{}",
+        net.address("iceberg", "7421"),
+        iceberg::table_path("t")
+    );
+    let commit = || {
+        HTTP.post(&url)
+            .header("leasegate-auth", SECRET)
+            .json(&iceberg::append(&loaded, "main", 1, 1))
+    };
+    until("a commit", async || {
+        Answer::to(commit()).await.status == 200
+    })
+    .await;
 }

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
-use leasegate_tests::paimon_clients::{root, tools};
+use leasegate_tests::manual::JVM_FLAGS;
+use leasegate_tests::paimon_clients::{installed_by, root};
 use leasegate_tests::sdks::jar;
 use serde::Deserialize;
 use serde_json::json;
@@ -16,7 +17,6 @@ use tokio::sync::oneshot;
 
 /// For one statement, behind those of other tests and a JVM's start. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(600);
-pub const JVM_FLAGS: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms512m";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
@@ -34,9 +34,7 @@ pub enum Outcome {
 }
 
 pub fn installed(path: &str) -> PathBuf {
-    let path = tools().join(path);
-    assert!(path.exists(), "{path:?} is missing: run `make engines`");
-    path
+    installed_by("engines", path)
 }
 
 /// An empty directory under `target`, which stays for whoever looks into a failure.

@@ -1,8 +1,9 @@
-//! Three etcd members and three sidecars, with a proxy on every link.
+//! Three etcd members, three sidecars, an Iceberg catalog, and a proxy on every link.
 
 use futures::future::join_all;
 use leasegate_tests::etcd::{Etcd, login};
 use leasegate_tests::format_1;
+use leasegate_tests::iceberg::programs::Upstream;
 use leasegate_tests::process::until;
 use leasegate_tests::proxy::Proxy;
 use leasegate_tests::sidecar::{self, Sidecar};
@@ -17,6 +18,9 @@ pub struct Cluster {
     pub etcd: Etcd,
     /// For each sidecar, its link to each member.
     pub to_etcd: Vec<Vec<Proxy>>,
+    pub iceberg: Upstream,
+    /// Each sidecar's link to it.
+    pub to_iceberg: Vec<Proxy>,
     /// Clients live in two zones, so that some can be cut off while their rivals are not.
     pub zones: Vec<Zone>,
     _warehouse: TempDir,
@@ -37,13 +41,15 @@ impl Zone {
 impl Cluster {
     /// The store has format 1, until [`upgrade`](Self::upgrade).
     pub async fn start() -> Self {
-        let etcd = Etcd::start_behind_proxies(SIZE).await;
+        let (etcd, iceberg) = tokio::join!(Etcd::start_behind_proxies(SIZE), Upstream::start(&[]));
+        let to_iceberg = join_all((0..SIZE).map(|_| Proxy::to(iceberg.address))).await;
         format_1::on_etcd(&etcd.endpoints()).await;
         let warehouse = tempfile::tempdir().unwrap();
         let links = |_| join_all((0..SIZE).map(|member| Proxy::to(etcd.address(member))));
         let to_etcd = join_all((0..SIZE).map(links)).await;
-        let sidecars = join_all(to_etcd.iter().map(|links| {
+        let sidecars = join_all(to_etcd.iter().zip(&to_iceberg).map(|(links, upstream)| {
             let sidecar = Sidecar::builder().etcd(urls(links).join(","));
+            let sidecar = sidecar.args(["--iceberg-upstream", &upstream.url(), "--commit-wait=5s"]);
             sidecar.warehouse(warehouse.path()).start()
         }))
         .await;
@@ -56,6 +62,8 @@ impl Cluster {
             sidecars,
             etcd,
             to_etcd,
+            iceberg,
+            to_iceberg,
             _warehouse: warehouse,
         }
     }

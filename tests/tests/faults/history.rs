@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use crate::check::appends::Appends;
 use crate::check::commits::Ledger;
 use crate::check::entity::EntityOp;
 use crate::check::holds::Holds;
@@ -28,6 +29,7 @@ pub struct History {
     pub entities: BTreeMap<String, Vec<Call<EntityOp>>>,
     pub holds: BTreeMap<String, Holds>,
     pub tables: BTreeMap<String, Ledger>,
+    pub iceberg_tables: BTreeMap<String, Appends>,
 }
 
 #[derive(Clone)]

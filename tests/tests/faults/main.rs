@@ -39,7 +39,8 @@ async fn three_sidecars_on_etcd_keep_their_guarantees_under_faults() {
     let length = Duration::from_secs(setting("LEASEGATE_FAULT_SECONDS").unwrap_or(30));
     let mut rng = seeded();
     let cluster = Cluster::start().await;
-    let traffic = Traffic::start(cluster.routes(), &mut rng).await;
+    let mut traffic = Traffic::start(cluster.routes(), &mut rng).await;
+    traffic.add_appenders(&cluster.iceberg, &mut rng).await;
     let recorder = traffic.recorder();
     let upgrade = async {
         tokio::time::sleep(Duration::from_secs(5)).await;

@@ -1,4 +1,4 @@
-//! Deals out faults. etcd has one deck and the sidecars another, so their faults overlap.
+//! Deals out faults. etcd, the sidecars and the Iceberg catalog have a deck each, so their faults overlap.
 
 use std::time::{Duration, Instant};
 
@@ -32,6 +32,11 @@ enum Fault {
     FlickerToEtcd,
     /// Between every client and the sidecars.
     FlickerToSidecars,
+    FreezeIceberg,
+    /// Between a sidecar and the Iceberg catalog.
+    SidecarToIceberg(Link),
+    /// Between every sidecar and the Iceberg catalog.
+    FlickerToIceberg,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -68,6 +73,15 @@ const SIDECAR_DECK: &[Fault] = &[
     Fault::FlickerToSidecars,
 ];
 
+const ICEBERG_DECK: &[Fault] = &[
+    Fault::FreezeIceberg,
+    Fault::SidecarToIceberg(Link::DropSilently),
+    Fault::SidecarToIceberg(Link::LoseReplies),
+    Fault::SidecarToIceberg(Link::Delay),
+    Fault::FlickerToIceberg,
+    Fault::FlickerToIceberg,
+];
+
 /// Goes on for `length`, and at least until every fault has been dealt once. All is healed after.
 pub async fn run(cluster: &Cluster, recorder: &Recorder, length: Duration, rng: &mut Rng) {
     let play = async |deck: &[Fault], mut rng: Rng| {
@@ -83,7 +97,11 @@ pub async fn run(cluster: &Cluster, recorder: &Recorder, length: Duration, rng: 
             inflict(cluster, recorder, deck[dealt % deck.len()], &mut rng).await;
         }
     };
-    tokio::join!(play(ETCD_DECK, rng.fork()), play(SIDECAR_DECK, rng.fork()));
+    tokio::join!(
+        play(ETCD_DECK, rng.fork()),
+        play(SIDECAR_DECK, rng.fork()),
+        play(ICEBERG_DECK, rng.fork())
+    );
 }
 
 async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut Rng) {
@@ -142,6 +160,22 @@ async fn inflict(cluster: &Cluster, recorder: &Recorder, fault: Fault, rng: &mut
                 rng,
             )
             .await
+        }
+        Fault::FlickerToIceberg => flicker(cluster.to_iceberg.iter().collect(), length, rng).await,
+        Fault::FreezeIceberg => {
+            cluster.iceberg.process.freeze();
+            lasts.await;
+            cluster.iceberg.process.thaw();
+        }
+        Fault::SidecarToIceberg(link) => {
+            let proxy = &cluster.to_iceberg[target];
+            link.spoil([proxy].into_iter());
+            lasts.await;
+            // A commit that was swallowed would keep its turn for most of a short run.
+            if let Link::DropSilently = link {
+                proxy.cut();
+            }
+            proxy.heal();
         }
         Fault::KillSidecar => {
             let sidecar = &cluster.sidecars[target];

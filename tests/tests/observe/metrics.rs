@@ -2,7 +2,9 @@ use leasegate_client::Acquire;
 use leasegate_client::metadata::Path;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::etcd::Etcd;
-use leasegate_tests::rest::{LEASE, TURNS};
+use leasegate_tests::iceberg;
+use leasegate_tests::process::until;
+use leasegate_tests::rest::{Answer, HTTP, LEASE, TURNS};
 use leasegate_tests::sdk::{ask, guard_of, lease_of, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
@@ -89,6 +91,55 @@ async fn commits_lapsed_turns_and_metadata_calls_are_counted() {
         metric_becomes(&sidecar, series, 1).await;
     }
     assert!(!get(&sidecar, "/metrics").await.contains("secret"));
+}
+
+#[tokio::test]
+async fn iceberg_commits_and_the_turns_that_they_waste_are_counted() {
+    let (catalog, loaded) = iceberg::fake_catalog(&[iceberg::TURNS, (LEASE, "10s")]).await;
+    let sidecar = Sidecar::builder()
+        .args(["--iceberg-upstream", &catalog.url])
+        .start()
+        .await;
+    let commit = async |id| {
+        let url = format!("{}/iceberg{}", sidecar.http(), iceberg::table_path("t"));
+        Answer::to(
+            HTTP.post(url)
+                .json(&iceberg::append(&loaded, "main", id, 1)),
+        )
+        .await
+        .status
+    };
+    assert_eq!(
+        [commit(1).await, commit(1).await, commit(2).await],
+        [200, 200, 409]
+    );
+    let row = async || {
+        let status: serde_json::Value = get(&sidecar, "/ui/status?filter=d.t")
+            .await
+            .parse()
+            .unwrap();
+        status["rows"][0]["label"] == "Iceberg table d.t"
+    };
+    until("the page to name the table", row).await;
+    metric_becomes(&sidecar, "wasted_turn_seconds_total", 2).await;
+    metric_becomes(&sidecar, "leases", 0).await;
+    assert_eq!(commit(3).await, 409);
+    let route =
+        r#"method="POST",route="/iceberg/v1/{prefix}/namespaces/{namespace}/tables/{name}""#;
+    for (series, count) in [
+        ("lapsed_turns_total", 1),
+        ("withheld_turns_total", 1),
+        (r#"iceberg_commits_total{outcome="published"}"#, 1),
+        (r#"iceberg_commits_total{outcome="replayed"}"#, 1),
+        (r#"iceberg_commits_total{outcome="stale"}"#, 2),
+        (r#"paimon_commits_total{outcome="stale"}"#, 0),
+        (
+            &format!(r#"iceberg_requests_total{{{route},status="4xx"}}"#),
+            2,
+        ),
+    ] {
+        metric_becomes(&sidecar, series, count).await;
+    }
 }
 
 #[tokio::test]

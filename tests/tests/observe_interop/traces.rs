@@ -7,8 +7,9 @@ use leasegate_client::{Acquire, Lease, Renewal};
 use leasegate_proto::v1::lease_service_client::LeaseServiceClient;
 use leasegate_tests::assert_matches;
 use leasegate_tests::etcd::Etcd;
+use leasegate_tests::iceberg;
 use leasegate_tests::process::eventually;
-use leasegate_tests::rest::{Answer, LEASE, TURNS};
+use leasegate_tests::rest::{Answer, HTTP, LEASE, TURNS};
 use leasegate_tests::sdk::{lasting, lease_of};
 use leasegate_tests::sidecar::{Builder, Sidecar};
 use leasegate_tests::wire::acquire_request;
@@ -194,6 +195,49 @@ async fn a_rest_callers_trace_reaches_the_upstream_and_its_store() {
         .trace_with(CALLERS_TRACE, &[&grant, &publication, release])
         .await;
     assert_eq!(trace.one("publish").tag("outcome"), "published");
+}
+
+#[tokio::test]
+async fn an_iceberg_commit_shows_its_load_its_turn_and_its_way_to_the_catalog() {
+    let (jaeger, (catalog, loaded)) = tokio::join!(Jaeger::start(), iceberg::fake_catalog(&[]));
+    let flags = [
+        "--turns",
+        "--commit-lease=5m",
+        "--iceberg-upstream",
+        &catalog.url,
+    ];
+    let sidecar = jaeger.sidecar("gate").args(flags).start().await;
+    let commit = HTTP.post(format!(
+        "{}/iceberg{}",
+        sidecar.http(),
+        iceberg::table_path("t")
+    ));
+    let commit = commit.header("traceparent", CALLERS_CONTEXT);
+    Answer::to(commit.json(&iceberg::append(&loaded, "main", 7, 1)))
+        .await
+        .ok();
+
+    let route = "POST /iceberg/v1/{prefix}/namespaces/{namespace}/tables/{name}";
+    let steps = [
+        "upstream",
+        "acquire > embedded txn",
+        "publish > lease > upstream",
+        "publish > lease > release",
+    ];
+    let paths = steps.map(|step| format!("{route} > {step}"));
+    let trace = jaeger
+        .trace_with(CALLERS_TRACE, &paths.each_ref().map(String::as_str))
+        .await;
+    assert_eq!(trace.one("acquire").tag("table"), "d.t");
+    assert_eq!(trace.one("publish").tag("snapshot"), 7);
+    for call in catalog.take_calls() {
+        assert!(
+            call.headers["traceparent"]
+                .to_str()
+                .unwrap()
+                .contains(CALLERS_TRACE)
+        );
+    }
 }
 
 #[tokio::test]

@@ -55,6 +55,8 @@ pub enum Request {
     Lock(String),
     /// This Paimon writer gives it up.
     Unlock(String),
+    /// An Iceberg commit, by its manifest list.
+    Append(String),
     Other,
 }
 
@@ -80,6 +82,11 @@ pub enum Answer {
     NotPublished,
     /// A commit lease, with its `leaseMillis`.
     Locked(Millis),
+    /// To an Iceberg commit, with whether the catalog would have taken a copy of it at that moment.
+    Status {
+        status: u16,
+        could_land: bool,
+    },
     /// The body that a read of the editors' entity gave.
     Log(Bytes),
 }
@@ -168,6 +175,8 @@ pub struct History {
     pub revisions: Vec<Revision>,
     /// Each commit that was sent to the upstream in its writer's turn.
     pub forwarded: Vec<(Stamp, String)>,
+    /// Each Iceberg commit that landed, by its manifest list.
+    pub appended: Vec<(Stamp, String)>,
     /// What the SDK, or a Paimon writer's own search, concluded of each write.
     pub told: Vec<(Stamp, Tag, Outcome)>,
     /// The clients that finished a whole round that began after the faults, and when.
@@ -218,6 +227,8 @@ impl History {
             lines.extend(looks.map(|(at, held)| (*at, format!("{guard}: held is {held}"))));
             lines.extend(hold.ended.map(|(at, why)| (at, format!("{guard}: {why}"))));
         }
+        let appended = self.appended.iter();
+        lines.extend(appended.map(|(at, list)| (*at, format!("{list} lands"))));
         let told = self.told.iter();
         lines.extend(told.map(|(at, tag, outcome)| (*at, format!("{tag} is {outcome:?}"))));
         let recovered = self.recovered.iter();

@@ -11,6 +11,7 @@ mod plan;
 mod sidecar;
 mod store;
 mod truth;
+mod upstream;
 mod world;
 
 use std::cell::Cell;
@@ -20,7 +21,7 @@ use std::sync::Once;
 
 use check::{Reached, Report};
 
-const DEFAULT_SEEDS: Range<u64> = 0..400;
+const DEFAULT_SEEDS: Range<u64> = 0..440;
 /// Enough to see what is wrong, without sitting through every other seed.
 const MAX_FAILED_SEEDS: usize = 5;
 

@@ -11,7 +11,8 @@ use leasegate_client::metadata::wire;
 use leasegate_client::transport::{Call, Reply, Transport};
 use leasegate_proto::v1::metadata_service_server::MetadataService;
 use leasegate_proto::{reason, v1};
-use leasegate_tests::in_process;
+use leasegate_tests::iceberg::{JAVA, list_of};
+use leasegate_tests::{in_process, rest};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -211,6 +212,37 @@ impl Link {
                 _ => Answer::Outcome(Outcome::Refused),
             };
             (answer, (status, body))
+        };
+        let patience = crate::world::ms(2 * self.world.plan.ttl);
+        let reply = tokio::time::timeout(patience, self.exchange(request, serve)).await;
+        reply.ok()?.ok()
+    }
+
+    /// One call of Iceberg's REST protocol: a commit, or without a body a load.
+    pub async fn iceberg(
+        &self,
+        path: &str,
+        is_java: bool,
+        commit: Option<&Value>,
+    ) -> Option<rest::Answer> {
+        let list = commit.and_then(|it| list_of(it).as_str());
+        let request = list.map_or(Request::Other, |it| Request::Append(it.into()));
+        let method = commit.map_or(Method::GET, |_| Method::POST);
+        let (path, body) = (
+            format!("/iceberg{path}"),
+            commit.cloned().unwrap_or_default(),
+        );
+        let mut call = http::Request::builder().method(method).uri(&path);
+        if is_java {
+            call = call.header(JAVA.0, JAVA.1);
+        }
+        let world = self.world.clone();
+        let serve = move |sidecar: Arc<Sidecar>| async move {
+            let reply = in_process::send(sidecar.rest.as_ref().unwrap(), call, &body).await;
+            let mut copy = world.iceberg.lock().unwrap().clone();
+            let could_land = !body.is_null() && copy.answer("POST", &path, &body).0 < 300;
+            let status = reply.status;
+            (Answer::Status { status, could_land }, reply)
         };
         let patience = crate::world::ms(2 * self.world.plan.ttl);
         let reply = tokio::time::timeout(patience, self.exchange(request, serve)).await;

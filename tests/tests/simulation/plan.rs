@@ -25,6 +25,8 @@ pub enum Role {
     Looper,
     Publisher,
     Reviser,
+    /// Writes to Iceberg tables.
+    Appender,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,8 @@ pub enum Kind {
     Election,
     /// Batches form, and now and then one takes as long as a lease lasts.
     SlowStore,
+    /// Calls to the Iceberg catalog are slow, late, lost, or answered with errors that are not true.
+    BadUpstream,
     /// Nothing passes between this client and one sidecar, or any.
     ClientCut {
         client: usize,
@@ -117,7 +121,7 @@ impl Plan {
     /// Each seed has few kinds of actor and of fault, which keeps it cheap and lets them meet.
     pub fn draw() -> Self {
         use Role::*;
-        let roles = match fastrand::u8(..20) {
+        let roles = match fastrand::u8(..22) {
             0..4 => vec![Holder, Holder, Holder, Holder, Operator],
             4..6 => vec![Editor, Editor, Editor],
             6 => vec![Shaper, Shaper, Shaper],
@@ -127,14 +131,20 @@ impl Plan {
             12..14 => vec![Reviser, Reviser, Reviser],
             14..18 => vec![Mixer, Mixer, Mixer, Mixer, Mixer, Operator],
             18 => vec![Mixer, Mixer, Editor, Editor],
+            19..21 => vec![Appender, Appender, Appender, Appender],
             _ => vec![
                 Holder, Holder, Operator, Editor, Editor, Committer, Committer,
             ],
         };
-        let faults = match fastrand::u8(..8) {
+        let mut faults = match fastrand::u8(..8) {
             0 => rolling_crashes(),
             _ => storm(roles.len()),
         };
+        if roles.contains(&Appender) && fastrand::u8(..4) > 0 {
+            let (kind, start) = (Kind::BadUpstream, fastrand::u64(1..STORM / 2));
+            let during = start..start + fastrand::u64(1000..4000);
+            faults.push(Fault { kind, during });
+        }
         let upstreams = [
             None,
             None,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use leasegate::catalog::Builtin;
+use leasegate::iceberg;
 use leasegate::lease::Leases;
 use leasegate::metadata::{Collector, Metadata, Service};
 use leasegate::paimon::{self, Backend};
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::plan::{Kind, Millis, Role};
 use crate::store::StoreLink;
+use crate::upstream::UpstreamLink;
 use crate::world::{World, drifting_clock, ms, sleep};
 
 /// Far shorter than `serve` allows, so that the collector works among the shapers and the faults.
@@ -37,18 +39,21 @@ pub async fn start(world: &Arc<World>, index: usize) {
         let collector = Collector::new(metadata.clone(), leases.client(), ms(RETENTION));
         tokio::spawn(killed.clone().run_until_cancelled_owned(collector.run()));
     }
-    let mut rest = None;
+    let settings = Settings {
+        lease: ms(world.plan.ttl),
+        wait: ms(world.plan.ttl),
+        ..Settings::default()
+    };
+    let mut rest = world.plan.has(Role::Appender).then(|| {
+        let upstream = UpstreamLink::new(world, index, killed.clone());
+        iceberg::router(leases.clone(), Arc::new(upstream), settings)
+    });
     while world.plan.has_table() && rest.is_none() {
         let warehouse = world.warehouse.clone();
         let Ok(catalog) = Builtin::open(metadata.clone(), leases.client(), warehouse, false).await
         else {
             sleep(100).await;
             continue;
-        };
-        let settings = Settings {
-            lease: ms(world.plan.ttl),
-            wait: ms(world.plan.ttl),
-            ..Settings::default()
         };
         let backend = Backend::Local(match world.plan.upstream {
             None => Arc::new(catalog),

@@ -8,6 +8,7 @@ use futures::future::join_all;
 use leasegate::catalog::warehouse::Warehouse;
 use leasegate::store::Memory;
 use leasegate_client::{Clock, Guard};
+use leasegate_tests::iceberg::Tables;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::Instant;
 
@@ -30,6 +31,7 @@ pub struct World {
     pub plan: Plan,
     pub memory: Memory,
     pub warehouse: Warehouse,
+    pub iceberg: Mutex<Tables>,
     /// `None` while a sidecar is down.
     pub sidecars: Mutex<[Option<Arc<Sidecar>>; SIDECARS]>,
     /// The live guards, once for each of their entries in `History::holds`.
@@ -56,6 +58,7 @@ pub fn simulate(seed: u64) -> Run {
                 .map_or_else(Memory::default, |_| Memory::of_format_1()),
             plan,
             warehouse: Warehouse::in_memory(),
+            iceberg: Mutex::default(),
             sidecars: Mutex::default(),
             guards: Mutex::default(),
             born: Instant::now(),

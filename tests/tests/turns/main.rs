@@ -1,4 +1,4 @@
-//! The Paimon adapter over HTTP, against real sidecars: turns, lease calls and the upstream mode.
+//! Turns, for Paimon and for Iceberg, and all else that a sidecar does in front of a catalog.
 
 /// Makes two tests of each `async fn body(mode: Mode)`.
 macro_rules! in_both_modes {
@@ -13,6 +13,7 @@ macro_rules! in_both_modes {
 mod bad_input;
 mod commits;
 mod forwarding;
+mod iceberg;
 mod locks;
 mod outages;
 mod scenarios;

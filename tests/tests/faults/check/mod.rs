@@ -1,5 +1,6 @@
 //! The checkers. Each is a function of the history, tested on histories that it must refuse.
 
+pub mod appends;
 pub mod commits;
 pub mod entity;
 pub mod holds;
@@ -17,7 +18,8 @@ pub fn all(history: &History, name: &str) {
     let violations = violations(&history.leases, |calls| lease::check(calls))
         .chain(violations(&history.entities, |calls| entity::check(calls)))
         .chain(violations(&history.holds, holds::check))
-        .chain(violations(&history.tables, commits::check));
+        .chain(violations(&history.tables, commits::check))
+        .chain(violations(&history.iceberg_tables, appends::check));
     let violations = violations.collect::<Vec<_>>().join("\n");
     if !violations.is_empty() {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("faults-{name}.txt"));
@@ -51,6 +53,7 @@ fn summary(history: &History) -> String {
     let holds = || history.holds.values();
     format!(
         "faults: {}\nlease calls: {}\nentity calls: {}\ncommits: {}, making {} snapshots\n\
+         Iceberg commits: {}, making {} snapshots\n\
          commits by path: {}, of which {} were taken in\n\
          holds: {}, of which {} shared, with {} writes let in and {} fenced off",
         history.faults.len(),
@@ -61,6 +64,17 @@ fn summary(history: &History) -> String {
             .tables
             .values()
             .map(|table| table.published.len())
+            .sum::<usize>(),
+        count(
+            history
+                .iceberg_tables
+                .values()
+                .flat_map(|table| &table.copies)
+        ),
+        history
+            .iceberg_tables
+            .values()
+            .map(|table| table.lineage.len())
             .sum::<usize>(),
         by_path().count(),
         by_path().filter(|is_taken| *is_taken).count(),
@@ -100,6 +114,9 @@ fn render(history: &History) -> String {
                 .chain(each(&table.heads))
                 .chain(each(&table.published)),
         );
+    }
+    for (name, table) in &history.iceberg_tables {
+        list(name, &mut each(&table.copies).chain(each(&table.lineage)));
     }
     text
 }

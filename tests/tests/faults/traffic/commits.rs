@@ -15,7 +15,7 @@ use crate::pause;
 
 /// A commit may be held back for 5 s while it waits for its turn.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(7);
-const READ_TIMEOUT: Duration = Duration::from_secs(3);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const REPLAYS: usize = 2;
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Table {
     }
 }
 
-fn http() -> Client {
+pub fn http() -> Client {
     // Few spare connections, or each silent fault would leave a stock of dead ones.
     let builder = Client::builder().no_proxy().pool_max_idle_per_host(1);
     builder.timeout(COMMIT_TIMEOUT).build().unwrap()

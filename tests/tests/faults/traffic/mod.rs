@@ -1,5 +1,6 @@
 //! Clients of every kind, which write down what they see.
 
+mod appends;
 mod commits;
 mod entities;
 mod leases;
@@ -9,7 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use fastrand::Rng;
 use leasegate_client::Client;
+use leasegate_tests::iceberg::TURNS;
+use leasegate_tests::iceberg::programs::Upstream;
 use leasegate_tests::process::eventually;
+use leasegate_tests::rest::LEASE;
 use tokio::task::JoinSet;
 
 use crate::history::{History, Recorder};
@@ -75,6 +79,8 @@ pub struct Traffic {
     tasks: JoinSet<()>,
     successes: Vec<(&'static str, Arc<AtomicU64>)>,
     tables: Vec<commits::Table>,
+    /// The Iceberg catalog's own URI, if it has writers.
+    iceberg: Option<String>,
 }
 
 impl Traffic {
@@ -86,6 +92,7 @@ impl Traffic {
             shared: Arc::default(),
             tasks: JoinSet::new(),
             successes: Vec::new(),
+            iceberg: None,
         };
         let client = Client::connect(&traffic.zones[0].grpc[0]).await.unwrap();
         let mut both = Vec::new();
@@ -127,6 +134,19 @@ impl Traffic {
         });
         traffic.spawn("writer by path", rng, |actor| commits::bypass(actor, table));
         traffic
+    }
+
+    pub async fn add_appenders(&mut self, catalog: &Upstream, rng: &mut Rng) {
+        for (table, turns) in appends::TABLES {
+            catalog
+                .create(table, &[(TURNS.0, turns), (LEASE, "1s")])
+                .await;
+            for _ in 0..2 {
+                self.spawn("appender", rng, |actor| appends::commit(actor, table));
+                self.zones.rotate_left(1);
+            }
+        }
+        self.iceberg = Some(catalog.uri());
     }
 
     fn spawn<F>(&mut self, kind: &'static str, rng: &mut Rng, act: impl FnOnce(Actor) -> F)
@@ -173,6 +193,9 @@ impl Traffic {
         self.tasks.join_all().await;
         for table in &self.tables {
             commits::audit(table, &self.zones[0].http, &self.recorder).await;
+        }
+        if let Some(catalog) = &self.iceberg {
+            appends::audit(catalog, &self.recorder).await;
         }
         self.recorder.with(std::mem::take)
     }

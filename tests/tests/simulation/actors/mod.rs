@@ -1,5 +1,6 @@
 //! The clients. Each does rounds of its role, until one that began after the faults succeeds.
 
+mod appender;
 mod committer;
 mod editor;
 mod holder;
@@ -140,6 +141,7 @@ impl Actor {
                 Role::Looper => self.commit_in_a_loop().await,
                 Role::Publisher => self.publish().await,
                 Role::Reviser => self.revise().await,
+                Role::Appender => self.append().await,
             };
             if calm && succeeded.is_some() {
                 let recovered = (self.world.stamp(), self.index);
@@ -196,6 +198,9 @@ pub async fn set_up(world: &Arc<World>) -> Props {
     }
     if world.plan.has_table() {
         props.table_id = stagehand.create_table().await;
+    }
+    if world.plan.has(Role::Appender) {
+        stagehand.create_iceberg_tables();
     }
     props
 }

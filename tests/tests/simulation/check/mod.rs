@@ -1,5 +1,6 @@
 //! The checkers. Each judges a finished run, and counts the states that give it something to judge.
 
+mod appends;
 mod g1_one_lease;
 mod g2_tokens_rise;
 mod g3_loss_first;
@@ -26,7 +27,7 @@ use crate::world::Run;
 
 type Checker = fn(&Evidence, &mut Report);
 
-const CHECKERS: [(&str, Checker); 13] = [
+const CHECKERS: [(&str, Checker); 14] = [
     ("G1", g1_one_lease::check),
     ("G2", g2_tokens_rise::check),
     ("G3", g3_loss_first::check),
@@ -36,6 +37,7 @@ const CHECKERS: [(&str, Checker); 13] = [
     ("G7", g7_outcomes::check),
     ("G8", g8_failover::check),
     ("writes", writes::check),
+    ("appends", appends::check),
     ("revisions", revisions::check),
     ("quarantine", quarantine::check),
     ("tree", tree::check),
