@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Catalog;
 use super::commit::{Change, Commit};
 use super::error::{Said, error_answer};
+use super::receipt::Receipt;
 use super::table::{Finding, Verdict, together};
 use crate::error::Failure;
 use crate::rest::{Answer, Origin, RestError};
@@ -64,17 +65,24 @@ pub struct Attempt<'a> {
     catalog: &'a dyn Catalog,
     origin: &'a Origin,
     commit: &'a Commit,
+    receipt: &'a Receipt<'a>,
     deadline: Instant,
     seen: Mutex<Seen>,
     landed: CancellationToken,
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(catalog: &'a dyn Catalog, origin: &'a Origin, commit: &'a Commit) -> Self {
+    pub fn new(
+        catalog: &'a dyn Catalog,
+        origin: &'a Origin,
+        commit: &'a Commit,
+        receipt: &'a Receipt<'a>,
+    ) -> Self {
         Self {
             catalog,
             origin,
             commit,
+            receipt,
             deadline: Instant::now() + PATIENCE,
             seen: Mutex::default(),
             landed: CancellationToken::new(),
@@ -123,7 +131,8 @@ impl<'a> Attempt<'a> {
     }
 
     /// In place of the first look. It is always safe to take a commit for one that may land.
-    pub fn presume_open(&self) {
+    pub fn presume_open(&self, table: &Finding) {
+        self.receipt.need_if(table.hides_history);
         self.seen().unasked = Some(Verdict::Open);
     }
 
@@ -156,6 +165,9 @@ impl<'a> Attempt<'a> {
         }
         let adds = changes.iter().map(|it| it.added().next().is_some());
         let verdict = together(adds.zip(findings.iter().map(|it| &it.verdict)));
+        self.receipt
+            .need_if(findings.iter().any(|it| it.hides_history));
+        let verdict = self.receipt.judge(verdict).await?;
         let mut seen = self.seen();
         seen.refusal = None;
         match &verdict {
@@ -213,6 +225,7 @@ impl<'a> Attempt<'a> {
     /// Sends the commit once. `None` asks for another: the catalog said 409, and the table shows no reason.
     async fn send(&self, origin: &Origin, is_last: bool) -> Result<Option<Outcome>, RestError> {
         self.seen().was_sent = true;
+        self.receipt.take().await?;
         let post = (self.catalog).post(origin, &self.commit.path, self.commit.body.clone());
         let sent = tokio::select! {
             biased;

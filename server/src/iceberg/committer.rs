@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::attempt::{Attempt, Error};
 use super::commit::Commit;
+use super::receipt::Receipt;
 use super::refusals::Refusals;
 use super::table::Finding;
 use super::writer::identify;
@@ -28,6 +29,9 @@ pub struct Committer {
     leases: Leases,
     pub catalog: Arc<dyn Catalog>,
     settings: Settings,
+    /// Whether the latest load, or the settings, showed a catalog that needs no receipts. It decides
+    /// for a commit whose own table cannot be loaded.
+    pub shows_history: AtomicBool,
     refusals: Refusals,
     /// While this is set, commits do not each wait for the store to fail again.
     store_is_away: Arc<AtomicBool>,
@@ -39,6 +43,7 @@ impl Committer {
             leases,
             catalog,
             settings,
+            shows_history: AtomicBool::new(false),
             refusals: Refusals::default(),
             store_is_away: Arc::default(),
         }
@@ -46,26 +51,40 @@ impl Committer {
 
     /// Do not drop the future: cancel [`Origin::gone`] instead.
     pub async fn commit(&self, origin: &Origin, commit: &Commit) -> Result<Answer, RestError> {
-        let attempt = Attempt::new(&*self.catalog, origin, commit);
+        let receipt = Receipt::of(commit, &self.leases);
+        let send_unseen = || receipt.need_if(!self.shows_history.load(Ordering::Relaxed));
+        let attempt = Attempt::new(&*self.catalog, origin, commit, &receipt);
         let (outcome, mut loaded) = if commit.changes.iter().all(|it| it.creates_its_table()) {
+            send_unseen();
             (attempt.publish(0).await, Vec::new())
         } else if let Some(table) = self.refusals.table_of_retry(commit) {
-            attempt.presume_open();
+            attempt.presume_open(&table);
             (
                 self.decide(origin, commit, &attempt, &[table]).await,
                 Vec::new(),
             )
         } else {
             match attempt.first_look().await {
-                Ok(tables) => (self.decide(origin, commit, &attempt, &tables).await, tables),
+                Ok(tables) => {
+                    if let Some(table) = tables.iter().find(|it| it.uuid.is_some()) {
+                        (self.shows_history).store(!table.hides_history, Ordering::Relaxed);
+                    }
+                    (self.decide(origin, commit, &attempt, &tables).await, tables)
+                }
                 // The catalog will refuse the commit too, in its own words.
-                Err(error) if error.status.is_client_error() => {
+                Err(error) if matches!(error.status.as_u16(), 401 | 403 | 419) => {
                     (attempt.publish(0).await, Vec::new())
                 }
-                Err(_) => (out_of_turn(&attempt, origin, "no_load").await, Vec::new()),
+                Err(_) => {
+                    send_unseen();
+                    (out_of_turn(&attempt, origin, "no_load").await, Vec::new())
+                }
             }
         };
         turns::committed(&METRICS.iceberg_commits, &outcome);
+        if attempt.has_landed() || !outcome.as_ref().is_err_and(Error::is_in_doubt) {
+            receipt.settle(attempt.has_landed()).await;
+        }
         let answer = attempt.answer(outcome)?;
         if answer.status == StatusCode::CONFLICT {
             self.refusals.add(commit, loaded.pop());

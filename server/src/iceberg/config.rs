@@ -18,3 +18,7 @@ pub fn rewrite(config: &mut Map<String, Value>) {
         defaults[format!("header.{CLIENT_HEADER}")] = format!("{id:016x}").into();
     }
 }
+
+pub fn is_nessies(config: &Map<String, Value>) -> bool {
+    (config.get("overrides")).is_some_and(|it| it["nessie.is-nessie-catalog"] == "true")
+}

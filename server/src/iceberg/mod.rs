@@ -12,6 +12,7 @@ mod config;
 mod error;
 mod identifier;
 mod listing;
+mod receipt;
 mod refusals;
 pub mod route;
 mod router;

@@ -1,6 +1,7 @@
 //! The HTTP face: everything under `/iceberg`.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -83,7 +84,14 @@ impl Service {
         let (kind, query) = (matched.as_ref().map(|it| it.kind), parts.uri.query());
         let catalog = &self.committer.catalog;
         match (kind, parts.extensions.get::<Shown>()) {
-            (Some(Kind::Config), _) => return self.edited(&parts, query, config::rewrite).await,
+            (Some(Kind::Config), _) => {
+                let edit = |settings: &mut _| {
+                    config::rewrite(settings);
+                    let shows_history = !config::is_nessies(settings);
+                    (self.committer.shows_history).store(shows_history, Ordering::Relaxed);
+                };
+                return self.edited(&parts, query, edit).await;
+            }
             (Some(Kind::List), Some(shown)) => {
                 let query = query.map(Shown::whole).filter(|it| !it.is_empty());
                 return self

@@ -60,6 +60,8 @@ pub struct Finding {
     /// `None` unless this is the table that the commit is for.
     pub uuid: Option<String>,
     pub properties: Options,
+    /// Whether the catalog is Nessie, whose loads have only the newest snapshot.
+    pub hides_history: bool,
 }
 
 impl Finding {
@@ -82,6 +84,8 @@ impl Finding {
         };
         Ok(Self {
             verdict,
+            hides_history: (table.properties.as_ref())
+                .is_some_and(|it| it.get("nessie.commit.id").is_some()),
             uuid: uuid.filter(|_| !is_another),
             properties: table
                 .properties

@@ -12,6 +12,8 @@ type Answer = (u16, Value);
 pub struct Tables {
     tables: BTreeMap<String, Value>,
     created: usize,
+    /// As Nessie does, it shows no snapshot but the newest, and not that one's parent.
+    pub hides_history: bool,
 }
 
 fn error(code: u16, message: &str) -> Answer {
@@ -59,10 +61,18 @@ impl Tables {
     }
 
     pub fn load(&self, name: &str) -> Answer {
-        let loaded = |table| (200, json!({"metadata-location": "/m", "metadata": table}));
-        self.tables
-            .get(name)
-            .map_or(error(404, "no such table"), loaded)
+        let Some(mut table) = self.tables.get(name).cloned() else {
+            return error(404, "no such table");
+        };
+        if self.hides_history {
+            let mut newest = items(&table["snapshots"]).last().cloned();
+            newest
+                .iter_mut()
+                .for_each(|it| it["parent-snapshot-id"] = Value::Null);
+            table["snapshots"] = Value::from_iter(newest);
+            table["properties"]["nessie.commit.id"] = "0".into();
+        }
+        (200, json!({"metadata-location": "/m", "metadata": table}))
     }
 
     fn blank(&mut self, properties: &Value) -> Value {

@@ -73,7 +73,7 @@ async fn spark_writes_as_the_manual_prints_it_and_compacts_beside_busy_appenders
         shows("append", 10).await;
         writeln!(
             &input,
-            "CALL lake.system.rewrite_data_files('demo.visits');"
+            "REFRESH TABLE lake.demo.visits; CALL lake.system.rewrite_data_files('demo.visits');"
         )
         .unwrap();
         writeln!(&input, "INSERT INTO lake.demo.visits VALUES ('Lima', 5);").unwrap();

@@ -60,6 +60,7 @@ impl UpstreamLink {
             )
         };
         let (out, back, is_lost) = (delay(), delay(), strikes(8));
+        let shows_history = !world.iceberg.lock().unwrap().hides_history;
         // A request that has been sent lives on, whatever becomes of its sidecar.
         let served = tokio::spawn(async move {
             sleep(out).await;
@@ -74,11 +75,11 @@ impl UpstreamLink {
             Some(answer)
         });
         let gateway = |code: u16| Some((code, json!({"error": {"code": code}})));
-        let answer = match strikes(4) {
+        let answer = match strikes(if method == "GET" { 6 } else { 2 }) {
             // A gateway gives up early, and the request goes on.
             true if one_in(2) => gateway(504),
             // Or it has sent the request twice, and passes back the second answer.
-            true if method == "POST" => (served.await, gateway(409)).1,
+            true if method == "POST" && shows_history => (served.await, gateway(409)).1,
             true => (served.await, None).1,
             false => served.await.ok().flatten(),
         };

@@ -13,6 +13,7 @@ const TABLES: [&str; 2] = ["t", "u"];
 impl Actor {
     pub(super) fn create_iceberg_tables(&self) {
         let mut tables = self.world.iceberg.lock().unwrap();
+        tables.hides_history = one_in(3);
         for name in TABLES {
             tables.answer(
                 "POST",

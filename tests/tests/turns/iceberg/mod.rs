@@ -4,6 +4,7 @@ mod answers;
 mod credit;
 mod passing;
 mod queue;
+mod receipts;
 mod transactions;
 
 use std::collections::VecDeque;

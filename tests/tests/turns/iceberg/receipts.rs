@@ -1,0 +1,58 @@
+//! A catalog that shows no history, such as Nessie.
+
+use leasegate::store::{StoreError, hooked};
+
+use super::*;
+
+fn nessie(store: SharedStore, properties: &[(&str, &str)]) -> Lake {
+    let lake = Lake::on(store);
+    lake.create("t", properties);
+    lake.catalog.tables.lock().unwrap().hides_history = true;
+    lake
+}
+
+fn lakes() -> [Lake; 2] {
+    [nessie(in_memory(), &[TURNS]), nessie(in_memory(), &[])]
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_of_a_commit_that_was_overtaken_succeeds_and_a_stale_commit_is_refused() {
+    for lake in lakes() {
+        let (first, stale) = (lake.append("t", 1), lake.append("t", 3));
+        assert_eq!(status(lake.commit(0, &first)).await, 200);
+        assert_eq!(status(lake.commit(0, &lake.append("t", 2))).await, 200);
+        sleep(1000 * SECOND).await;
+        for sidecar in [1, 0] {
+            assert_eq!(status(lake.commit(sidecar, &first)).await, 200);
+            assert_eq!(status(lake.commit(sidecar, &stale)).await, 409);
+        }
+        sleep(1300 * SECOND).await;
+        assert_eq!(lake.holders().await, [""; 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_of_a_commit_whose_first_copy_went_unanswered_is_never_refused() {
+    for lake in lakes() {
+        let first = lake.append("t", 1);
+        lake.plan(&[Fault::Says(504, 504)], &[]);
+        assert_eq!(status(lake.commit(0, &first)).await, 500);
+        lake.directly(&table_path("t"), &first);
+        lake.stale(2);
+        fails(lake.commit(1, &first).await.unwrap(), 500, "another copy");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_leaves_no_receipt_is_not_sent() {
+    let away = hooked(&in_memory(), |_, _| async {
+        Err(StoreError::Unavailable("away".into()))
+    });
+    let lake = nessie(away, &[TURNS]);
+    fails(
+        lake.commit(0, &lake.append("t", 1)).await.unwrap(),
+        500,
+        "receipts",
+    );
+    assert!(!lake.take_calls().contains("POST"));
+}
