@@ -295,8 +295,11 @@ impl turns::Commit for Attempt<'_> {
         false
     }
 
-    fn looks_are_dear(&self) -> bool {
-        true
+    /// A load is dear. But Nessie 0.99 lets a snapshot with no parent replace whatever is there.
+    fn spares_looks(&self) -> bool {
+        self.commit
+            .added()
+            .all(|it| it.parent_snapshot_id.is_some())
     }
 
     async fn standing(&self) -> Result<Standing, Error> {

@@ -23,7 +23,7 @@ use crate::lease::Leases;
 use crate::lease::limits::MAX_RESOURCES;
 use crate::rest::{Answer, Origin, RestError, was_away};
 use crate::telemetry::metrics::METRICS;
-use crate::turns::{self, Commit as _, CommitError, Outcome, Settings, Writer};
+use crate::turns::{self, Commit as _, CommitError, Outcome, Settings, Standing, Writer};
 
 pub struct Committer {
     leases: Leases,
@@ -205,8 +205,10 @@ async fn out_of_turn(
 }
 
 async fn without_turn(attempt: &Attempt<'_>) -> Result<Outcome, Error> {
-    match attempt.has_landed() {
-        true => Ok(Outcome::Replayed),
-        false => attempt.publish(0).await,
+    match attempt.standing().await {
+        Ok(Standing::Landed) => Ok(Outcome::Replayed),
+        Ok(Standing::Behind) => Ok(Outcome::Stale),
+        Err(error) if error.is_in_doubt() => Err(error),
+        _ => attempt.publish(0).await,
     }
 }

@@ -67,6 +67,7 @@ impl<'a> Receipt<'a> {
             resource: self.resource(),
             holder: "receipt".into(),
             request_id: "receipt".into(),
+            label: "Receipt of an Iceberg commit".into(),
             ttl: Some(to_wire(KEPT)),
             ..Default::default()
         };

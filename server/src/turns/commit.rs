@@ -20,8 +20,8 @@ pub trait Commit: Sync {
     /// Whether `publish` checks and ends the lease in the transaction that publishes.
     fn fences(&self) -> bool;
 
-    /// Whether a look costs the catalog so much that none is repeated for a table that was free.
-    fn looks_are_dear(&self) -> bool {
+    /// Whether, on a table that was free, the catalog's own check may stand in for a second look.
+    fn spares_looks(&self) -> bool {
         false
     }
 
@@ -124,7 +124,7 @@ impl Writer {
             return self.held_back(commit).await;
         };
         let asked = lease.is_new().then_some(asked);
-        let outcome = match was_free && standing == Standing::Next && commit.looks_are_dear() {
+        let outcome = match was_free && standing == Standing::Next && commit.spares_looks() {
             true => self.send_on(commit, &mut lease, asked).await,
             false => self.after_the_wait(commit, &mut lease, asked).await,
         };

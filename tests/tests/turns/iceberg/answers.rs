@@ -154,9 +154,12 @@ async fn the_catalogs_other_refusals_come_back_in_its_own_words() {
 #[tokio::test(start_paused = true)]
 async fn a_load_that_fails_first_stops_no_commit() {
     let lake = Lake::new();
-    lake.plan(&[], &[Fault::Says(503, 503)]);
+    lake.plan(&[], &[Fault::Says(503, 503); 2]);
     assert_eq!(status(lake.commit(0, &lake.append("t", 1))).await, 200);
-    lake.plan(&[], &[Fault::None, Fault::Says(503, 503)]);
+    lake.plan(
+        &[],
+        &[Fault::None, Fault::Says(503, 503), Fault::Says(503, 503)],
+    );
     fails(
         lake.commit(0, &lake.stale(2)).await.unwrap(),
         409,

@@ -56,3 +56,21 @@ async fn a_commit_that_leaves_no_receipt_is_not_sent() {
     );
     assert!(!lake.take_calls().contains("POST"));
 }
+
+/// Nessie would take them all, and each would erase the one before.
+#[tokio::test(start_paused = true)]
+async fn of_the_first_commits_to_an_empty_table_only_one_is_sent() {
+    let lake = nessie(in_memory(), &[]);
+    let create =
+        |name, properties| lake.directly("/v1/namespaces/d/tables", &new_table(name, properties));
+    create("t", &[TURNS]);
+    let commits = [1, 2, 3, 4].map(|id| lake.commit(id as usize % 2, &lake.append("t", id)));
+    let mut statuses = futures::future::join_all(commits.map(status)).await;
+    statuses.sort();
+    assert_eq!(statuses, [200, 409, 409, 409]);
+    assert_eq!(lake.take_calls().matches("POST").count(), 1);
+
+    create("t", &[]);
+    assert_eq!(status(lake.commit(0, &lake.stale(5))).await, 409);
+    assert_eq!(lake.take_calls(), "GET");
+}
