@@ -1,7 +1,6 @@
 //! The flags that say who may call a sidecar.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use crate::access::{Policy, Tls, TlsFiles, Tokens, read_certificates, read_identity};
 use crate::pems::Pems;
@@ -98,16 +97,13 @@ pub fn read_pems(
 pub fn open_upstream(
     flag: &str,
     url: &url::Url,
-    mount: &'static str,
     [ca, certificate, key]: [&Option<PathBuf>; 3],
-) -> Result<Arc<Upstream>, String> {
+) -> Result<Upstream, String> {
     if url.scheme() == "http" && (ca.is_some() || certificate.is_some()) {
         return Err(format!(
             "TLS is configured for the upstream, so {flag} needs https"
         ));
     }
-    let upstream = Upstream::new(url, mount, &read_pems(ca, certificate, key)?);
-    Ok(Arc::new(upstream.map_err(|error| {
-        format!("cannot use {flag}: {error:?}")
-    })?))
+    let upstream = Upstream::new(url, &read_pems(ca, certificate, key)?);
+    upstream.map_err(|error| format!("cannot use {flag}: {error:?}"))
 }

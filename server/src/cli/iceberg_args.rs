@@ -1,6 +1,7 @@
 //! The Iceberg flags of `leasegate serve`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use axum::Router;
 use url::Url;
@@ -57,7 +58,8 @@ impl IcebergArgs {
             &self.iceberg_upstream_cert,
             &self.iceberg_upstream_key,
         ];
-        let upstream = open_upstream("--iceberg-upstream", url, iceberg::MOUNT, tls)?;
+        let upstream = open_upstream("--iceberg-upstream", url, tls)?;
+        let upstream = Arc::new(upstream.mounted(iceberg::MOUNT, iceberg::LARGEST_ANSWER));
         let routes = iceberg::router(
             leases.clone(),
             upstream,

@@ -92,7 +92,7 @@ impl PaimonArgs {
         let backend = match (&self.upstream, &self.warehouse, data_dir) {
             (Some(url), ..) => {
                 let tls = [&self.upstream_ca, &self.upstream_cert, &self.upstream_key];
-                Backend::Upstream(open_upstream("--upstream", url, "", tls)?)
+                Backend::Upstream(open_upstream("--upstream", url, tls)?.into())
             }
             (None, Some(uri), _) => {
                 self.built_in(leases, metadata, uri, data_dir.is_some())

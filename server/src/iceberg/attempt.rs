@@ -3,31 +3,30 @@
 //! Told 409 of a commit that has landed, Java moves the branch back to that commit, over all later
 //! ones. So a 409 is made only from a load that shows the commit absent and unable to land.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use http::{StatusCode, header};
+use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Catalog;
-use super::commit::{Change, Commit};
+use super::commit::Commit;
 use super::error::{Said, error_answer};
+use super::look::{IDEMPOTENCY_KEY, Look};
 use super::receipt::Receipt;
-use super::table::{Finding, Verdict, together};
+use super::table::{Finding, Verdict};
 use crate::error::Failure;
 use crate::rest::{Answer, Origin, RestError};
 use crate::turns::{self, CommitError, Outcome, Standing};
 
-/// Java waits three minutes for its answer, and a last look may take 30 s.
+/// Together these are under the three minutes that Java waits for its answer.
 const PATIENCE: Duration = Duration::from_secs(140);
+const LAST_LOOK: Duration = Duration::from_secs(30);
 /// How often a commit is sent while the catalog says 409 and the table shows no reason.
 const SENDS: usize = 3;
-const LOADS_AT_ONCE: usize = 8;
-/// Parsing more than this would hold up the renewals on its thread.
-const QUICK_TO_PARSE: usize = 1 << 20;
-const IDEMPOTENCY_KEY: &str = "idempotency-key";
+/// While a commit goes unanswered, its table is loaded after this long, and then ever less often.
+const FIRST_POLL: Duration = Duration::from_secs(2);
 
 pub enum Error {
     NoLease(Failure),
@@ -59,13 +58,15 @@ struct Seen {
     /// The 409 that the latest look allows, or the catalog's refusal of another kind.
     refusal: Option<Answer>,
     was_sent: bool,
+    /// While the commit is on its way: when it was sent, and when the next poll is due.
+    polls: Option<(Instant, Instant)>,
 }
 
 pub struct Attempt<'a> {
     catalog: &'a dyn Catalog,
-    origin: &'a Origin,
-    commit: &'a Commit,
-    receipt: &'a Receipt<'a>,
+    pub origin: &'a Origin,
+    pub commit: &'a Commit,
+    pub receipt: &'a Receipt<'a>,
     deadline: Instant,
     seen: Mutex<Seen>,
     landed: CancellationToken,
@@ -137,44 +138,20 @@ impl<'a> Attempt<'a> {
     }
 
     async fn look(&self) -> Result<(Verdict, Vec<Finding>), RestError> {
-        let changes = &self.commit.changes;
-        // A load for each table of a transaction cannot show one moment. The tables that would show
-        // it landed are loaded last, so that its own changes to the others never pass for a rival's.
-        let mut order = Vec::from_iter(0..changes.len());
-        order.sort_by_key(|index| changes[*index].added().next().is_some());
-        let (others, adding) =
-            order.split_at(order.partition_point(|it| changes[*it].added().next().is_none()));
-        let mut findings = Vec::from_iter(changes.iter().map(|_| Finding::default()));
-        let mut shown = Answer {
-            status: StatusCode::NO_CONTENT,
-            ..Answer::default()
-        };
-        for indices in [others, adding] {
-            let load = |index: usize| async move {
-                Ok::<_, RestError>((index, self.load(&changes[index]).await?))
-            };
-            let mut loads = stream::iter(indices.to_vec())
-                .map(load)
-                .buffered(LOADS_AT_ONCE);
-            while let Some((index, (finding, loaded))) = loads.try_next().await? {
-                findings[index] = finding;
-                if !self.commit.is_transaction {
-                    shown = loaded;
-                }
-            }
-        }
-        let adds = changes.iter().map(|it| it.added().next().is_some());
-        let verdict = together(adds.zip(findings.iter().map(|it| &it.verdict)));
-        self.receipt
-            .need_if(findings.iter().any(|it| it.hides_history));
+        let look = Look::at(self.catalog, self.origin, self.commit);
+        let late = |_| RestError::unavailable("the table was not loaded in time");
+        let Look {
+            verdict,
+            findings,
+            success,
+        } = (timeout_at(self.deadline + LAST_LOOK, look).await).map_err(late)??;
+        (self.receipt).need_if(findings.iter().any(|it| it.hides_history));
         let verdict = self.receipt.judge(verdict).await?;
         let mut seen = self.seen();
         seen.refusal = None;
         match &verdict {
             Verdict::Landed => {
-                // It stands for the load, whose answer may have more in it than a commit's.
-                shown.headers.remove(header::ETAG);
-                seen.success.get_or_insert(shown);
+                seen.success.get_or_insert(success);
                 self.landed.cancel();
             }
             Verdict::Stale(why) => {
@@ -186,52 +163,18 @@ impl<'a> Attempt<'a> {
         Ok((verdict, findings))
     }
 
-    async fn load(&self, change: &Arc<Change>) -> Result<(Finding, Answer), RestError> {
-        let mut origin = self.origin.clone();
-        // The second would have the catalog make storage credentials that nobody uses.
-        for name in [IDEMPOTENCY_KEY, "x-iceberg-access-delegation"] {
-            origin.headers.remove(name);
-        }
-        let query = origin
-            .query
-            .as_ref()
-            .map_or(String::new(), |it| format!("&{it}"));
-        let query = format!("snapshots=all{query}");
-        let answer = self
-            .catalog
-            .get(&origin, &change.path, Some(&query))
-            .await?;
-        let unloaded = |why| format!("cannot load the table {}: {why}", change.name);
-        match Said::by(&answer) {
-            Said::Done => {}
-            _ if answer.status == StatusCode::NOT_FOUND => return Ok((Finding::default(), answer)),
-            Said::Refused(why) => return Err(RestError::new(answer.status, unloaded(why))),
-            Said::Conflict(why) | Said::Unclear(why) => {
-                return Err(RestError::unavailable(unloaded(why)));
-            }
-        }
-        let (change, body) = (change.clone(), answer.body.clone());
-        let find = move || Finding::of(&change, &body).map_err(|it| it.to_string());
-        let finding = match answer.body.len() {
-            ..=QUICK_TO_PARSE => find(),
-            _ => (tokio::task::spawn_blocking(find).await).unwrap_or_else(|it| Err(it.to_string())),
-        };
-        Ok((
-            finding.map_err(|why| RestError::unavailable(unloaded(why)))?,
-            answer,
-        ))
-    }
-
     /// Sends the commit once. `None` asks for another: the catalog said 409, and the table shows no reason.
     async fn send(&self, origin: &Origin, is_last: bool) -> Result<Option<Outcome>, RestError> {
         self.seen().was_sent = true;
         self.receipt.take().await?;
         let post = (self.catalog).post(origin, &self.commit.path, self.commit.body.clone());
+        self.seen().polls = Some((Instant::now(), Instant::now() + FIRST_POLL));
         let sent = tokio::select! {
             biased;
             sent = timeout_at(self.deadline, post) => sent,
             () = self.landed.cancelled() => return Ok(Some(Outcome::Published)),
         };
+        self.seen().polls = None;
         let late = |_| RestError::unknown("the upstream catalog did not answer in time");
         let (said, answer) = match sent.map_err(late).and_then(|sent| sent) {
             Ok(answer) => (Said::by(&answer), answer),
@@ -250,7 +193,7 @@ impl<'a> Attempt<'a> {
         // A caller who may not load the table gets the catalog's own refusal. A 400 needs the look,
         // since that is also how a catalog says that it has the snapshot already.
         let is_barred = |error: &RestError| {
-            error.status.is_client_error() && answer.status != StatusCode::BAD_REQUEST
+            error.status == answer.status && answer.status != StatusCode::BAD_REQUEST
         };
         match (said, verdict) {
             _ if seen.success.is_some() => Ok(Some(Outcome::Published)),
@@ -303,6 +246,12 @@ impl turns::Commit for Attempt<'_> {
     }
 
     async fn standing(&self) -> Result<Standing, Error> {
+        if let Some((sent, due)) = &mut self.seen().polls {
+            if Instant::now() < *due {
+                return Ok(Standing::Next);
+            }
+            *due = Instant::now() + sent.elapsed();
+        }
         let unasked = self.seen().unasked.take();
         let verdict = match unasked {
             Some(verdict) => verdict,

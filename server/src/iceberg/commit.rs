@@ -69,6 +69,18 @@ impl Change {
         self.updates("add-snapshot").flat_map(|it| &it.snapshot)
     }
 
+    pub fn adds(&self) -> bool {
+        self.added().next().is_some()
+    }
+
+    /// That of the table which it is for, in lower case.
+    pub fn uuid(&self) -> Option<String> {
+        let (_, asserted) = self
+            .requirements()
+            .find(|(kind, _)| kind == "assert-table-uuid")?;
+        Some(asserted["uuid"].as_str()?.to_ascii_lowercase())
+    }
+
     /// Each with its type, in lower case.
     pub fn requirements(&self) -> impl Iterator<Item = (String, &Value)> {
         let kind = |it: &Value| it["type"].as_str().unwrap_or_default().to_ascii_lowercase();
@@ -118,7 +130,7 @@ impl Commit {
             let mut set = change.updates("set-properties").flat_map(|it| &it.updates);
             set.try_for_each(check_properties)?;
         }
-        if changes.iter().all(|it| it.added().next().is_none()) {
+        if !changes.iter().any(Change::adds) {
             return Ok(None);
         }
         if changes.len() > MOST_TABLES {
@@ -150,7 +162,7 @@ impl Commit {
 pub fn adds_a_snapshot(body: &[u8]) -> bool {
     let mut changes = parse_json(body).map_or(Vec::new(), |it: Transaction| it.table_changes);
     changes.extend(parse_json::<Change>(body));
-    changes.iter().any(|it| it.added().next().is_some())
+    changes.iter().any(Change::adds)
 }
 
 /// Those of a table's properties that are Leasegate's.

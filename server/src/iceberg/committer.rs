@@ -8,16 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::StatusCode;
 use sha2::{Digest, Sha256};
 
 use super::attempt::{Attempt, Error};
 use super::commit::Commit;
 use super::receipt::Receipt;
-use super::refusals::Refusals;
+use super::recent::Recent;
 use super::table::Finding;
-use super::writer::identify;
-use super::{Catalog, TABLE_KIND, TURNS_PROPERTY};
+use super::{Catalog, TABLE_KIND, TURNS_PROPERTY, writer};
 use crate::error::Failure;
 use crate::lease::Leases;
 use crate::lease::limits::MAX_RESOURCES;
@@ -32,7 +30,7 @@ pub struct Committer {
     /// Whether the latest load, or the settings, showed a catalog that needs no receipts. It decides
     /// for a commit whose own table cannot be loaded.
     pub shows_history: AtomicBool,
-    refusals: Refusals,
+    recent: Recent,
     /// While this is set, commits do not each wait for the store to fail again.
     store_is_away: Arc<AtomicBool>,
 }
@@ -44,7 +42,7 @@ impl Committer {
             catalog,
             settings,
             shows_history: AtomicBool::new(false),
-            refusals: Refusals::default(),
+            recent: Recent::default(),
             store_is_away: Arc::default(),
         }
     }
@@ -52,78 +50,105 @@ impl Committer {
     /// Do not drop the future: cancel [`Origin::gone`] instead.
     pub async fn commit(&self, origin: &Origin, commit: &Commit) -> Result<Answer, RestError> {
         let receipt = Receipt::of(commit, &self.leases);
-        let send_unseen = || receipt.need_if(!self.shows_history.load(Ordering::Relaxed));
         let attempt = Attempt::new(&*self.catalog, origin, commit, &receipt);
-        let (outcome, mut loaded) = if commit.changes.iter().all(|it| it.creates_its_table()) {
-            send_unseen();
-            (attempt.publish(0).await, Vec::new())
-        } else if let Some(table) = self.refusals.table_of_retry(commit) {
-            attempt.presume_open(&table);
-            (
-                self.decide(origin, commit, &attempt, &[table]).await,
-                Vec::new(),
-            )
-        } else {
-            match attempt.first_look().await {
-                Ok(tables) => {
-                    if let Some(table) = tables.iter().find(|it| it.uuid.is_some()) {
-                        (self.shows_history).store(!table.hides_history, Ordering::Relaxed);
-                    }
-                    (self.decide(origin, commit, &attempt, &tables).await, tables)
-                }
-                // The catalog will refuse the commit too, in its own words.
-                Err(error) if matches!(error.status.as_u16(), 401 | 403 | 419) => {
-                    (attempt.publish(0).await, Vec::new())
-                }
-                Err(_) => {
-                    send_unseen();
-                    (out_of_turn(&attempt, origin, "no_load").await, Vec::new())
-                }
+        let (name, mut loaded) = (writer::name(&origin.headers, commit), Vec::new());
+        let outcome = match self.recent.table_of_retry(commit, &name) {
+            Some(table) => {
+                attempt.presume_open(&table);
+                self.take_turn(&attempt, &name, &[table]).await
             }
+            None => self.look_first(&attempt, &name, &mut loaded).await,
         };
         turns::committed(&METRICS.iceberg_commits, &outcome);
-        if attempt.has_landed() || !outcome.as_ref().is_err_and(Error::is_in_doubt) {
+        let is_in_doubt = !attempt.has_landed() && outcome.as_ref().is_err_and(Error::is_in_doubt);
+        if !is_in_doubt {
             receipt.settle(attempt.has_landed()).await;
         }
-        let answer = attempt.answer(outcome)?;
-        if answer.status == StatusCode::CONFLICT {
-            self.refusals.add(commit, loaded.pop());
+        // A caller that the catalog does not admit must not push the others out of memory.
+        if outcome.is_ok() || is_in_doubt {
+            let is_refused = !attempt.has_landed() && !is_in_doubt;
+            self.recent.add(commit, &name, is_refused, loaded.pop());
         }
-        Ok(answer)
+        attempt.answer(outcome)
     }
 
-    async fn decide(
+    async fn look_first(
         &self,
-        origin: &Origin,
-        commit: &Commit,
         attempt: &Attempt<'_>,
+        name: &str,
+        loaded: &mut Vec<Finding>,
+    ) -> Result<Outcome, Error> {
+        let changes = &attempt.commit.changes;
+        let look = match changes.iter().all(|it| it.creates_its_table()) {
+            true => None,
+            false => Some(attempt.first_look().await),
+        };
+        let Some(Ok(findings)) = look else {
+            attempt
+                .receipt
+                .need_if(!self.shows_history.load(Ordering::Relaxed));
+            return match look {
+                Some(Err(error)) if !matches!(error.status.as_u16(), 401 | 403 | 419) => {
+                    out_of_turn(attempt, "no_load").await
+                }
+                // The catalog will refuse such a caller's commit too, in its own words.
+                _ => attempt.publish(0).await,
+            };
+        };
+        *loaded = findings;
+        for (change, finding) in changes.iter().zip(&*loaded) {
+            if finding.uuid.is_some() {
+                (self.shows_history).store(!finding.hides_history, Ordering::Relaxed);
+            } else if let Some(uuid) = change.uuid()
+                // After a 404, Java would delete the files of a snapshot that lives on under another name.
+                && self.has_come_before(attempt.commit, name, &uuid)
+            {
+                let why = format!(
+                    "{} was renamed or dropped after a copy of this commit came",
+                    change.name
+                );
+                return Err(Error::Catalog(RestError::unknown(why)));
+            }
+        }
+        self.take_turn(attempt, name, loaded).await
+    }
+
+    /// Other sidecars' copies show only in the turns, and only if the writer's name is the commit's own.
+    fn has_come_before(&self, commit: &Commit, name: &str, uuid: &str) -> bool {
+        let is_own = name.ends_with(&format!(" {}", commit.id()));
+        self.recent.may_have_landed(commit)
+            || (is_own && self.leases.was_held_by(&resource(uuid), name))
+    }
+
+    async fn take_turn(
+        &self,
+        attempt: &Attempt<'_>,
+        name: &str,
         findings: &[Finding],
     ) -> Result<Outcome, Error> {
-        let Some((writer, length)) = self.writer(origin, commit, findings) else {
+        let Some((writer, length)) = self.writer(attempt, name, findings) else {
             return without_turn(attempt).await;
         };
         if self.store_is_away.load(Ordering::Relaxed) {
-            return out_of_turn(attempt, origin, "no_lease").await;
+            return out_of_turn(attempt, "no_lease").await;
         }
         let outcome = match writer.commit(attempt, Some(length)).await {
             Ok(Outcome::Published) => return Ok(Outcome::Published),
             Err(Error::NoLease(failure)) => {
                 self.note_no_lease(&writer, failure);
-                return out_of_turn(attempt, origin, "no_lease").await;
+                return out_of_turn(attempt, "no_lease").await;
             }
-            // The lease is left to expire, which gives the commit time to land.
-            Err(error) if error.is_in_doubt() => return Err(error),
             Ok(Outcome::Stale | Outcome::Fenced) if attempt.is_refuted() => {
                 return Ok(Outcome::Stale);
             }
-            Ok(Outcome::Stale | Outcome::Fenced) => out_of_turn(attempt, origin, "no_turn").await,
-            Err(_) if !attempt.was_sent() => out_of_turn(attempt, origin, "no_load").await,
+            Ok(Outcome::Stale | Outcome::Fenced) => out_of_turn(attempt, "no_turn").await,
+            Err(error) if !attempt.was_sent() && !error.is_in_doubt() => {
+                out_of_turn(attempt, "no_load").await
+            }
             outcome => outcome,
         };
-        // A writer that will not try again needs neither its turn nor its place.
-        if !matches!(outcome, Ok(Outcome::Stale))
-            && !outcome.as_ref().is_err_and(Error::is_in_doubt)
-        {
+        // Only a 409 makes a writer try again. After any other answer the table need not wait for it.
+        if !matches!(outcome, Ok(Outcome::Stale)) {
             writer.log_unreleased(writer.release().await);
         }
         outcome
@@ -132,27 +157,32 @@ impl Committer {
     /// The writer and the length of its turn, unless none of the commit's tables has turns.
     fn writer(
         &self,
-        origin: &Origin,
-        commit: &Commit,
+        attempt: &Attempt<'_>,
+        name: &str,
         findings: &[Finding],
     ) -> Option<(Writer, Duration)> {
-        let (mut tables, mut length) = (BTreeMap::new(), Duration::ZERO);
+        let (origin, commit) = (attempt.origin, attempt.commit);
+        let (mut tables, mut length) = (BTreeMap::new(), Duration::MAX);
         for (change, finding) in commit.changes.iter().zip(findings) {
             let turn =
                 (self.settings.turn(TURNS_PROPERTY, &finding.properties)).unwrap_or_else(|error| {
                     tracing::warn!(table = %change.name, error, "using --commit-lease");
                     Some(self.settings.lease)
                 });
-            if let (Some(uuid), Some(turn), Some(_)) = (&finding.uuid, turn, change.added().next())
-            {
-                let uuid: String = form_urlencoded::byte_serialize(uuid.as_bytes()).collect();
-                tables.insert(format!("iceberg/{uuid}"), change.name.to_string());
-                length = length.max(turn);
+            if let (Some(uuid), Some(turn), true) = (&finding.uuid, turn, change.adds()) {
+                tables.insert(resource(uuid), change.name.to_string());
+                length = length.min(turn);
             }
         }
         let (mut resources, names): (Vec<_>, Vec<_>) =
             tables.into_iter().take(MAX_RESOURCES).unzip();
-        let (mut name, retry) = identify(&origin.headers, commit, self.refusals.has(commit));
+        let retry = writer::retry(
+            &origin.headers,
+            commit,
+            self.recent.retry(commit, name),
+            length,
+        );
+        let mut name = name.to_owned();
         if resources.len() > 1 {
             // One name must always ask for the same leases.
             let digest = Sha256::digest(resources.concat());
@@ -188,12 +218,13 @@ impl Committer {
     }
 }
 
-async fn out_of_turn(
-    attempt: &Attempt<'_>,
-    origin: &Origin,
-    reason: &'static str,
-) -> Result<Outcome, Error> {
-    if origin.gone.is_cancelled() {
+fn resource(uuid: &str) -> String {
+    let uuid: String = form_urlencoded::byte_serialize(uuid.as_bytes()).collect();
+    format!("iceberg/{uuid}")
+}
+
+async fn out_of_turn(attempt: &Attempt<'_>, reason: &'static str) -> Result<Outcome, Error> {
+    if attempt.origin.gone.is_cancelled() {
         let cause = "the caller left, or its bearer token ended, before the commit was sent on";
         return Err(Error::Catalog(RestError::unavailable(cause)));
     }

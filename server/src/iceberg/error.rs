@@ -35,11 +35,7 @@ pub fn error_answer(error: RestError) -> Answer {
         header::CONTENT_TYPE,
         HeaderValue::from_static("application/json"),
     );
-    Answer {
-        status: error.status,
-        headers: [json].into_iter().collect(),
-        body: body.to_string().into(),
-    }
+    Answer::new(error.status, [json].into_iter().collect(), body.to_string())
 }
 
 /// What a catalog's answer says of a request. The texts are for messages.

@@ -12,8 +12,9 @@ mod config;
 mod error;
 mod identifier;
 mod listing;
+mod look;
 mod receipt;
-mod refusals;
+mod recent;
 pub mod route;
 mod router;
 mod table;
@@ -31,6 +32,9 @@ use crate::turns::Settings;
 
 /// Where the protocol is served.
 pub const MOUNT: &str = "/iceberg";
+
+/// A table's metadata grows with its history, and comes with each load and commit.
+pub const LARGEST_ANSWER: usize = 128 << 20;
 
 /// The table property that makes its writers take turns.
 const TURNS_PROPERTY: &str = "leasegate.turns";

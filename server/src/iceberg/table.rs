@@ -68,14 +68,13 @@ impl Finding {
     pub fn of(change: &Change, loaded: &[u8]) -> Result<Self, serde_json::Error> {
         let Loaded { metadata: table } = serde_json::from_slice(loaded)?;
         let uuid = table.table_uuid.as_deref().map(str::to_ascii_lowercase);
-        let is_another = change.requirements().any(|(kind, it)| {
-            let asserted = it["uuid"].as_str().map(str::to_ascii_lowercase);
-            kind == "assert-create"
-                || (kind == "assert-table-uuid" && uuid.is_some() && asserted != uuid)
-        });
+        let differs =
+            (change.uuid().zip(uuid.as_ref())).is_some_and(|(own, theirs)| own != *theirs);
+        let is_another = differs || change.creates_its_table();
         let verdict = match table.presence(change) {
             Some(verdict) => verdict,
             None if is_another => Verdict::Unmet,
+            None if table.is_behind(change) => Verdict::Open,
             None => match table.staleness(change) {
                 Some(why) => Verdict::Stale(why),
                 None if table.fails(change) => Verdict::Unmet,
@@ -124,6 +123,21 @@ impl Metadata {
         // One that has expired since is still its successor's parent.
         let parents: HashSet<_> = snapshots().filter_map(|it| it.parent_snapshot_id).collect();
         (is_present || added.keys().any(|id| parents.contains(id))).then_some(Verdict::Landed)
+    }
+
+    /// Whether this is a cache's or a replica's copy, from before the table that the writer saw.
+    fn is_behind(&self, change: &Change) -> bool {
+        let has = |id| {
+            self.snapshots
+                .iter()
+                .flatten()
+                .any(|it| it.snapshot_id == id)
+        };
+        change.added().take(1).any(|first| {
+            let numbers = first.sequence_number.zip(self.last_sequence_number);
+            numbers.is_some_and(|(own, last)| own > last.saturating_add(1))
+                && first.parent_snapshot_id.is_some_and(|parent| !has(parent))
+        })
     }
 
     fn head(&self, name: &str) -> Option<i64> {
@@ -232,7 +246,7 @@ mod tests {
             "current-snapshot-id": 2, "refs": {"main": {"snapshot-id": 2}}, "snapshots": [{"snapshot-id": 2}],
         });
         for (json, (pointer, value)) in [(&mut change, commit), (&mut metadata, table)] {
-            if !pointer.is_empty() {
+            if (pointer, &value) != (AS_IT_IS.0, &AS_IT_IS.1) {
                 *json.pointer_mut(pointer).unwrap() = value;
             }
         }
@@ -284,6 +298,12 @@ mod tests {
         ] {
             assert_eq!(verdict(AS_IT_IS, table), Verdict::Unmet);
         }
+    }
+
+    #[test]
+    fn a_load_from_before_the_commits_base_proves_nothing() {
+        let older = json!({"format-version": 2, "last-sequence-number": 1, "current-snapshot-id": 1, "snapshots": [{"snapshot-id": 1}]});
+        assert_eq!(verdict(AS_IT_IS, ("", older)), Verdict::Open);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Who a commit's writer is, and whether it tries again after a 409. No I/O happens here.
 
+use std::time::Duration;
+
 use http::HeaderMap;
 
 use super::commit::{Commit, Snapshot};
@@ -18,42 +20,48 @@ const JOB_KEYS: [&str; 5] = [
 ];
 const LONGEST_PART: usize = 200;
 
-/// The name under which the writer takes its turn, and how far it can be trusted to use one.
-pub fn identify(headers: &HeaderMap, commit: &Commit, was_refused: bool) -> (String, Retry) {
-    let is_java = is_java(headers);
+/// These clients repeat a table's commit by themselves, with the same snapshot id.
+fn keeps_its_id(headers: &HeaderMap, commit: &Commit) -> bool {
     let is_new_python = pyiceberg(headers).is_some_and(|version| version >= (0, 12));
-    // These repeat a table's commit by themselves, with the same snapshot id.
-    let keeps_its_id = (is_java || is_new_python) && !commit.is_transaction;
-    // Any other's next try is a new commit, which only the client's id can tie to this one.
-    let client = text(headers, CLIENT_HEADER).filter(|_| !keeps_its_id);
+    (is_java(headers) || is_new_python) && !commit.is_transaction
+}
 
-    let retry = if commit.is_transaction {
-        client.map_or(Retry::Never, |_| Retry::Doubtful)
-    } else if was_refused || (is_java && commit.added().any(is_a_later_attempt)) {
-        Retry::Sure
-    } else if keeps_its_id
-        && commit
-            .added()
-            .all(|it| it.says("operation") == Some("append"))
-    {
-        // Nothing conflicts with an append, while any other operation may fail its own checks.
-        Retry::Likely
-    } else {
-        Retry::Doubtful
-    };
+/// The name under which the writer takes its turn.
+pub fn name(headers: &HeaderMap, commit: &Commit) -> String {
     let clip = |text: &'_ str| text[..text.floor_char_boundary(LONGEST_PART)].to_owned();
-    let name = match client {
-        Some(client) => format!("client {}", clip(client)),
-        None => format!("snapshot {}", commit.id()),
+    let name = match text(headers, CLIENT_HEADER) {
+        // Its next try is a new commit, which only the client's id can tie to this one.
+        Some(client) if !keeps_its_id(headers, commit) => format!("client {}", clip(client)),
+        _ => format!("snapshot {}", commit.id()),
     };
-    let job = commit
+    let first = commit.added().next();
+    match JOB_KEYS.iter().find_map(|key| first?.says(key)) {
+        Some(job) => format!("{}, {name}", clip(job)),
+        None => name,
+    }
+}
+
+/// `after_refusal` is what [`Recent::retry`](super::recent::Recent::retry) says of the commit.
+pub fn retry(
+    headers: &HeaderMap,
+    commit: &Commit,
+    after_refusal: Option<(bool, Duration)>,
+    turn: Duration,
+) -> Retry {
+    // Nothing conflicts with an append, while any other operation may fail its own checks.
+    let appends = commit
         .added()
-        .take(1)
-        .find_map(|it| JOB_KEYS.iter().find_map(|key| it.says(key)));
-    (
-        job.map_or(name.clone(), |job| format!("{}, {name}", clip(job))),
-        retry,
-    )
+        .all(|it| it.says("operation") == Some("append"));
+    let is_counted = is_java(headers) && commit.added().any(is_a_later_attempt);
+    match after_refusal {
+        Some((true, _)) => Retry::Proven,
+        Some((false, pause)) if pause < turn => Retry::Seen,
+        _ if commit.is_transaction && !headers.contains_key(CLIENT_HEADER) => Retry::Never,
+        _ if commit.is_transaction => Retry::Doubtful,
+        _ if is_counted => Retry::Proven,
+        _ if appends && keeps_its_id(headers, commit) => Retry::Likely,
+        _ => Retry::Doubtful,
+    }
 }
 
 pub fn is_iceberg_client(headers: &HeaderMap) -> bool {

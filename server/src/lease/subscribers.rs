@@ -155,6 +155,7 @@ impl Observer for Subscribers {
             self.wake(resource, Record::read(&value).waiter_id());
         }
         let ended = SystemTime::now();
+        let ran_out = hold.ran_out.filter(|_| !Record::read(&value).resting);
         let ending = match hold.how {
             Ending::Expired if Record::read(&value).resting => Ending::Released,
             // It may have been released in time, and the news have come late.
@@ -176,7 +177,7 @@ impl Observer for Subscribers {
                 token,
                 ended,
                 ending,
-                ran_out: hold.ran_out,
+                ran_out,
             },
         );
     }

@@ -45,12 +45,26 @@ impl Leases {
         look(mirror.glance(resource), subscribers.timeline.of(resource))
     }
 
-    /// Whether a lease on the resource has run out, through any sidecar, within the last so many of
-    /// its own TTLs.
-    pub fn has_run_out_within(&self, resource: &str, ttls: u32) -> bool {
+    /// How many leases on the resource have run out, through any sidecar, each within the last so
+    /// many of its own TTLs.
+    pub fn lapses_within(&self, resource: &str, ttls: u32) -> usize {
         let (timeline, now) = (&self.0.state().subscribers.timeline, self.0.clock.now());
-        let mut lapses = timeline.lapses(resource);
-        lapses.any(|(ended, hold)| now.since(ended) / ttls < hold.record().ttl())
+        let lapses = timeline.lapses(resource);
+        lapses
+            .filter(|(ended, hold)| now.since(*ended) / ttls < hold.record().ttl())
+            .count()
+    }
+
+    /// Whether this holder has the resource, or had one of its latest holds.
+    pub fn was_held_by(&self, resource: &str, holder: &str) -> bool {
+        self.look_at(resource, |glance, holds| {
+            let now = glance
+                .and_then(|it| it.held())
+                .map(|it| it.record)
+                .into_iter();
+            now.chain(holds.iter().map(|it| it.record()))
+                .any(|it| it.holder == holder)
+        })
     }
 
     /// Whether the resource is held, awaited or closed.

@@ -134,7 +134,7 @@ impl Adapter {
             resource: table.resource.clone(),
             others: Vec::new(),
             name,
-            retry: Retry::Sure,
+            retry: Retry::Always,
             kind: TABLE_KIND,
             table: table.name.to_string(),
             gone: origin.gone.clone(),

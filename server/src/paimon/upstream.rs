@@ -188,11 +188,7 @@ mod tests {
     use super::*;
 
     fn answer(status: u16, body: &'static str) -> Answer {
-        Answer {
-            status: StatusCode::from_u16(status).unwrap(),
-            headers: Default::default(),
-            body: body.into(),
-        }
+        Answer::new(status.try_into().unwrap(), Default::default(), body)
     }
 
     #[test]

@@ -13,6 +13,7 @@ use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::Url;
 
+use super::answer::Room;
 use super::body::{self, LARGEST_BODY};
 use super::observe::send_upstream;
 use super::{Answer, Origin, RestError};
@@ -46,12 +47,13 @@ pub struct Upstream {
     /// What the sidecar's paths have in front, and the upstream's lack.
     mount: &'static str,
     http: reqwest::Client,
+    room: Room,
     /// Marks this sidecar's requests, so that it knows one that has come round again.
     via: String,
 }
 
 impl Upstream {
-    pub fn new(url: &Url, mount: &'static str, tls: &Pems) -> Result<Self, reqwest::Error> {
+    pub fn new(url: &Url, tls: &Pems) -> Result<Self, reqwest::Error> {
         let http = (tls.for_http(url.as_str())?)
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -59,10 +61,21 @@ impl Upstream {
             .build()?;
         Ok(Self {
             base: url.as_str().trim_end_matches('/').to_owned(),
-            mount,
+            mount: "",
             http,
+            room: Room::new(LARGEST_BODY),
             via: format!("1.1 leasegate-{:016x}", fastrand::u64(..)),
         })
+    }
+
+    /// For a protocol that the sidecar serves under `mount`, and whose answers may be larger.
+    pub fn mounted(self, mount: &'static str, largest_answer: usize) -> Self {
+        let room = Room::new(largest_answer);
+        Self {
+            mount,
+            room,
+            ..self
+        }
     }
 
     /// Streams a request to the upstream, and its answer back.
@@ -125,7 +138,7 @@ impl Upstream {
         let request = request
             .header(header::CACHE_CONTROL, "no-cache")
             .timeout(READ_TIMEOUT);
-        Answer::of(send(request, true).await?, true).await
+        self.room.read(send(request, true).await?, true).await
     }
 
     /// Sends on the request behind a write. Unless the error says otherwise, it may have landed.
@@ -138,7 +151,9 @@ impl Upstream {
         let mut headers = origin.headers.clone();
         headers.remove(header::ACCEPT_ENCODING);
         let request = self.request(Method::POST, path, origin.query.as_deref(), headers)?;
-        Answer::of(send(request.body(body), false).await?, false).await
+        self.room
+            .read(send(request.body(body), false).await?, false)
+            .await
     }
 
     /// Every request to the upstream starts here.

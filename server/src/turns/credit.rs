@@ -1,5 +1,5 @@
-//! Which refused writers keep their turn. The table stands still until such a writer tries again, so
-//! a turn for one that has yet to show that it does is given on credit, and credit is rationed.
+//! Which refused writers keep their turn. The table stands still until such a writer tries again,
+//! and in vain if it does not. So a table on which turns have lapsed gives fewer for a while.
 
 use std::time::Duration;
 
@@ -7,17 +7,21 @@ use super::Writer;
 use super::settings::SHORTEST_LEASE;
 use crate::telemetry::metrics::METRICS;
 
-/// A doubtful writer gets this part of a turn.
+/// A short turn is this part of a whole one.
 const SHORT: u32 = 5;
-/// After a turn has lapsed, its table gives no credit for this many times as long. So credit wastes
-/// at most a tenth of the table's time.
-const WARY: u32 = 9;
+/// A lapse counts for this many times its own length. So one lapse at a time wastes a tenth of
+/// the table's time, and two a fifth.
+const REMEMBERED: u32 = 9;
 
 /// Whether a writer tries again after a refusal, under the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
-    /// Its protocol's clients all do, or it has done so already.
-    Sure,
+    /// Its protocol's clients all do.
+    Always,
+    /// This is a later attempt of one commit.
+    Proven,
+    /// Its client has just followed a refused commit with this one.
+    Seen,
     Likely,
     Doubtful,
     Never,
@@ -27,10 +31,10 @@ impl Retry {
     /// The length of its turn, where a whole one is `length`.
     pub(super) fn turn(self, length: Duration) -> Duration {
         match self {
-            Self::Doubtful => {
+            Self::Seen | Self::Doubtful => {
                 Duration::from_millis((length / SHORT).as_millis() as u64).max(SHORTEST_LEASE)
             }
-            Self::Sure | Self::Likely | Self::Never => length,
+            Self::Always | Self::Proven | Self::Likely | Self::Never => length,
         }
     }
 }
@@ -38,12 +42,14 @@ impl Retry {
 impl Writer {
     /// Whether this writer, whose commit is stale, is refused without a turn for its next attempt.
     pub(super) fn withholds_turn(&self) -> bool {
-        let is_wary = |resource: &String| self.leases.has_run_out_within(resource, WARY);
-        let withholds = match self.retry {
-            Retry::Sure => false,
-            Retry::Likely | Retry::Doubtful => self.resources().any(is_wary),
-            Retry::Never => true,
+        let too_many = match self.retry {
+            Retry::Always => return false,
+            Retry::Proven | Retry::Seen => 2,
+            Retry::Likely | Retry::Doubtful => 1,
+            Retry::Never => 0,
         };
+        let mut lapses = (self.resources()).map(|it| self.leases.lapses_within(it, REMEMBERED));
+        let withholds = lapses.any(|count| count >= too_many);
         METRICS.withheld_turns.inc_by(withholds.into());
         withholds
     }

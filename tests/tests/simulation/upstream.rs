@@ -89,11 +89,11 @@ impl UpstreamLink {
             "GET" => RestError::unavailable("connection reset"),
             _ => RestError::unknown("connection reset"),
         })?;
-        Ok(Answer {
-            status: status.try_into().unwrap(),
-            body: body.to_string().into(),
-            ..Answer::default()
-        })
+        Ok(Answer::new(
+            status.try_into().unwrap(),
+            Default::default(),
+            body.to_string(),
+        ))
     }
 }
 

@@ -57,7 +57,7 @@ async fn a_first_copy_that_lands_while_its_repeat_is_queued_makes_that_succeed()
 async fn whatever_the_catalog_says_of_a_commit_that_landed_it_succeeds() {
     let said = [400, 404, 409, 500, 502, 503, 504].map(Fault::LandsAndSays);
     for fault in said.into_iter().chain([Fault::LandsSilently]) {
-        for (lake, patience) in lakes().into_iter().zip([1, 140]) {
+        for (lake, patience) in lakes().into_iter().zip([2, 140]) {
             lake.plan(&[fault], &[]);
             let (status, seconds) = timed(lake.commit(0, &lake.append("t", 1))).await;
             assert!(
@@ -87,6 +87,8 @@ async fn an_unknown_outcome_is_500_and_comes_before_java_gives_up() {
             let (began, commit) = (Instant::now(), lake.commit(0, &lake.append("t", 1)));
             fails(commit.await.unwrap(), 500, "outcome unknown");
             assert!(began.elapsed() < 180 * SECOND);
+            assert_eq!(lake.holders().await, [""; 0]);
+            assert!(lake.take_calls().matches("GET").count() <= 10);
         }
     }
 }
@@ -198,4 +200,28 @@ async fn a_repeat_of_a_create_with_data_succeeds_and_a_rivals_is_refused() {
         [200, 200]
     );
     fails(create(2).await.unwrap(), 409, "the table exists");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_that_finds_its_table_renamed_is_not_refused() {
+    // Other sidecars know of the first copy by its turn.
+    for (lake, sidecar) in lakes().into_iter().zip([1, 0]) {
+        let (first, late) = (lake.append("t", 1), lake.append("t", 2));
+        assert_eq!(status(lake.commit(0, &first)).await, 200);
+        let name = |name| json!({"namespace": ["d"], "name": name});
+        lake.directly(
+            "/v1/tables/rename",
+            &json!({"source": name("t"), "destination": name("new")}),
+        );
+        sleep(SECOND).await;
+        for refusal in [404, 409] {
+            fails(
+                lake.commit(sidecar, &first).await.unwrap(),
+                500,
+                "renamed or dropped",
+            );
+            assert_eq!(status(lake.commit(sidecar, &late)).await, refusal);
+            lake.create("t", &[]);
+        }
+    }
 }

@@ -59,20 +59,24 @@ async fn only_a_writer_that_is_known_to_retry_gets_a_whole_turn() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn writers_that_never_come_back_waste_a_tenth_of_the_time_through_any_sidecars() {
-    for (headers, operation) in [
-        (&[JAVA][..], "overwrite"),
-        (&[JAVA], "append"),
-        (OLD_PYTHON, "append"),
-        (&[], "append"),
+async fn writers_that_give_up_waste_a_bounded_share_of_the_time_through_any_sidecars() {
+    for (headers, operation, attempt, percent) in [
+        (&[JAVA][..], "overwrite", 1, 10),
+        (&[JAVA], "append", 1, 10),
+        (&[], "append", 1, 10),
+        // These two have been seen to come back. The second does so just too late, each time.
+        (&[JAVA], "overwrite", 2, 20),
+        (OLD_PYTHON, "append", 0, 20),
     ] {
         let (lake, began, mut wasted) = (Lake::new(), Instant::now(), 0);
         for id in (1..).take_while(|_| began.elapsed() < 100 * SECOND) {
-            wasted += lake.waste(id as usize % 2, headers, operation, id, 1).await;
+            wasted += lake
+                .waste(id as usize % 2, headers, operation, id, attempt)
+                .await;
             sleep(SECOND / 2).await;
         }
         assert!(
-            (9..=10).contains(&wasted),
+            (percent - 1..=percent).contains(&wasted),
             "{wasted} s for {headers:?} {operation}"
         );
     }
@@ -116,4 +120,13 @@ async fn a_client_that_retries_with_a_new_snapshot_is_known_by_its_id() {
     assert_waits(&rival).await;
     assert_eq!(timed(commit(lake.append("t", 3))).await, (200, 0));
     assert_eq!((status(rival).await, lake.history("t")), (409, vec![3]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_dead_writer_does_not_shut_out_a_program_that_retries_by_itself() {
+    let lake = Lake::new();
+    lake.give_turn_to(9).await;
+    sleep(TURN).await;
+    assert_eq!(lake.waste(0, OLD_PYTHON, "append", 1, 0).await, 0);
+    assert_eq!(lake.waste(0, OLD_PYTHON, "append", 2, 0).await, 1);
 }

@@ -80,13 +80,10 @@ impl Faulty {
             Fault::LandsSilently => (work(), std::future::pending().await).1,
             Fault::Takes(time) => (sleep(time).await, work()).1,
         };
-        rest::Answer {
-            status: status.try_into().unwrap(),
-            headers: [(http::header::RETRY_AFTER, 1.into())]
-                .into_iter()
-                .collect(),
-            body: body.to_string().into(),
-        }
+        let headers = [(http::header::RETRY_AFTER, 1.into())]
+            .into_iter()
+            .collect();
+        rest::Answer::new(status.try_into().unwrap(), headers, body.to_string())
     }
 }
 

@@ -74,3 +74,15 @@ async fn of_the_first_commits_to_an_empty_table_only_one_is_sent() {
     assert_eq!(status(lake.commit(0, &lake.stale(5))).await, 409);
     assert_eq!(lake.take_calls(), "GET");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_whose_table_could_not_be_loaded_has_a_receipt_too() {
+    for failure in [401, 429, 503] {
+        let lake = nessie(in_memory(), &[TURNS]);
+        let first = lake.append("t", 1);
+        lake.plan(&[], &[Fault::Says(failure, failure)]);
+        assert_eq!(status(lake.commit(0, &first)).await, 200);
+        lake.stale(2);
+        assert_eq!(status(lake.commit(1, &first)).await, 200);
+    }
+}
