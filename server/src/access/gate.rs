@@ -139,7 +139,8 @@ impl Gate {
             let Some(secret) = own.or_else(|| bearer(standard.as_ref()?)) else {
                 return Err(unauthenticated(match for_upstream {
                     true => {
-                        "this sidecar needs its bearer token in the header Leasegate-Auth: \
+                        "this sidecar needs its bearer token in the header Leasegate-Auth, \
+                         which the setting header.Leasegate-Auth sends: \
                          the usual header is for the catalog behind it"
                     }
                     false => "this sidecar needs a bearer token",

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::Request;
+use http::StatusCode;
 use serde::Deserialize;
 
 use super::Caller;
@@ -41,7 +42,19 @@ pub async fn check(
         .as_ref()
         .map_or(!request.method().is_safe(), |it| it.kind.writes());
     if !caller.may(Right::Write, Space::Iceberg, &[]) {
-        check_scope(caller, matched, request, bodies).await?;
+        let is_load = request.method().is_safe()
+            && (matched.as_ref())
+                .is_some_and(|it| it.kind == Kind::LoadNamespace || it.pattern.ends_with("{name}"));
+        let reads = caller.has(|grants| grants.allow_some(Right::Read, Space::Iceberg));
+        let verdict = check_scope(caller, matched, request, bodies).await;
+        verdict.map_err(|refusal| match is_load && reads {
+            // Engines try a name as a table, a view and a file. They go on after a 404, and stop at a 403.
+            true => RestError::new(
+                StatusCode::NOT_FOUND,
+                format!("it does not exist, or is hidden: {refusal}"),
+            ),
+            false => refusal,
+        })?;
     }
     if writes { spend_one(caller) } else { Ok(()) }
 }
@@ -57,10 +70,14 @@ async fn check_scope(
     };
     // The separator of a namespace's levels is a control character.
     let path = request.uri().path().replace("%1F", "_").replace("%1f", "_");
-    let Some(matched) = matched.filter(|_| !path.split('/').any(may_be_read_otherwise)) else {
+    let Some(matched) = matched else {
         // Nobody knows what it would touch.
         return require(Right::Write, &[]);
     };
+    if path.split('/').any(may_be_read_otherwise) {
+        let why = |it: RestError| format!("{it}, which a name with one of / \\ % ; ? # needs");
+        return require(Right::Write, &[]).map_err(|it| RestError::new(it.status, why(it.clone())));
+    }
     let (kind, named) = (matched.kind, &matched.name);
     match kind {
         Kind::Config | Kind::Login => Ok(()),

@@ -53,6 +53,10 @@ impl IcebergArgs {
         let Some(url) = &self.iceberg_upstream else {
             return Ok(paimon.merge(iceberg::unserved()));
         };
+        tracing::info!(upstream = %url, "serving Iceberg under {}", iceberg::MOUNT);
+        if url.path().trim_end_matches('/').ends_with("/v1") {
+            tracing::warn!("--iceberg-upstream ends in /v1, which clients add themselves");
+        }
         let tls = [
             &self.iceberg_upstream_ca,
             &self.iceberg_upstream_cert,

@@ -14,6 +14,7 @@ use crate::turns::{self, Options};
 
 /// Of a transaction. Each costs a load at every look.
 const MOST_TABLES: usize = 1000;
+const OWN: [&str; 2] = [TURNS_PROPERTY, turns::LEASE_OPTION];
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -168,11 +169,22 @@ pub fn adds_a_snapshot(body: &[u8]) -> bool {
 /// Those of a table's properties that are Leasegate's.
 pub fn own_properties(properties: &Value) -> Options {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    let own = [TURNS_PROPERTY, turns::LEASE_OPTION].into_iter();
-    own.filter_map(|key| Some((key.into(), text(properties.get(key)?))))
+    OWN.into_iter()
+        .filter_map(|key| Some((key.into(), text(properties.get(key)?))))
         .collect()
 }
 
 pub fn check_properties(properties: &Value) -> Result<(), RestError> {
+    let mut keys = properties.as_object().into_iter().flat_map(|it| it.keys());
+    let is_misspelt = |key: &&String| {
+        key.trim().to_lowercase().starts_with("leasegate.") && !OWN.contains(&key.as_str())
+    };
+    if let Some(key) = keys.find(is_misspelt) {
+        let message = format!(
+            "there is no table property {key:?}: Leasegate's are {}",
+            OWN.join(" and ")
+        );
+        return Err(RestError::invalid(message));
+    }
     turns::check_options(TURNS_PROPERTY, &own_properties(properties)).map_err(RestError::invalid)
 }

@@ -21,7 +21,7 @@ use crate::lease::Leases;
 use crate::lease::limits::MAX_RESOURCES;
 use crate::rest::{Answer, Origin, RestError, was_away};
 use crate::telemetry::metrics::METRICS;
-use crate::turns::{self, Commit as _, CommitError, Outcome, Settings, Standing, Writer};
+use crate::turns::{self, Commit as _, CommitError, Outcome, Retry, Settings, Standing, Writer};
 
 pub struct Committer {
     leases: Leases,
@@ -115,7 +115,7 @@ impl Committer {
 
     /// Other sidecars' copies show only in the turns, and only if the writer's name is the commit's own.
     fn has_come_before(&self, commit: &Commit, name: &str, uuid: &str) -> bool {
-        let is_own = name.ends_with(&format!(" {}", commit.id()));
+        let is_own = writer::is_own(name, commit);
         self.recent.may_have_landed(commit)
             || (is_own && self.leases.was_held_by(&resource(uuid), name))
     }
@@ -164,11 +164,11 @@ impl Committer {
         let (origin, commit) = (attempt.origin, attempt.commit);
         let (mut tables, mut length) = (BTreeMap::new(), Duration::MAX);
         for (change, finding) in commit.changes.iter().zip(findings) {
-            let turn =
-                (self.settings.turn(TURNS_PROPERTY, &finding.properties)).unwrap_or_else(|error| {
-                    tracing::warn!(table = %change.name, error, "using --commit-lease");
-                    Some(self.settings.lease)
-                });
+            if let Err(error) = turns::check_options(TURNS_PROPERTY, &finding.properties) {
+                tracing::warn!(table = %change.name, error, "ignoring a table's property");
+            }
+            let turn = self.settings.turn(TURNS_PROPERTY, &finding.properties);
+            let turn = turn.unwrap_or(Some(self.settings.lease));
             if let (Some(uuid), Some(turn), true) = (&finding.uuid, turn, change.adds()) {
                 tables.insert(resource(uuid), change.name.to_string());
                 length = length.min(turn);
@@ -191,7 +191,7 @@ impl Committer {
                 digest[0], digest[1], digest[2], digest[3]
             );
         }
-        let writer = Writer {
+        let mut writer = Writer {
             leases: self.leases.clone(),
             settings: self.settings,
             resource: resources.pop()?,
@@ -202,6 +202,9 @@ impl Committer {
             table: names.join(", "),
             gone: origin.gone.clone(),
         };
+        if retry != Retry::Never && writer::is_own(&writer.name, commit) && writer.has_overrun() {
+            writer.retry = Retry::Proven;
+        }
         Some((writer, length))
     }
 

@@ -21,6 +21,7 @@ pub fn error_answer(error: RestError) -> Answer {
     let kind = match error.status.as_u16() {
         401 => "NotAuthorizedException",
         403 => "ForbiddenException",
+        404 => "NoSuchTableException",
         409 => "CommitFailedException",
         429 => "TooManyRequestsException",
         400..=499 => "BadRequestException",

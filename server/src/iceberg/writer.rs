@@ -41,6 +41,11 @@ pub fn name(headers: &HeaderMap, commit: &Commit) -> String {
     }
 }
 
+/// Whether the name is that of this one commit, and not of its client.
+pub fn is_own(name: &str, commit: &Commit) -> bool {
+    name.ends_with(&format!("snapshot {}", commit.id()))
+}
+
 /// `after_refusal` is what [`Recent::retry`](super::recent::Recent::retry) says of the commit.
 pub fn retry(
     headers: &HeaderMap,
@@ -52,13 +57,14 @@ pub fn retry(
     let appends = commit
         .added()
         .all(|it| it.says("operation") == Some("append"));
+    let later_attempt = if appends { Retry::Proven } else { Retry::Seen };
     let is_counted = is_java(headers) && commit.added().any(is_a_later_attempt);
     match after_refusal {
-        Some((true, _)) => Retry::Proven,
+        Some((true, _)) => later_attempt,
         Some((false, pause)) if pause < turn => Retry::Seen,
         _ if commit.is_transaction && !headers.contains_key(CLIENT_HEADER) => Retry::Never,
         _ if commit.is_transaction => Retry::Doubtful,
-        _ if is_counted => Retry::Proven,
+        _ if is_counted => later_attempt,
         _ if appends && keeps_its_id(headers, commit) => Retry::Likely,
         _ => Retry::Doubtful,
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::mirror::Glance;
 use super::timeline::Hold;
-use super::{Leases, State};
+use super::{Leases, Record, State};
 use crate::telemetry::metrics::METRICS;
 
 /// Resources looked at in one hold of the lock, which every call needs.
@@ -45,14 +45,16 @@ impl Leases {
         look(mirror.glance(resource), subscribers.timeline.of(resource))
     }
 
-    /// How many leases on the resource have run out, through any sidecar, each within the last so
+    /// The leases on the resource that have run out, through any sidecar, each within the last so
     /// many of its own TTLs.
-    pub fn lapses_within(&self, resource: &str, ttls: u32) -> usize {
+    pub fn lapses_within(&self, resource: &str, ttls: u32) -> Vec<Record> {
         let (timeline, now) = (&self.0.state().subscribers.timeline, self.0.clock.now());
-        let lapses = timeline.lapses(resource);
+        let lapses = timeline
+            .lapses(resource)
+            .map(|(ended, hold)| (now.since(ended), hold.record()));
         lapses
-            .filter(|(ended, hold)| now.since(*ended) / ttls < hold.record().ttl())
-            .count()
+            .filter_map(|(ago, lease)| (ago / ttls < lease.ttl()).then_some(lease))
+            .collect()
     }
 
     /// Whether this holder has the resource, or had one of its latest holds.

@@ -110,7 +110,7 @@ impl Writer {
             // Nothing here adopts the lease, so a commit on an old head does not extend it.
             (_, Some(_)) => return Ok(Outcome::Stale),
             // It would wait for a turn only to give that back.
-            (Standing::Behind, None) if self.withholds_turn() => return Ok(Outcome::Stale),
+            (Standing::Behind, None) if self.withholds_turn(length) => return Ok(Outcome::Stale),
             (_, None) => {}
         }
         let asked = self.leases.clock().now();
@@ -129,7 +129,7 @@ impl Writer {
             false => self.after_the_wait(commit, &mut lease, asked).await,
         };
         let unused = match &outcome {
-            Ok(Outcome::Stale) => self.withholds_turn(),
+            Ok(Outcome::Stale) => self.withholds_turn(length),
             // A writer that has hung up keeps its turn: its retry may be using it, without adopting it.
             Ok(outcome) => *outcome == Outcome::Replayed,
             Err(error) => !error.is_in_doubt(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Writer;
 use super::settings::SHORTEST_LEASE;
+use crate::lease::Record;
 use crate::telemetry::metrics::METRICS;
 
 /// A short turn is this part of a whole one.
@@ -18,9 +19,9 @@ const REMEMBERED: u32 = 9;
 pub enum Retry {
     /// Its protocol's clients all do.
     Always,
-    /// This is a later attempt of one commit.
+    /// This is a later attempt of a commit that nothing conflicts with, or that needed more time.
     Proven,
-    /// Its client has just followed a refused commit with this one.
+    /// It has come back before, but may not again.
     Seen,
     Likely,
     Doubtful,
@@ -40,16 +41,26 @@ impl Retry {
 }
 
 impl Writer {
-    /// Whether this writer, whose commit is stale, is refused without a turn for its next attempt.
-    pub(super) fn withholds_turn(&self) -> bool {
+    /// Whether a turn of this writer's has lapsed lately.
+    pub fn has_overrun(&self) -> bool {
+        let lapses = self.leases.lapses_within(&self.resource, REMEMBERED);
+        lapses.iter().any(|it| it.holder == self.name)
+    }
+
+    /// Whether this writer, whose commit is stale, is refused without a turn of this length.
+    pub(super) fn withholds_turn(&self, length: Duration) -> bool {
         let too_many = match self.retry {
             Retry::Always => return false,
             Retry::Proven | Retry::Seen => 2,
             Retry::Likely | Retry::Doubtful => 1,
             Retry::Never => 0,
         };
-        let mut lapses = (self.resources()).map(|it| self.leases.lapses_within(it, REMEMBERED));
-        let withholds = lapses.any(|count| count >= too_many);
+        // A short turn that it overran is the reason for a longer one.
+        let counts = |lapse: &&Record| lapse.holder != self.name || lapse.ttl() >= length;
+        let mut tables = self
+            .resources()
+            .map(|it| self.leases.lapses_within(it, REMEMBERED));
+        let withholds = tables.any(|lapses| lapses.iter().filter(counts).count() >= too_many);
         METRICS.withheld_turns.inc_by(withholds.into());
         withholds
     }

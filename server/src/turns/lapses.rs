@@ -28,7 +28,7 @@ pub fn log_lapses(leases: &Leases, kind: &'static str) -> impl Future<Output = (
                 table,
                 writer = lease.holder,
                 turn = %humantime::format_duration(length),
-                "a turn lapsed before its writer committed; if its attempts need longer, raise the table option {LEASE_OPTION}"
+                "a turn lapsed before its writer committed: it gave up or died, or its attempts need a longer {LEASE_OPTION}"
             );
         }
     }

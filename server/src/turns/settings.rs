@@ -82,7 +82,9 @@ pub fn parse_lease(text: &str) -> Result<Duration, String> {
             .map_err(|error| format!("{text:?} is not a duration such as 30s: {error}"))?,
     };
     if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&length) {
-        return Err(format!("{text:?} is not between 100ms and 1h"));
+        return Err(format!(
+            "{text:?} is not between 100ms and 1h; a bare number is milliseconds"
+        ));
     }
     Ok(Duration::from_millis(length.as_millis() as u64))
 }

@@ -150,10 +150,19 @@ async fn each_call_needs_its_right_over_every_name_in_it() {
         ("GET something/new", &none, "all"),
     ] {
         for token in ["all", "sales", "orders", "reader", "paimon"] {
+            let is_load = call.starts_with("GET")
+                && call.contains("/sales")
+                && !call.ends_with("/tables")
+                && !call.ends_with("/credentials");
+            let refusal = if is_load && token != "paimon" {
+                404
+            } else {
+                403
+            };
             let wanted = if admitted.split(' ').any(|it| it == token) {
                 200
             } else {
-                403
+                refusal
             };
             assert_eq!(
                 rig.call(token, call, body).await.status,

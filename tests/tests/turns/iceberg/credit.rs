@@ -48,7 +48,8 @@ async fn only_a_writer_that_is_known_to_retry_gets_a_whole_turn() {
         (&[JAVA][..], "append", 1, 5),
         (NEW_PYTHON, "append", 0, 5),
         (&[JAVA], "overwrite", 1, 1),
-        (&[JAVA], "replace", 2, 5),
+        (&[JAVA], "replace", 2, 1),
+        (&[JAVA], "append", 2, 5),
         (NEW_PYTHON, "delete", 0, 1),
         (OLD_PYTHON, "append", 0, 1),
         (&[], "append", 2, 1),
@@ -64,8 +65,9 @@ async fn writers_that_give_up_waste_a_bounded_share_of_the_time_through_any_side
         (&[JAVA][..], "overwrite", 1, 10),
         (&[JAVA], "append", 1, 10),
         (&[], "append", 1, 10),
-        // These two have been seen to come back. The second does so just too late, each time.
+        // These have been seen to come back. The last does so just too late, each time.
         (&[JAVA], "overwrite", 2, 20),
+        (&[JAVA], "append", 2, 20),
         (OLD_PYTHON, "append", 0, 20),
     ] {
         let (lake, began, mut wasted) = (Lake::new(), Instant::now(), 0);
@@ -129,4 +131,14 @@ async fn one_dead_writer_does_not_shut_out_a_program_that_retries_by_itself() {
     sleep(TURN).await;
     assert_eq!(lake.waste(0, OLD_PYTHON, "append", 1, 0).await, 0);
     assert_eq!(lake.waste(0, OLD_PYTHON, "append", 2, 0).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_compaction_that_overran_its_short_turn_gets_a_whole_one_through_any_sidecar() {
+    for headers in [&[JAVA][..], NEW_PYTHON, &[]] {
+        let lake = Lake::new();
+        assert_eq!(lake.waste(0, headers, "replace", 1, 1).await, 1);
+        assert_eq!(lake.waste(0, &[JAVA], "overwrite", 2, 2).await, 1);
+        assert_eq!(lake.waste(1, headers, "replace", 1, 0).await, 5);
+    }
 }

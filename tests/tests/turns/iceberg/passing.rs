@@ -177,6 +177,11 @@ async fn bad_input_is_refused_with_its_cause_and_not_sent_on() {
             json!({"table-changes": [commit]}),
             "no identifier",
         ),
+        (
+            "namespaces/d/tables/t",
+            set("leasegate.turn", "true"),
+            "no table property",
+        ),
         ("namespaces/d/tables/t/", commit.clone(), "must be spelt"),
         ("namespaces/d/TABLES/t", commit.clone(), "must be spelt"),
         (
