@@ -55,8 +55,8 @@ impl Writer {
             Retry::Likely | Retry::Doubtful => 1,
             Retry::Never => 0,
         };
-        // A short turn that it overran is the reason for a longer one.
-        let counts = |lapse: &&Record| lapse.holder != self.name || lapse.ttl() >= length;
+        // Short turns that lapse take no whole one from a writer that is surer to use it.
+        let counts = |lapse: &&Record| lapse.ttl() >= length;
         let mut tables = self
             .resources()
             .map(|it| self.leases.lapses_within(it, REMEMBERED));

@@ -142,3 +142,15 @@ async fn a_compaction_that_overran_its_short_turn_gets_a_whole_one_through_any_s
         assert_eq!(lake.waste(1, headers, "replace", 1, 0).await, 5);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn conflicting_overwrites_cost_no_appender_its_turn() {
+    let lake = Lake::new();
+    for (id, attempt, seconds) in [(1, 1, 1), (2, 2, 1), (3, 2, 0)] {
+        assert_eq!(
+            lake.waste(0, &[JAVA], "overwrite", id, attempt).await,
+            seconds
+        );
+    }
+    assert_eq!(lake.waste(1, &[JAVA], "append", 4, 1).await, 5);
+}
