@@ -21,7 +21,7 @@ interop-faults: build shipped-etcd iceberg-clients runbook-tools
 	@$(NEED) etcd
 	$(AS_SHIPPED) $(FAULT_TESTS)
 	LEASEGATE_FAULT_SEED=2 $(FAULT_TESTS) three_sidecars
-	$(AS_SHIPPED) $(CARGO) test --workspace --locked --test runbooks
+	$(AS_SHIPPED) $(CARGO) test --workspace --locked --test runbooks -- --test-threads 3
 	PATH='$(SHIPPED_ETCD)':"$$PATH" $(CARGO) test --workspace --locked --test store -- etcd
 
 faults: build shipped-etcd iceberg-clients ## Run 20 minutes of real faults; LEASEGATE_FAULT_SECONDS and _SEED change the run
