@@ -78,7 +78,8 @@ impl UpstreamLink {
         let answer = match strikes(if method == "GET" { 6 } else { 2 }) {
             // A gateway gives up early, and the request goes on.
             true if one_in(2) => gateway(504),
-            // Or it has sent the request twice, and passes back the second answer.
+            // Or it has sent the request twice, and passes back one copy's 409, sooner or later.
+            true if method == "POST" && shows_history && one_in(2) => gateway(409),
             true if method == "POST" && shows_history => (served.await, gateway(409)).1,
             true => (served.await, None).1,
             false => served.await.ok().flatten(),
