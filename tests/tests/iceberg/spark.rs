@@ -90,7 +90,7 @@ async fn spark_writes_as_the_manual_prints_it_and_compacts_beside_busy_appenders
         let (race, ()) = tokio::join!(appenders, maintenance);
         writeln!(
             &input,
-            "SELECT concat('rows=', count(*)) FROM lake.demo.visits;\nexit;"
+            "REFRESH TABLE lake.demo.visits; SELECT concat('rows=', count(*)) FROM lake.demo.visits;\nexit;"
         )
         .unwrap();
         race
