@@ -20,11 +20,11 @@ pub struct TurnArgs {
     #[arg(long, env = "LEASEGATE_COMMIT_LEASE", value_name = "DURATION", default_value = "5s", value_parser = parse_lease)]
     commit_lease: Duration,
 
-    /// How long the reply to a queued commit is held back [default: 5s for Paimon, 50s for Iceberg]
+    /// How long the reply to a queued commit is held back [default: 5s] [for Iceberg: 50s]
     #[arg(long, env = "LEASEGATE_COMMIT_WAIT", value_name = "DURATION", value_parser = duration_in(Duration::ZERO..=LONGEST_WAIT, "over 2m, by when clients have given up"))]
     commit_wait: Option<Duration>,
 
-    /// How long after its grant a commit lease is still renewed [default: 10m for Paimon, 30s for Iceberg]
+    /// How long after its grant a commit lease is still renewed [default: 10m] [for Iceberg: 30s]
     #[arg(long, env = "LEASEGATE_COMMIT_MAX_HOLD", value_name = "DURATION", value_parser = duration_in(SHORTEST_HOLD..=Duration::MAX, "under 100ms, the shortest lease"))]
     commit_max_hold: Option<Duration>,
 }
