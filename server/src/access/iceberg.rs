@@ -75,8 +75,9 @@ async fn check_scope(
         return require(Right::Write, &[]);
     };
     if path.split('/').any(may_be_read_otherwise) {
-        let why = |it: RestError| format!("{it}, which a name with one of / \\ % ; ? # needs");
-        return require(Right::Write, &[]).map_err(|it| RestError::new(it.status, why(it.clone())));
+        let why = "which a name with one of / \\ % ; ? # needs";
+        return require(Right::Write, &[])
+            .map_err(|it| RestError::new(it.status, format!("{it}, {why}")));
     }
     let (kind, named) = (matched.kind, &matched.name);
     match kind {

@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
 use super::attempt::{Attempt, Error};
 use super::commit::Commit;
 use super::receipt::Receipt;
@@ -185,11 +183,7 @@ impl Committer {
         let mut name = name.to_owned();
         if resources.len() > 1 {
             // One name must always ask for the same leases.
-            let digest = Sha256::digest(resources.concat());
-            name += &format!(
-                ", tables {:02x}{:02x}{:02x}{:02x}",
-                digest[0], digest[1], digest[2], digest[3]
-            );
+            name += &format!(", tables {:.8}", turns::short_digest(resources.concat()));
         }
         let mut writer = Writer {
             leases: self.leases.clone(),

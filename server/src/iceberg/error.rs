@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use crate::rest::{Answer, GAVE_UP, RestError};
+use crate::rest::{Answer, RestError, is_refusal};
 
 const LONGEST_QUOTE: usize = 1000;
 
@@ -61,8 +61,7 @@ impl Said {
         // Java believes the body's code, and Python the status.
         let code = u16::try_from(body["error"]["code"].as_u64().unwrap_or(0)).unwrap_or(0);
         let codes = [status, if code == 0 { status } else { code }];
-        let is_refusal = |code: &u16| matches!(code, 400..=499 | 501) && !GAVE_UP.contains(code);
-        match codes.iter().all(is_refusal) {
+        match codes.into_iter().all(is_refusal) {
             false => Self::Unclear(words),
             true if codes.contains(&409) => Self::Conflict(words),
             true => Self::Refused(words),

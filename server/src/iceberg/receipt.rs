@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use leasegate_proto::{to_wire, v1};
-use sha2::{Digest, Sha256};
 
 use super::commit::Commit;
 use super::table::Verdict;
 use crate::error::Failure;
 use crate::lease::{Acquired, Held, Leases, OnTimeout};
 use crate::rest::RestError;
+use crate::turns::short_digest;
 
 /// Longer than Java goes on sending one request: six times three minutes.
 const KEPT: Duration = Duration::from_secs(20 * 60);
@@ -51,11 +51,7 @@ impl<'a> Receipt<'a> {
     }
 
     fn resource(&self) -> String {
-        let digest = Sha256::digest(&self.commit.body);
-        let hex: String = digest[..8]
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let hex = short_digest(&self.commit.body);
         format!("iceberg-receipt/{}/{hex}", self.commit.id())
     }
 

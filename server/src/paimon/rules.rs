@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
 use super::Snapshot;
 use crate::rest::RestError;
 use crate::turns::{self, Options, Settings};
@@ -44,9 +42,7 @@ pub fn writer(snapshot: &Snapshot) -> String {
         Some((list, _)) => list,
         None => snapshot.json(),
     };
-    let digest = Sha256::digest(mark);
-    let hex = digest[..8].iter().map(|byte| format!("{byte:02x}"));
-    format!("unnamed-{}", hex.collect::<String>())
+    format!("unnamed-{}", turns::short_digest(mark))
 }
 
 pub fn check_commit_user(user: &str) -> Result<(), RestError> {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::masking::is_masked;
 use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
-use crate::rest::{Answer, GAVE_UP, Origin, RestError, Upstream, Verbatim};
+use crate::rest::{Answer, GAVE_UP, Origin, RestError, Upstream, Verbatim, is_refusal};
 use crate::turns::Outcome;
 
 /// These pass. A plain 500 may not: it is how some servers answer a route that they lack.
@@ -57,13 +57,12 @@ impl Answer {
         let said = error.message.iter().filter(|said| !is_masked(said));
         message.extend(said.map(|said| format!(": {said}")));
         // Paimon's clients believe the body's code over the status, so both must be refusals.
-        let refusal = |code: u16| matches!(code, 400..=499 | 501) && !GAVE_UP.contains(&code);
-        let is_refusal = refusal(self.status.as_u16()) && error.code.is_none_or(refusal);
+        let refused = is_refusal(self.status.as_u16()) && error.code.is_none_or(is_refusal);
         let verbatim = Some(Box::new(Verbatim {
-            body: error.code.filter(|_| is_refusal).map(|_| self.body),
+            body: error.code.filter(|_| refused).map(|_| self.body),
             retry_after: self.headers.get(http::header::RETRY_AFTER).cloned(),
         }));
-        let error = match is_refusal {
+        let error = match refused {
             true => RestError::new(self.status, message),
             false => unclear(message),
         };

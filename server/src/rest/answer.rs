@@ -15,6 +15,11 @@ use super::upstream::{failure, strip_hop_by_hop};
 /// Gateways send these about requests that they have already passed on.
 pub const GAVE_UP: [u16; 2] = [408, 499];
 
+/// Whether this status, or this code in an error's body, says that the request changed nothing.
+pub fn is_refusal(code: u16) -> bool {
+    matches!(code, 400..=499 | 501) && !GAVE_UP.contains(&code)
+}
+
 /// Past this size, an answer needs one of a few places until it is dropped or passed on.
 const SMALL: usize = 2 << 20;
 const PLACES: usize = 8;

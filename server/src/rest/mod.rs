@@ -13,7 +13,7 @@ mod upstream;
 use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
-pub use self::answer::{Answer, GAVE_UP};
+pub use self::answer::{Answer, GAVE_UP, is_refusal};
 pub use self::body::Budget;
 pub use self::caller::Caller;
 pub use self::error::{ResourceType, RestError, Verbatim};

@@ -24,7 +24,9 @@ pub use self::commit::{Commit, CommitError, Outcome, Standing};
 pub use self::credit::Retry;
 pub use self::lapses::log_lapses;
 pub use self::observe::committed;
-pub use self::settings::{LEASE_OPTION, Options, Settings, check_options, parse_lease};
+pub use self::settings::{
+    LEASE_OPTION, Options, Settings, check_options, parse_lease, short_digest,
+};
 use crate::error::Failure;
 use crate::lease::{Acquired, Held, Leases, OnTimeout, Renewed};
 

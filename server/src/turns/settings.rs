@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasegate_client::drift_margin;
+use sha2::{Digest, Sha256};
 
 use crate::lease::limits::MAX_TEXT_BYTES;
 
@@ -106,6 +107,15 @@ pub fn length_of(ttl: Duration) -> Duration {
         }
     }
     Duration::from_millis(fits)
+}
+
+/// Sixteen hex digits that stand for this in the name of a writer or a lease.
+pub fn short_digest(data: impl AsRef<[u8]>) -> String {
+    let digest = Sha256::digest(data);
+    digest[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// What operators see beside a commit lease.

@@ -52,8 +52,7 @@ pub trait Observer {
     /// A lease or a waiter with this encoded record is new, or is gone.
     fn count(&mut self, _resource: &str, _part: Part, _value: &[u8], _is_new: bool) {}
 
-    /// A lease is gone. `value` is its encoded record, handed over so that it need not be copied.
-    #[allow(clippy::boxed_local)]
+    /// A lease is gone. Its encoded record is handed over, so that it need not be copied.
     fn ended(&mut self, _resource: &Arc<str>, _hold: Ended) {}
 }
 
