@@ -3,7 +3,10 @@
 mod adoption;
 mod catalog;
 mod chart;
+mod distance;
+mod flood;
 mod iceberg;
+mod paimon;
 mod peers;
 mod report;
 mod scale;
@@ -45,8 +48,10 @@ enum Workload {
     Alters,
     /// Cycles on the embedded store, against Redis
     Embedded,
-    /// The etcd round trips and the time of a Paimon commit
+    /// A Paimon commit and a page of tables, with etcd 0, 2 and 10 ms away, and their round trips
     Commit,
+    /// One writer's commits, alone and while another caller floods the sidecar
+    Flood,
     /// An idle sidecar's memory, and its time to be ready
     Idle,
     /// Cycles on three etcd members
@@ -88,7 +93,8 @@ impl Workload {
             Self::Abandon => scale::abandon(testbed).await,
             Self::Alters => catalog::alters(testbed).await,
             Self::Embedded => speed::embedded(testbed).await,
-            Self::Commit => catalog::commit(testbed).await,
+            Self::Commit => distance::run(testbed).await,
+            Self::Flood => flood::run(testbed).await,
             Self::Idle => scale::idle(testbed).await,
             Self::ThreeMembers => speed::three_members(testbed).await,
             Self::TenSidecars => scale::ten_sidecars(testbed).await,
@@ -126,9 +132,9 @@ struct Options {
     warm_up: Duration,
     #[arg(long, default_value_t = 256, value_parser = at_least(1))]
     clients: usize,
-    /// The connections that the clients of etcd share
-    #[arg(long, default_value_t = 4, value_parser = at_least(1))]
-    etcd_connections: usize,
+    /// The connections that the clients of etcd share. Each number is tried, and the best counts
+    #[arg(long, default_value = "1,4", value_delimiter = ',', value_parser = at_least(1))]
+    etcd_connections: Vec<usize>,
     #[arg(long, default_value_t = 100_000, value_parser = at_least(10))]
     leases: usize,
     /// The TTL of --leases

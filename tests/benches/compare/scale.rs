@@ -255,7 +255,7 @@ pub async fn history(testbed: &Testbed) {
             testbed,
             etcd,
             Use::LongLived.name(),
-            Use::LongLived.workers(testbed, etcd, count).await,
+            Use::LongLived.workers(etcd, count, 1).await,
         )
         .await;
     }

@@ -34,7 +34,7 @@ pub async fn cycles(testbed: &Testbed) {
     for _ in 0..options.repeats {
         cycle_rate(testbed, LEASEGATE, &[deployment.client()]).await;
         for lock in LOCKS {
-            lock.rate(testbed, CYCLES, deployment.etcd()).await;
+            lock.rate(testbed, CYCLES, 1).await;
         }
         if let Some((redis, zookeeper)) = &others {
             redis.rate(testbed, CYCLES).await;
@@ -55,7 +55,7 @@ pub async fn latency(testbed: &Testbed) {
     for _ in 0..testbed.options.repeats {
         record_latency(testbed, LEASEGATE, cyclers(&[deployment.client()], 1)).await;
         for lock in LOCKS.into_iter().filter(|_| testbed.peers()) {
-            let worker = lock.workers(testbed, deployment.etcd(), 1).await;
+            let worker = lock.workers(deployment.etcd(), 1, 1).await;
             record_latency(testbed, lock.name(), worker).await;
         }
     }
@@ -74,9 +74,7 @@ pub async fn handoffs(testbed: &Testbed) {
         handoff_rate(testbed, LEASEGATE, &deployment.client(), options.clients).await;
         let crowded = format!("{LEASEGATE}, {} queued", options.waiters);
         handoff_rate(testbed, &crowded, &deployment.client(), options.waiters).await;
-        Use::Contend
-            .rate(testbed, HANDOFFS, deployment.etcd())
-            .await;
+        Use::Contend.rate(testbed, HANDOFFS, 1).await;
     }
 }
 
@@ -129,7 +127,7 @@ pub async fn check(testbed: &Testbed) {
                 probes(&deployment.client(), testbed.options.clients, false).await,
             )
             .await;
-        Use::Get.rate(testbed, metric, deployment.etcd()).await;
+        Use::Get.rate(testbed, metric, 1).await;
     }
 }
 
@@ -152,7 +150,7 @@ pub async fn three_members(testbed: &Testbed) {
     for _ in 0..testbed.options.repeats {
         cycle_rate(testbed, LEASEGATE, &[sidecar.client()]).await;
         for lock in [Use::OwnTtl, Use::LongLived] {
-            lock.rate(testbed, CYCLES, &etcd).await;
+            lock.rate(testbed, CYCLES, 3).await;
         }
     }
 }

@@ -105,6 +105,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--catalog", action="append", required=True, help="a URL; repeat it to spread the writers")
     parser.add_argument("--table", default="race.rows", help="created if missing; it must have no rows")
     parser.add_argument("--turns", action=argparse.BooleanOptionalAction, default=True, help="for a new table")
+    parser.add_argument("--quick-retry", action="store_true", help="a new table's writers back off from 1 ms")
     parser.add_argument("--writers", type=int, default=16)
     parser.add_argument("--commits", type=int, default=1, help="each writer makes at least this many")
     parser.add_argument("--seconds", type=float, default=0, help="each writer goes on for at least this long")
@@ -117,6 +118,8 @@ def main() -> None:
     args = arguments()
     catalog = connect(args.catalog[0])
     options = {"rest.commit.lock-enabled": str(args.turns).lower()}
+    if args.quick_retry:
+        options |= {"commit.min-retry-wait": "1ms", "commit.max-retries": "14"}
     catalog.create_database(args.table.split(".")[0], True)
     catalog.create_table(args.table, Schema.from_pyarrow_schema(COLUMNS, options=options), True)
 

@@ -35,10 +35,9 @@ impl Use {
         }
     }
 
-    pub async fn workers(self, testbed: &Testbed, etcd: &Etcd, count: usize) -> Vec<Direct> {
+    pub async fn workers(self, etcd: &Etcd, count: usize, connections: usize) -> Vec<Direct> {
         let leader = etcd.leader().await;
-        let connections =
-            join_all((0..testbed.options.etcd_connections).map(|_| etcd.client(leader))).await;
+        let connections = join_all((0..connections).map(|_| etcd.client(leader))).await;
         let worker = async |index: usize| {
             let key = if self == Self::Contend {
                 "peer/shared".into()
@@ -74,17 +73,20 @@ impl Use {
         join_all((0..count).map(worker)).await
     }
 
-    /// Records its operations a second, unless the peers are left out.
-    pub async fn rate(self, testbed: &Testbed, metric: &str, etcd: &Etcd) {
-        if testbed.peers() {
-            testbed
-                .rate(
-                    metric,
-                    self.name(),
-                    self.workers(testbed, etcd, testbed.options.clients).await,
-                )
-                .await;
+    /// Records its operations a second, unless the peers are left out. Each try has a new etcd of
+    /// so many members, with no history and no sidecar.
+    pub async fn rate(self, testbed: &Testbed, metric: &str, members: usize) {
+        let (options, mut best) = (&testbed.options, 0.0_f64);
+        if !testbed.peers() {
+            return;
         }
+        for connections in &options.etcd_connections {
+            let etcd = Etcd::start(members).await;
+            let workers = self.workers(&etcd, options.clients, *connections).await;
+            let tally = testbed.load(self.name(), workers, options.warm_up).await;
+            best = best.max(tally.rate());
+        }
+        testbed.record(metric, self.name(), best);
     }
 }
 
