@@ -15,6 +15,9 @@ pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "
 /// The `domain` of the `google.rpc.ErrorInfo` on every error that Leasegate raises.
 pub const ERROR_DOMAIN: &str = "leasegate";
 
+/// The most alters in one `AlterEach`.
+pub const MAX_ALTERS: usize = 64;
+
 /// `ErrorInfo` reasons.
 pub mod reason {
     /// A field is missing or beyond a limit. Nothing was changed.

@@ -20,6 +20,7 @@ pub mod s3;
 pub mod sdk;
 pub mod sdks;
 pub mod sidecar;
+pub mod slow_store;
 pub mod tls;
 pub mod tripwire;
 pub mod wire;

@@ -5,6 +5,7 @@
 
 mod entity;
 mod error;
+pub(crate) mod gather;
 mod mirror;
 mod path;
 mod update;

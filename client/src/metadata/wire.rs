@@ -59,7 +59,7 @@ impl Call {
     }
 }
 
-fn timed<T>(message: T) -> tonic::Request<T> {
+pub(super) fn timed<T>(message: T) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
     request.set_timeout(ATTEMPT_TIMEOUT);
     request

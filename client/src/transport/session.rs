@@ -16,6 +16,7 @@ use tonic::{Code, Status, Streaming};
 
 use super::channel::CONNECT_TIMEOUT;
 use super::{ATTEMPT_TIMEOUT, Call, Channel, Dialer, Reply, Transport};
+use crate::metadata::gather::Gatherer;
 use crate::metadata::wire;
 use crate::{Error, trace};
 
@@ -38,14 +39,17 @@ pub(crate) struct Session {
 /// The connection that new calls use.
 struct Link {
     channel: Channel,
+    metadata: Arc<Gatherer>,
     dialed: Instant,
     stream: Option<Opening>,
 }
 
 impl Link {
     fn new(dialer: &Dialer) -> Self {
+        let channel = dialer.dial();
         Self {
-            channel: dialer.dial(),
+            metadata: Gatherer::new(channel.clone()),
+            channel,
             dialed: Instant::now(),
             stream: None,
         }
@@ -243,8 +247,8 @@ impl Transport for Session {
     }
 
     async fn metadata(&self, call: wire::Call) -> Result<Result<wire::Reply, Status>, Error> {
-        let (began, channel) = (Instant::now(), lock(&self.link).channel.clone());
-        let answer = call.over(channel).await;
+        let (began, metadata) = (Instant::now(), lock(&self.link).metadata.clone());
+        let answer = metadata.call(call).await;
         let is_away = |code| {
             matches!(
                 code,

@@ -93,6 +93,13 @@ impl<S: MetadataService> MetadataService for GuardedMetadata<S> {
         self.0.alter(charged(request)?).await
     }
 
+    async fn alter_each(&self, request: Request<AlterEachRequest>) -> Answer<AlterEachResponse> {
+        for alter in &request.get_ref().alters {
+            require(&request, Right::Write, &alter.path)?;
+        }
+        crate::metadata::alter_each(self, request).await
+    }
+
     async fn rename(&self, request: Request<RenameRequest>) -> Answer<RenameResponse> {
         require(&request, Right::Write, &request.get_ref().path)?;
         require(&request, Right::Write, &request.get_ref().to)?;

@@ -9,7 +9,7 @@ use super::records::{BranchRecord, Published, Totals};
 use super::state::{Attempts, Branch, field, no_table};
 use super::{Builtin, Result};
 use crate::lease::Fence;
-use crate::metadata::Transaction;
+use crate::metadata::{Entity, Transaction};
 use crate::paimon::{Catalog, Commit, History, Identifier, Snapshot, Table};
 use crate::rest::{Origin, RestError};
 use crate::store::Op;
@@ -26,13 +26,15 @@ impl Catalog for Builtin {
 
     async fn table(&self, _: &Origin, name: &Identifier) -> Result<Table> {
         let (branch, current) = self.load_with_schema(name).await?;
-        Ok(Table {
-            name: name.clone(),
-            // Java commits to a branch with the id that it loaded for main.
-            id: branch.table.id.clone(),
-            resource: branch.entity.lease_resource(),
-            options: current.schema.definition.options,
-        })
+        Ok(self.note_table(branch, current))
+    }
+
+    fn last_seen(&self, name: &Identifier) -> Option<Table> {
+        self.table_as_seen(name)
+    }
+
+    async fn publish_unread(&self, table: &Table, commit: &Commit, fence: &Fence) -> Result<bool> {
+        self.commit_as_seen(table, commit, fence).await
     }
 
     async fn head(&self, _: &Origin, table: &Table) -> Result<Option<Snapshot>> {
@@ -79,13 +81,7 @@ impl Catalog for Builtin {
                     branch.name
                 )));
             }
-            let statistics = commit.statistics.as_deref().unwrap_or_default();
-            let totals = branch.totals().map(|it| statistics.iter().fold(it, add));
-            let mut txn = self.advance(&branch, snapshot, totals)?;
-            // An export may have begun to move its files.
-            txn.unchanged(&branch.table);
-            txn.when([fence.compare()]);
-            txn.then(fence.release());
+            let (mut txn, _) = self.publication(&branch, commit, &fence)?;
             txn.otherwise([fence.read()]);
             let result = self.metadata.commit(txn).await?;
             if result.succeeded {
@@ -124,13 +120,30 @@ impl Builtin {
         )))
     }
 
-    /// The transaction that makes `snapshot` the next head.
+    /// As [`Self::advance`], for a writer's commit.
+    pub(super) fn publication(
+        &self,
+        branch: &Branch,
+        commit: &Commit,
+        fence: &Fence,
+    ) -> Result<(Transaction, Entity)> {
+        let statistics = commit.statistics.as_deref().unwrap_or_default();
+        let totals = branch.totals().map(|it| statistics.iter().fold(it, add));
+        let (mut txn, altered) = self.advance(branch, &commit.snapshot, totals)?;
+        // An export may have begun to move its files.
+        txn.unchanged(&branch.table);
+        txn.when([fence.compare()]);
+        txn.then(fence.release());
+        Ok((txn, altered))
+    }
+
+    /// The transaction that makes `snapshot` the next head, and the branch's entity after it.
     pub(super) fn advance(
         &self,
         branch: &Branch,
         snapshot: &Snapshot,
         totals: Option<Totals>,
-    ) -> Result<Transaction> {
+    ) -> Result<(Transaction, Entity)> {
         let mut txn = self.metadata.begin();
         if let Some(previous) = &branch.record.head {
             let slot = branch.recent_key(branch.head_id());
@@ -143,8 +156,8 @@ impl Builtin {
             }),
             ..branch.record.clone()
         };
-        txn.alter(&branch.entity, record.encode_to_vec())?;
-        Ok(txn)
+        let altered = txn.alter(&branch.entity, record.encode_to_vec())?;
+        Ok((txn, altered))
     }
 
     /// The snapshot that has this id in the branch's history, even if a client has just expired it.

@@ -1,5 +1,6 @@
 //! The progress of streaming readers. It is only files, which the readers write themselves.
 
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,11 +33,10 @@ impl Builtin {
         ids.retain(|id| Some(id.as_str()) > pager.after(0));
         let (ids, next) = pager.cut(ids);
         let mut consumers = Vec::new();
-        for id in ids {
-            let key = dir.file(Series::Consumer, &id);
-            let Some(file) = self.warehouse.read(&key).await? else {
-                continue;
-            };
+        let keys = Vec::from_iter(ids.iter().map(|id| dir.file(Series::Consumer, id)));
+        let files = try_join_all(keys.iter().map(|key| self.warehouse.read(key))).await?;
+        for ((id, key), file) in ids.iter().zip(keys).zip(files) {
+            let Some(file) = file else { continue };
             // A reader overwrites its file in place, so this may pass. Clients repeat a 503.
             let Progress { next_snapshot } = serde_json::from_slice(&file).map_err(|error| {
                 let place = self.warehouse.locate(&key);

@@ -62,6 +62,13 @@ impl Builtin {
         }
     }
 
+    /// Whether [`Self::settle`] would find nothing to do. It changes nothing, and asks only the warehouse.
+    pub(super) async fn needs_no_repair(&self, branch: &Branch) -> Result<bool> {
+        Ok(!branch.awaits_job()
+            && !self.is_displaced(&branch.table_record).await?
+            && matches!(self.compare_files(branch).await?, Files::Agree))
+    }
+
     /// Every commit comes here, so a branch that has a head is never listed.
     async fn compare_files(&self, branch: &Branch) -> Result<Files> {
         let dir = branch.dir();

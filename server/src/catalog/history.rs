@@ -1,6 +1,7 @@
 //! Reads a branch's snapshots and schemas. The newest comes from the store, and older ones from
 //! their files, since clients expire those themselves. No file past the newest is ever shown.
 
+use futures::future::try_join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -115,10 +116,8 @@ impl Builtin {
             attempts.next().await?;
             let branch = self.settled(name).await?;
             let (ids, next) = pager.newest_first(self.snapshot_ids(&branch).await?)?;
-            let mut snapshots = Vec::new();
-            for id in ids {
-                snapshots.extend(self.snapshot(&branch, id).await?);
-            }
+            let snapshots = try_join_all(ids.iter().map(|id| self.snapshot(&branch, *id))).await?;
+            let snapshots = snapshots.into_iter().flatten().collect();
             // Otherwise the files may be of two histories.
             if self.has_same_history(&branch).await? {
                 return Paged::reply("snapshots", snapshots, next);
@@ -161,10 +160,7 @@ impl Builtin {
         let (branch, current) = self.settled_schema(name).await?;
         let ids = self.schema_ids(&branch, current.schema.id);
         let (ids, next) = pager.newest_first(ids.await?)?;
-        let mut schemas = Vec::new();
-        for id in ids {
-            schemas.extend(self.schema_file(&branch, id).await?);
-        }
-        Paged::reply("schemas", schemas, next)
+        let schemas = try_join_all(ids.iter().map(|id| self.schema_file(&branch, *id))).await?;
+        Paged::reply("schemas", schemas.into_iter().flatten().collect(), next)
     }
 }

@@ -1,5 +1,6 @@
 //! Lists of databases, and of what is in them.
 
+use futures::future::{OptionFuture, join_all, try_join_all};
 use serde::Serialize;
 use serde_json::json;
 
@@ -9,6 +10,9 @@ use super::{Builtin, Result};
 use crate::metadata::{self, Path, Query, Segment};
 use crate::paimon::Call;
 use crate::rest::Reply;
+
+/// How many names each database is asked for at first, since most of them may not be needed.
+const GLIMPSE: usize = 32;
 
 /// For a kind such as `view`, Paimon calls the pattern `viewNamePattern` and the list `views`.
 fn pattern(call: &Call, kind: &str) -> Result<Pattern> {
@@ -38,15 +42,14 @@ impl Builtin {
             limit,
             bodies: false,
         };
-        let listing = match self.metadata.list(parent, &query).await {
+        let (names, has_next) = match self.metadata.names(parent, &query).await {
             Err(metadata::Error::NotFound(_)) => return Ok(None),
-            listing => listing?,
+            found => found?,
         };
-        let names = listing.entities.iter().map(|entity| entity.path.name());
-        let names = names.filter(|name| pattern.matches(name));
-        let names: Vec<_> = names.map(str::to_owned).collect();
+        let names = names.into_iter().map(|segment| segment.name);
+        let names: Vec<_> = names.filter(|name| pattern.matches(name)).collect();
         // A name comes before every longer one that starts with it.
-        let more = names.len() == limit || (listing.next.is_some() && !pattern.is_exact());
+        let more = names.len() == limit || (has_next && !pattern.is_exact());
         Ok(Some((names, more)))
     }
 
@@ -78,8 +81,8 @@ impl Builtin {
             let (names, more) = found.await?.ok_or_else(|| no_database(database))?;
             after = names.last().filter(|_| more).cloned();
             let mut items = Vec::new();
-            for name in names {
-                match describe(name).await {
+            for described in join_all(names.into_iter().map(&describe)).await {
+                match described {
                     Ok(item) => items.extend(item),
                     Err(error) if error.status == http::StatusCode::NOT_FOUND => {}
                     Err(error) => return Err(error),
@@ -96,29 +99,57 @@ impl Builtin {
         let (databases, objects) = (pattern(call, DATABASE)?, pattern(call, kind)?);
         let pager = self.pager(Pager::of_full_names(call)?).await?;
         let (key, mut found) = (format!("{kind}s"), Vec::new());
-        let mut next_databases = Vec::from_iter(pager.after(0).map(str::to_owned));
-        let (mut after, mut last_database) = (pager.after(1), None);
+        let mut batch = Vec::from_iter(pager.after(0).map(str::to_owned));
+        let mut last_database = batch.last().cloned();
+        batch.retain(|database| databases.matches(database));
         loop {
-            for database in next_databases {
-                let (after, room) = (after.take(), pager.size - found.len());
-                if databases.matches(&database) {
-                    let path = database_path(&database);
-                    let names = self.names(&path, kind, &objects, after, room).await?;
-                    let (names, more) = names.unwrap_or_default();
-                    let full = |name| json!({"database": database, "object": name});
-                    found.extend(names.iter().map(full));
-                    if let Some(last) = names.last().filter(|_| more) {
-                        return Paged::reply(&key, found, Some(pager.token(&[&database, last])));
+            let (root, room) = (root_path(), pager.size - found.len());
+            let next = self.names(
+                &root,
+                DATABASE,
+                &databases,
+                last_database.as_deref(),
+                room.max(100),
+            );
+            let (next, has_more) = next.await?.unwrap_or_default();
+            last_database = next.last().cloned();
+            batch.extend(next);
+            let names_in = |database: &str, limit| {
+                let after = pager.after(1).filter(|_| pager.after(0) == Some(database));
+                let (path, objects) = (database_path(database), &objects);
+                async move {
+                    let names = self.names(&path, kind, objects, after, limit).await?;
+                    Ok(names.unwrap_or_default().0)
+                }
+            };
+            for (database, names) in batch.iter().zip(first_names(&batch, room, names_in).await?) {
+                for name in names {
+                    found.push(json!({"database": database, "object": name}));
+                    if found.len() == pager.size {
+                        return Paged::reply(&key, found, Some(pager.token(&[database, &name])));
                     }
                 }
-                last_database = Some(database);
             }
-            let root = root_path();
-            let names = self.names(&root, DATABASE, &databases, last_database.as_deref(), 100);
-            next_databases = names.await?.unwrap_or_default().0;
-            if next_databases.is_empty() {
+            if !has_more {
                 return Paged::reply(&key, found, None);
             }
+            batch.clear();
         }
     }
+}
+
+/// The names in each database, in two rounds of reads. Past the first `room` in all, some may lack.
+async fn first_names<F: Future<Output = Result<Vec<String>>>>(
+    databases: &[String],
+    room: usize,
+    names_in: impl Fn(&str, usize) -> F,
+) -> Result<Vec<Vec<String>>> {
+    let glimpses = try_join_all(databases.iter().map(|it| names_in(it, GLIMPSE))).await?;
+    let (mut left, mut whole) = (room, Vec::new());
+    for (database, glimpse) in databases.iter().zip(glimpses) {
+        let rest = (glimpse.len() == GLIMPSE && left > GLIMPSE).then(|| names_in(database, left));
+        left = left.saturating_sub(glimpse.len());
+        whole.push(async { OptionFuture::from(rest).await.unwrap_or(Ok(glimpse)) });
+    }
+    try_join_all(whole).await
 }

@@ -19,6 +19,7 @@ mod aside;
 mod audit;
 mod binding;
 mod branches;
+mod cache;
 mod cards;
 mod claims;
 mod commit;
@@ -45,6 +46,7 @@ mod replace;
 mod rollback;
 mod schema;
 mod schema_rollback;
+mod shortcut;
 mod state;
 mod tables;
 mod tags;
@@ -90,6 +92,7 @@ pub struct Builtin {
     writer_zone: WriterZone,
     plugins: Arc<Plugins>,
     partitions: Arc<partitions::Cache>,
+    seen: Arc<cache::Recent<shortcut::Seen>>,
     /// Wakes the sweeper.
     dropped: Arc<Notify>,
     /// `None` in the sweeper's own copy, so that it ends with the last of the others.
@@ -115,6 +118,7 @@ impl Builtin {
             writer_zone: WriterZone::default(),
             plugins: Arc::default(),
             partitions: Arc::default(),
+            seen: Arc::default(),
             dropped: Arc::default(),
             _sweeper: None,
         };

@@ -60,7 +60,7 @@ impl Builtin {
             if let Some(head) = &branch.head {
                 let manifests = lock.manifests(&branch);
                 let written = Truncation::write(manifests, head, old.id, self.now_millis()).await?;
-                txn = self.advance(&branch, &written.snapshot, Some(Totals::default()))?;
+                (txn, _) = self.advance(&branch, &written.snapshot, Some(Totals::default()))?;
                 truncation = Some(written);
             } else {
                 txn.unchanged(&branch.entity);

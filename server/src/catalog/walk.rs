@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Builtin, Result};
-use crate::metadata::{self, Entity, Metadata, Path, Query, Segment};
+use crate::metadata::{self, Entity, Metadata, Path, Query};
 use crate::store::{KeyValue, Op, Txn};
 
 const KEYS_A_PAGE: usize = 64;
@@ -17,10 +17,6 @@ pub struct Children<'a> {
 }
 
 impl Children<'_> {
-    pub fn skip_to(&mut self, after: Option<Segment>) {
-        self.query = self.query.take().map(|query| Query { after, ..query });
-    }
-
     pub async fn next(&mut self) -> Result<Option<Entity>> {
         loop {
             if let Some(entity) = self.page.next() {
@@ -34,10 +30,8 @@ impl Children<'_> {
                 listing => listing?,
             };
             self.page = listing.entities.into_iter();
-            if listing.next.is_some() {
-                self.query = Some(query);
-                self.skip_to(listing.next);
-            }
+            let after = listing.next;
+            self.query = after.is_some().then_some(Query { after, ..query });
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::store::{Compare, KeyRange, KeyValue, Op, Revision};
 pub struct Fence {
     keys: LeaseKeys,
     token: Revision,
+    yields_to_waiters: bool,
 }
 
 impl Fence {
@@ -21,11 +22,25 @@ impl Fence {
     /// Token 0 stands for a writer without a lease, who may write only while nobody has one.
     pub fn new(resource: &str, token: Revision) -> Self {
         let keys = LeaseKeys::new(resource);
-        Self { keys, token }
+        Self {
+            keys,
+            token,
+            yields_to_waiters: false,
+        }
+    }
+
+    /// For a writer without a lease, who may write only when a lease would be granted at once:
+    /// while nobody holds the resource or waits for it, and it is not closed.
+    pub fn free(resource: &str) -> Self {
+        Self {
+            yields_to_waiters: true,
+            ..Self::new(resource, 0)
+        }
     }
 
     pub fn compare(&self) -> Compare {
         match self.token {
+            0 if self.yields_to_waiters => Compare::Empty(self.keys.all()),
             0 => self.keys.vacant(),
             token => self.keys.fence(token),
         }

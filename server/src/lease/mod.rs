@@ -4,6 +4,7 @@
 
 mod accounts;
 mod acquire;
+mod check;
 mod fence;
 mod follow;
 mod hold;
@@ -29,6 +30,7 @@ pub mod waiter;
 mod watchers;
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -61,6 +63,8 @@ struct Inner {
     stagger: Duration,
     state: Mutex<State>,
     lag: lag::Lag,
+    /// The callers' Checks that are under way.
+    checking: AtomicUsize,
     timer_moved: Notify,
     /// The mirror's revision, which is 0 until it has been filled.
     mirrored: watch::Sender<Revision>,
@@ -73,6 +77,7 @@ struct State {
     mirror: Mirror,
     subscribers: Subscribers,
     stalls: stalls::Stalls,
+    checks: check::Checks,
     presence: waiter::Presence,
     /// Whether the store is being moved on, for tokens of shared leases.
     is_advancing: bool,
@@ -127,6 +132,7 @@ impl Leases {
                 ..State::default()
             }),
             lag: lag::Lag::default(),
+            checking: AtomicUsize::new(0),
             timer_moved: Notify::new(),
             mirrored: watch::Sender::new(0),
             expired: broadcast::Sender::new(1024),

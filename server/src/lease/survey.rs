@@ -69,6 +69,11 @@ impl Leases {
         })
     }
 
+    /// The resource's lease, or the oldest of its shared ones.
+    pub fn seen_holder(&self, resource: &str) -> Option<super::Held> {
+        self.0.state().mirror.glance(resource)?.held()
+    }
+
     /// Whether the resource is held, awaited or closed.
     pub fn is_in_use(&self, resource: &str) -> bool {
         self.0.state().mirror.knows(resource)

@@ -95,6 +95,14 @@ impl Entity {
         Self::new(Location { id, path, guards }, node, UNWRITTEN, Bytes::new())
     }
 
+    /// For what a transaction gave, once it has been committed: a later one can then rely on it.
+    pub fn written_at(self, node_revision: Revision) -> Self {
+        Self {
+            node_revision,
+            ..self
+        }
+    }
+
     pub fn parent_id(&self) -> &str {
         &self.node.parent
     }

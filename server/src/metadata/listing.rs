@@ -1,6 +1,7 @@
 //! Pages of children and of versions.
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 
 use super::{
     Entity, Error, Location, Metadata, Path, Segment, keys,
@@ -13,8 +14,8 @@ const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 /// Keeps a reply under gRPC's usual limit of 4 MiB.
 const PAGE_BYTES: u64 = 2 << 20;
-/// Entities read by one store transaction.
-const CHUNK: usize = 50;
+/// Keys read by one store transaction. It is even, so that no pair of them is parted.
+const CHUNK: usize = 128;
 
 /// Which children to list.
 #[derive(Debug, Clone, Default)]
@@ -66,22 +67,22 @@ impl Metadata {
             .await?;
         let parent = parent.map_or_else(Location::root, |entity| entity.location);
 
+        let listed = &names[..names.len().min(limit)];
+        let ids = listed.iter().map(id_in).collect::<Result<Vec<_>, _>>()?;
+        let nodes = self
+            .get_all(ids.iter().map(|id| keys::node(id)).collect())
+            .await?;
         let mut page = Page::default();
         let mut seen = 0;
-        'page: for chunk in names[..names.len().min(limit)].chunks(CHUNK) {
-            let ids = chunk.iter().map(id_in).collect::<Result<Vec<_>, _>>()?;
-            let ops: Vec<_> = ids.iter().map(|id| Op::Get(keys::node(id))).collect();
-            let (nodes, _) = self.fetch(ops).await?;
-            for ((name, id), nodes) in chunk.iter().zip(ids).zip(nodes) {
-                let segment = keys::segment_of(&parent.id, &name.key)?;
-                let location = parent.child(segment, id, name.mod_revision);
-                if let Some(entity) = still_at(location, &parent, nodes.first())?
-                    && !page.add(entity, query.bodies)
-                {
-                    break 'page;
-                }
-                seen += 1;
+        for ((name, id), node) in listed.iter().zip(ids).zip(nodes) {
+            let segment = keys::segment_of(&parent.id, &name.key)?;
+            let location = parent.child(segment, id, name.mod_revision);
+            if let Some(entity) = still_at(location, &parent, node.as_ref())?
+                && !page.add(entity, query.bodies)
+            {
+                break;
             }
+            seen += 1;
         }
         if query.bodies {
             page.entities = self.with_current_bodies(page.entities).await?;
@@ -91,6 +92,28 @@ impl Metadata {
             entities: page.entities,
             next: next.transpose()?,
         })
+    }
+
+    /// As [`Self::list`], for the names alone, and whether more follow. It takes one read.
+    pub async fn names(&self, parent: &Path, query: &Query) -> Result<(Vec<Segment>, bool), Error> {
+        let limit = page_size(query.limit);
+        let (parent, found) = (self.read_below(parent, limit + 1, |id| query.range(id))).await?;
+        let parent = parent.map(|it| it.location.id).unwrap_or_default();
+        let name = |entry: &KeyValue| {
+            let segment = keys::segment_of(&parent, &entry.key)?;
+            self.note_child(&parent, &segment, &id_in(entry)?);
+            Ok(segment)
+        };
+        let names = found.iter().take(limit).map(name);
+        Ok((names.collect::<Result<_, Error>>()?, found.len() > limit))
+    }
+
+    /// Reads keys side by side. Only those of one chunk are read at one revision.
+    async fn get_all(&self, keys: Vec<Bytes>) -> Result<Vec<Option<KeyValue>>, Error> {
+        let ops = Vec::from_iter(keys.into_iter().map(Op::Get));
+        let chunks = try_join_all(ops.chunks(CHUNK).map(|ops| self.fetch(ops))).await?;
+        let got = chunks.into_iter().flat_map(|(got, _)| got);
+        Ok(got.map(|mut entries| entries.pop()).collect())
     }
 
     /// Gives the kept versions below `before`, newest first, and the `before` of the next page.
@@ -124,9 +147,7 @@ impl Metadata {
         }
         let next = page.entities.last().map(|last| last.version);
         let next = next.filter(|_| page.entities.len() < found);
-        for chunk in page.entities.chunks_mut(CHUNK) {
-            self.load_bodies(chunk).await?;
-        }
+        try_join_all((page.entities.chunks_mut(CHUNK)).map(|it| self.load_bodies(it))).await?;
         // The collector took these while the page was being read.
         page.entities.retain(|version| !version.lacks_body());
         Ok((page.entities, next))
@@ -148,7 +169,7 @@ impl Metadata {
             let (mut got, _) = self.fetch(ops("")?).await?;
             return Ok((None, got.pop().unwrap_or_default()));
         }
-        let mut id: Option<String> = None;
+        let mut id = self.guess_id(path);
         for _ in 0..16 {
             let extra = id.as_deref().map_or(Ok(Vec::new()), &ops)?;
             let mut view = self.resolve(std::slice::from_ref(path), &extra).await?;
@@ -163,28 +184,31 @@ impl Metadata {
 
     /// Reads each body together with its node, since a reserved entity's body is overwritten in place.
     async fn with_current_bodies(&self, entities: Vec<Entity>) -> Result<Vec<Entity>, Error> {
-        let mut loaded = Vec::new();
-        for chunk in entities.chunks(CHUNK) {
-            let reads = |e: &Entity| [Op::Get(keys::node(&e.id)), Op::Get(e.body_key())];
-            let ops: Vec<_> = chunk.iter().flat_map(reads).collect();
-            let (got, _) = self.fetch(ops).await?;
-            for (entity, got) in chunk.iter().zip(got.chunks(2)) {
-                let unchanged =
-                    (got[0].first()).is_some_and(|n| n.mod_revision == entity.node_revision);
-                let body = got[1].first().map(|entry| entry.value.clone());
-                let entity = Entity {
-                    body: body.unwrap_or_default(),
-                    ..entity.clone()
-                };
-                if (unchanged || !entity.path.is_reserved()) && !entity.lacks_body() {
-                    loaded.push(entity);
-                } else {
-                    let mut view = self.read(&[entity.location.path], &[]).await?;
-                    loaded.extend(view.lookups.remove(0).found());
-                }
-            }
+        let reads = entities
+            .iter()
+            .flat_map(|it| [keys::node(&it.id), it.body_key()]);
+        let got = self.get_all(reads.collect()).await?;
+        let current = entities.into_iter().zip(got.chunks(2));
+        let loaded = try_join_all(current.map(|(entity, got)| self.with_body(entity, got))).await?;
+        Ok(loaded.into_iter().flatten().collect())
+    }
+
+    /// `got` has its node and its body.
+    async fn with_body(
+        &self,
+        mut entity: Entity,
+        got: &[Option<KeyValue>],
+    ) -> Result<Option<Entity>, Error> {
+        let unchanged = (got[0].as_ref()).is_some_and(|it| it.mod_revision == entity.node_revision);
+        entity.body = got[1]
+            .as_ref()
+            .map(|it| it.value.clone())
+            .unwrap_or_default();
+        if (unchanged || !entity.path.is_reserved()) && !entity.lacks_body() {
+            return Ok(Some(entity));
         }
-        Ok(loaded)
+        let mut view = self.read(&[entity.location.path], &[]).await?;
+        Ok(view.lookups.remove(0).found())
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod charges;
 mod collector;
+mod each;
 mod entity;
 mod error;
 mod keys;
@@ -27,6 +28,7 @@ use std::{
 };
 
 pub use collector::{COLLECTOR_RESOURCE, Collector};
+pub use each::alter_each;
 pub use entity::{Entity, Location};
 pub use error::Error;
 pub use listing::{Listing, Query};

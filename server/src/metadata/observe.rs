@@ -11,10 +11,11 @@ use crate::telemetry::metrics::METRICS;
 use crate::telemetry::trace;
 
 const METADATA_SERVICE: &str = "/leasegate.v1.MetadataService/";
-const METADATA_CALLS: [&str; 8] = [
+const METADATA_CALLS: [&str; 9] = [
     "Create",
     "Get",
     "Alter",
+    "AlterEach",
     "Rename",
     "Drop",
     "ListChildren",
@@ -45,23 +46,27 @@ async fn metadata_call(request: Request, next: Next) -> Response {
     // A unary call that fails has no body, so its status is among the headers.
     let status = response.headers().get("grpc-status");
     let code = status.map_or(Code::Ok, |status| Code::from_bytes(status.as_bytes()));
+    let outcome = count(call, code);
+    if outcome == "failed" {
+        trace::fail(&span, code);
+    }
+    trace::outcome(&span, outcome);
+    response
+}
+
+/// Counts a call, and gives the word for its outcome.
+pub(super) fn count(call: &'static str, code: Code) -> &'static str {
     let outcome = match code {
         Code::Ok => "ok",
         Code::Aborted => "conflict",
         Code::NotFound | Code::AlreadyExists | Code::FailedPrecondition => "refused",
         Code::InvalidArgument | Code::OutOfRange => "invalid",
         Code::Unauthenticated | Code::PermissionDenied => "denied",
-        _ => {
-            trace::fail(&span, code);
-            "failed"
-        }
+        _ => "failed",
     };
-    trace::outcome(&span, outcome);
-    METRICS
-        .metadata_calls
-        .get_or_create(&[("call", call), ("outcome", outcome)])
-        .inc();
-    response
+    let labels = [("call", call), ("outcome", outcome)];
+    METRICS.metadata_calls.get_or_create(&labels).inc();
+    outcome
 }
 
 #[cfg(test)]

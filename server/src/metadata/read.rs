@@ -127,8 +127,11 @@ impl Walk<'_> {
     }
 
     /// Judges the answers to [`Self::ops`]. After a wrong guess it makes a better one.
-    fn judge(&mut self, got: &[Vec<KeyValue>], hints: &mut Hints) -> Result<Option<Lookup>, Error> {
-        let mut got = got.iter().map(|entries| entries.first());
+    fn judge<'a>(
+        &mut self,
+        mut got: impl Iterator<Item = Option<&'a KeyValue>>,
+        hints: &mut Hints,
+    ) -> Result<Option<Lookup>, Error> {
         let mut location = Location::root();
         for (depth, segment) in self.path.iter().enumerate() {
             let Some(entry) = got.next().flatten() else {
@@ -230,18 +233,28 @@ impl Metadata {
         }
         for _ in 0..MAX_TRIES {
             let plans: Vec<_> = walks.iter().map(Walk::ops).collect();
-            let counts: Vec<_> = plans.iter().map(Vec::len).collect();
-            let ops = [plans.concat(), extra.to_vec()].concat();
+            // Paths that start alike ask for the same names.
+            let mut ops: Vec<Op> = Vec::new();
+            let mut place = |op: Op| {
+                ops.iter().position(|it| *it == op).unwrap_or_else(|| {
+                    ops.push(op);
+                    ops.len() - 1
+                })
+            };
+            let places = |plan: Vec<Op>| Vec::from_iter(plan.into_iter().map(&mut place));
+            let plans: Vec<_> = plans.into_iter().map(places).collect();
+            let planned = ops.len();
+            ops.extend_from_slice(extra);
             let (mut got, revision) = self.fetch(ops).await?;
             let mut lookups = Vec::new();
-            for (walk, count) in walks.iter_mut().zip(counts) {
-                let own: Vec<_> = got.drain(..count).collect();
-                lookups.push(walk.judge(&own, &mut self.hints())?);
+            for (walk, plan) in walks.iter_mut().zip(plans) {
+                let own = plan.into_iter().map(|place| got[place].first());
+                lookups.push(walk.judge(own, &mut self.hints())?);
             }
             if let Some(lookups) = lookups.into_iter().collect() {
                 return Ok(View {
                     lookups,
-                    extra: got,
+                    extra: got.split_off(planned),
                     revision,
                 });
             }
@@ -311,6 +324,18 @@ impl Metadata {
             _ => Vec::new(),
         });
         Ok((got.collect(), result.revision))
+    }
+
+    /// The id that the path last led to.
+    pub(super) fn guess_id(&self, path: &Path) -> Option<String> {
+        let mut ids = Vec::new();
+        self.hints().guess(path, &mut ids);
+        (ids.len() == path.len()).then(|| ids.pop()).flatten()
+    }
+
+    /// Saves the next read of this child one round trip.
+    pub(super) fn note_child(&self, parent: &str, segment: &Segment, id: &str) {
+        self.hints().learn(parent, segment, id);
     }
 
     fn hints(&self) -> MutexGuard<'_, Hints> {

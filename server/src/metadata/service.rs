@@ -193,6 +193,13 @@ impl MetadataService for Service {
         Ok(Response::new(v1::AlterResponse { entity }))
     }
 
+    async fn alter_each(
+        &self,
+        request: Request<v1::AlterEachRequest>,
+    ) -> Answer<v1::AlterEachResponse> {
+        super::alter_each(self, request).await
+    }
+
     async fn rename(&self, request: Request<v1::RenameRequest>) -> Answer<v1::RenameResponse> {
         let (_, caller, request) = request.into_parts();
         let receipt = receipt("rename", &request, &request.request_id)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::{self, LOCK_OPTION, TABLE_KIND};
 use super::{Catalog, Commit, History, Identifier, Snapshot, Table};
-use crate::lease::Leases;
+use crate::lease::{Fence, Leases};
 use crate::rest::{Origin, ResourceType, RestError};
 use crate::telemetry::metrics::METRICS;
 use crate::turns::{self, Outcome, Retry, Settings, Standing, Writer};
@@ -61,7 +61,31 @@ impl Adapter {
         name: &Identifier,
         commit: &Commit,
     ) -> Result<bool, RestError> {
-        let table = &self.table(origin, name, commit.table_id.as_deref()).await?;
+        let id = commit.table_id.as_deref();
+        let seen = self.catalog.last_seen(name);
+        if let Some(table) = seen.filter(|it| id.is_none_or(|id| id == it.id))
+            && let Ok((writer, attempt, length)) = self.attempt(origin, &table, commit)
+            && let Some(outcome) = writer.commit_at_once(&attempt, length.is_some()).await
+        {
+            return has_landed(outcome);
+        }
+        let table = &self.table(origin, name, id).await?;
+        let (writer, attempt, length) = self.attempt(origin, table, commit)?;
+        has_landed(
+            match writer.commit_at_once(&attempt, length.is_some()).await {
+                Some(outcome) => outcome,
+                None => writer.commit(&attempt, length).await,
+            },
+        )
+    }
+
+    /// Also gives the length of a turn, if the table has turns.
+    fn attempt<'a>(
+        &'a self,
+        origin: &'a Origin,
+        table: &'a Table,
+        commit: &'a Commit,
+    ) -> Result<(Writer, Attempt<'a>, Option<Duration>), RestError> {
         let writer = self.writer(origin, table, rules::writer(&commit.snapshot));
         let length = rules::turn(&self.settings, &table.options)?;
         if length.is_some() {
@@ -73,9 +97,7 @@ impl Adapter {
             table,
             commit,
         };
-        let outcome = writer.commit(&attempt, length).await;
-        turns::committed(&METRICS.paimon_commits, &outcome);
-        Ok(outcome?.has_landed())
+        Ok((writer, attempt, length))
     }
 
     pub async fn acquire(
@@ -163,6 +185,11 @@ impl Adapter {
     }
 }
 
+fn has_landed(outcome: Result<Outcome, RestError>) -> Result<bool, RestError> {
+    turns::committed(&METRICS.paimon_commits, &outcome);
+    Ok(outcome?.has_landed())
+}
+
 /// One request to commit, and the catalog that it is for.
 struct Attempt<'a> {
     catalog: &'a dyn Catalog,
@@ -205,6 +232,11 @@ impl turns::Commit for Attempt<'_> {
 
     async fn publish(&self, token: i64) -> Result<Outcome, RestError> {
         let publish = (self.catalog).publish(self.origin, self.table, self.commit, token);
+        publish.await
+    }
+
+    async fn publish_unread(&self, fence: Fence) -> Result<bool, RestError> {
+        let publish = self.catalog.publish_unread(self.table, self.commit, &fence);
         publish.await
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::{Call, Commit, Identifier, Snapshot};
+use crate::lease::Fence;
 use crate::rest::{Origin, Reply, RestError};
 use crate::turns::Outcome;
 
@@ -53,6 +54,17 @@ pub trait Catalog: Send + Sync + 'static {
         commit: &Commit,
         token: i64,
     ) -> Result<Outcome, RestError>;
+
+    /// The branch as it was last loaded here. It is only for [`publish_unread`](Self::publish_unread).
+    fn last_seen(&self, _: &Identifier) -> Option<Table> {
+        None
+    }
+
+    /// Publishes behind the fence, if the table and its head are still as they were last seen.
+    /// False means that nothing was written, and says nothing else.
+    async fn publish_unread(&self, _: &Table, _: &Commit, _: &Fence) -> Result<bool, RestError> {
+        Ok(false)
+    }
 }
 
 /// A catalog that lives in this process, and so answers every other route too.

@@ -10,6 +10,7 @@ use tracing::Instrument;
 
 use super::RestError;
 use crate::lease::Permissions;
+use crate::store;
 
 pub struct Caller(Option<Arc<dyn Permissions>>);
 
@@ -30,7 +31,7 @@ impl Caller {
         work: impl Future<Output = Result<T, RestError>> + Send + 'static,
     ) -> Result<T, RestError> {
         let tell = gone.drop_guard();
-        let mut work = tokio::spawn(work.in_current_span());
+        let mut work = tokio::spawn(store::Caller::current().run(work.in_current_span()));
         let dismissed = OptionFuture::from(self.0.as_ref().map(|it| it.dismissed()));
         let done = tokio::select! {
             biased;

@@ -24,7 +24,7 @@ use tower::ServiceExt;
 use super::listen::{Listener, Socket};
 use crate::access::{Gate, Peer};
 use crate::error::Failure;
-use crate::store::for_caller;
+use crate::store::Caller;
 
 /// For the TLS handshake, and then again for the head of the first request.
 const GREETING: Duration = Duration::from_secs(10);
@@ -154,10 +154,11 @@ impl Door {
 
     async fn talk(self: Arc<Self>, stream: Box<dyn Stream>, peer: Peer) {
         let (peer, asked) = (Arc::new(peer), Arc::new(AtomicBool::new(false)));
-        let (door, asking) = (self.clone(), asked.clone());
+        let (door, asking, caller) = (self.clone(), asked.clone(), Caller::unique());
         let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
             asking.store(true, Ordering::Relaxed);
-            door.clone().answer(peer.clone(), request.map(Body::new))
+            door.clone()
+                .answer(peer.clone(), caller, request.map(Body::new))
         });
         let builder = builder(self.protocol);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
@@ -186,6 +187,7 @@ impl Door {
     async fn answer(
         self: Arc<Self>,
         peer: Arc<Peer>,
+        caller: Caller,
         mut request: axum::extract::Request,
     ) -> Result<axum::response::Response, Infallible> {
         let refusal = match self.protocol {
@@ -198,10 +200,10 @@ impl Door {
         let (limit, version) = (grpc_timeout(request.headers()), request.version());
         let answer = self.routes.clone().oneshot(request);
         if let (Protocol::Grpc, Some(limit)) = (self.protocol, limit) {
-            let answer = timeout(limit, for_caller(Some(limit), answer)).await;
+            let answer = timeout(limit, caller.within(Some(limit)).run(answer)).await;
             return answer.unwrap_or_else(|_| Ok(Status::from(Failure::too_late()).into_http()));
         }
-        let mut answer = answer.await?;
+        let mut answer = caller.run(answer).await?;
         // The caller's next try may then reach a sidecar that can serve it.
         if answer.status() == StatusCode::SERVICE_UNAVAILABLE && version == Version::HTTP_11 {
             (answer.headers_mut()).insert(header::CONNECTION, HeaderValue::from_static("close"));

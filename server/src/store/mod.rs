@@ -2,7 +2,7 @@
 
 mod backend;
 mod batch;
-mod deadline;
+mod caller;
 #[cfg(feature = "etcd")]
 mod etcd;
 mod hooked;
@@ -18,7 +18,7 @@ use futures::stream::BoxStream;
 
 pub use backend::{Backend, BatchObserver, BatchReport, Limits, OpenError, Stopped, StoreStatus};
 pub use batch::Batcher;
-pub use deadline::for_caller;
+pub use caller::Caller;
 #[cfg(feature = "etcd")]
 pub(crate) use etcd::{Connection, Report, Stamp, Work, describe_etcd_error, version_trouble};
 #[cfg(feature = "etcd")]
@@ -55,8 +55,8 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// It takes its place in line when first polled. If the future is dropped it may still be
     /// applied, but not after a later transaction on the same keys, unless its outcome is unknown.
-    /// Writes of one priority to the same keys keep their order; a renewal may pass other work
-    /// that its caller still waits for.
+    /// One [`Caller`]'s writes of one priority to the same keys keep their order. A renewal, or
+    /// another caller's transaction, may pass work that is still waited for.
     async fn txn(&self, txn: Txn) -> Result<TxnResult, StoreError>;
 
     /// Reads up to `limit` keys, as they were at revision `at` or as they are now.

@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use leasegate_client::Moment;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{Writer, observe};
 use crate::error::Failure;
-use crate::lease::Held;
+use crate::lease::{Fence, Held};
 
 /// A request to commit, as its protocol understands it.
 pub trait Commit: Sync {
@@ -30,6 +30,12 @@ pub trait Commit: Sync {
 
     /// Makes it the table's head. Token 0 means that no lease may exist.
     fn publish(&self, token: i64) -> impl Future<Output = Result<Outcome, Self::Error>> + Send;
+
+    /// Publishes it behind the fence, if that takes no look at the head. False means that nothing
+    /// was written, and says nothing else.
+    fn publish_unread(&self, _: Fence) -> impl Future<Output = Result<bool, Self::Error>> + Send {
+        async { Ok(false) }
+    }
 }
 
 pub trait CommitError: Send + Sync {
@@ -87,6 +93,37 @@ impl Writer {
         }
     }
 
+    /// Publishes in one step, if the turn is the writer's already or nobody wants one. The mirror
+    /// only chooses the fence. `None` means that nothing was written, and [`commit`](Self::commit)
+    /// must decide.
+    pub async fn commit_at_once<C: Commit>(
+        &self,
+        commit: &C,
+        has_turns: bool,
+    ) -> Option<Answer<C>> {
+        let own = self.seen_own_lease();
+        let fence = match &own {
+            _ if self.gone.is_cancelled() => return None,
+            Some(lease) => Fence::new(&self.resource, lease.token),
+            None if self.leases.is_in_use(&self.resource) => return None,
+            None if has_turns => Fence::free(&self.resource),
+            None => Fence::new(&self.resource, 0),
+        };
+        let span = match &own {
+            Some(lease) => observe::of_lease("publish", lease),
+            None => Span::none(),
+        };
+        let published = commit.publish_unread(fence).instrument(span.clone()).await;
+        let outcome = published
+            .map(|it| it.then_some(Outcome::Published))
+            .transpose()?;
+        observe::published(&span, commit.snapshot_id(), &outcome);
+        if let (Some(lease), Ok(_)) = (own, &outcome) {
+            self.leases.note_released(&self.resource, lease.token);
+        }
+        Some(outcome)
+    }
+
     async fn without_turns<C: Commit>(&self, commit: &C) -> Answer<C> {
         match commit.publish(0).await? {
             // A lease from before the option was turned off binds everyone but its holder.
@@ -99,10 +136,18 @@ impl Writer {
     }
 
     async fn in_turn<C: Commit>(&self, commit: &C, length: Duration) -> Answer<C> {
-        let held = self.leases.inspect(&self.resource).await;
-        let held = held.map_err(C::Error::no_lease)?;
-        let (was_free, standing) = (held.is_none(), look_or_resend(commit).await?);
-        match (standing, held.filter(|it| self.owns(it))) {
+        // Taking the lease would adopt one that the mirror has yet to show, and so extend it. The
+        // store is asked first only where that matters.
+        let was_free = !self.leases.is_in_use(&self.resource);
+        let mut own = None;
+        if !was_free {
+            own = self.own_lease().await.map_err(C::Error::no_lease)?;
+        }
+        let standing = look_or_resend(commit).await?;
+        if was_free && standing == Standing::Behind {
+            own = self.own_lease().await.map_err(C::Error::no_lease)?;
+        }
+        match (standing, own) {
             (Standing::Landed, _) => return Ok(Outcome::Replayed),
             (Standing::Next, Some(mut lease)) => {
                 return self.send_on(commit, &mut lease, None).await;

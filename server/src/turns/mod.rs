@@ -59,6 +59,11 @@ impl Writer {
         Ok(held.filter(|it| self.owns(it)))
     }
 
+    /// The same by the mirror, which may be behind.
+    fn seen_own_lease(&self) -> Option<Held> {
+        (self.leases.seen_holder(&self.resource)).filter(|it| self.owns(it))
+    }
+
     fn owns(&self, lease: &Held) -> bool {
         lease.record.holder == self.name && lease.record.request_id == self.name
     }

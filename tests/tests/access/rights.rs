@@ -92,6 +92,11 @@ async fn rights_over_an_entity_cover_its_lease_and_follow_a_rename() {
     assert_eq!(own.get_by_id(&mine.id).await.unwrap().id, mine.id);
     denied(own.get_by_id(&theirs.id).await, "that entity");
 
+    // These two start out in one call.
+    let (altered, refused) = tokio::join!(own.alter(&mine, "a"), own.alter(&theirs, "b"));
+    denied(refused, "s:theirs/t:x");
+    let mine = altered.unwrap();
+
     let away = path("c:lake/s:theirs/t:y");
     denied(own.rename(&mine, &away).await, "s:theirs/t:y");
     let home = path("c:lake/s:mine/t:y");

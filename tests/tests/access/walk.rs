@@ -211,6 +211,10 @@ fn sample(path: &str) -> (Vec<u8>, Open) {
         }
         ("MetadataService", "Create") => (on_path!(CreateRequest), WRITE),
         ("MetadataService", "Alter") => (on_path!(AlterRequest), WRITE),
+        ("MetadataService", "AlterEach") => {
+            let alters = vec![message!(AlterRequest { path: theirs() })];
+            (AlterEachRequest { alters }.encode_to_vec(), WRITE)
+        }
         ("MetadataService", "Drop") => (on_path!(DropRequest), WRITE),
         ("MetadataService", "Import") => (on_path!(ImportRequest), WRITE),
         ("MetadataService", "Rename") => (

@@ -1,6 +1,7 @@
 //! The lease service and its commands, as real processes on both stores.
 
 mod balanced;
+mod checks;
 mod commands;
 mod deadlines;
 mod election;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use leasegate::store::{self, SharedStore};
 use leasegate_client::metadata::{Metadata, Refusal::*};
@@ -10,6 +11,7 @@ use leasegate_tests::cli::assert_says;
 use leasegate_tests::deployment::Deployment;
 use leasegate_tests::process::{PATIENCE, Process, eventually};
 use leasegate_tests::proxy::Proxy;
+use leasegate_tests::rest::{HTTP, text_of};
 use leasegate_tests::sdk::{guard_of, path, token_of};
 use leasegate_tests::sidecar::Sidecar;
 
@@ -31,6 +33,7 @@ on_both_stores!(
     a_thousand_races_leave_no_orphan_and_one_rename,
     a_holder_frozen_past_its_ttl_cannot_write,
     a_write_whose_reply_was_lost_is_applied_once,
+    alters_that_share_a_call_each_get_their_own_answer,
 );
 
 /// Kills the sidecars, and opens their store.
@@ -153,4 +156,30 @@ async fn the_example_counts_all_nine_writers() {
     let deployment = Deployment::embedded().await;
     let counter = crate::example::run(deployment.client()).await.unwrap();
     assert_eq!((&counter.body[..], counter.version), (&b"9"[..], 10));
+}
+
+async fn alters_that_share_a_call_each_get_their_own_answer(deployment: Deployment) {
+    let [tree, _] = &trees(&deployment);
+    let create = async |n: usize| tree.create(&path(&format!("t:{n}")), "").await.unwrap();
+    let read = join_all((0..100).map(create)).await;
+    tree.alter(&read[3], "first").await.unwrap();
+    tree.drop(&read[70]).await.unwrap();
+    let altered = join_all(read.iter().map(|it| tree.alter(it, it.id.clone()))).await;
+    for (n, (read, altered)) in read.iter().zip(altered).enumerate() {
+        match n {
+            3 => assert_eq!(refusal(altered), Conflict),
+            70 => assert_eq!(refusal(altered), NotFound),
+            _ => {
+                let stored = tree.get(&read.path).await.unwrap();
+                assert_eq!((stored.version, &stored.body[..]), (2, read.id.as_bytes()));
+                assert_eq!(altered.unwrap(), stored);
+            }
+        }
+    }
+    let metrics = text_of(HTTP.get(format!("{}/metrics", deployment.sidecar(0).http()))).await;
+    let counts = [
+        r#"call="AlterEach",outcome="ok"} 2"#,
+        r#"call="Alter",outcome="ok"} 99"#,
+    ];
+    assert_says(&metrics, &counts);
 }

@@ -9,7 +9,7 @@ use leasegate_client::{Acquire, Client, Error};
 use leasegate_tests::asserts::may_coexist;
 use leasegate_tests::process::{PATIENCE, Process, until};
 use leasegate_tests::rest::{HTTP, TURNS};
-use leasegate_tests::sdk::lasting;
+use leasegate_tests::sdk::{lasting, path};
 use leasegate_tests::sidecar::{self, Sidecar};
 
 use crate::{Pair, released};
@@ -162,4 +162,16 @@ async fn the_release_opens_a_directory_again_until_it_is_upgraded() {
     start_old().fails_saying("format 2").await;
     new.restart().await;
     assert_eq!(table.committers().await, ["new", "old"]);
+}
+
+#[tokio::test]
+async fn alters_at_one_moment_reach_a_released_sidecar_one_by_one() {
+    let sidecar = Sidecar::builder().binary(released()).start().await;
+    let tree = sidecar.client().metadata();
+    let create = async |text| tree.create(&path(text), "").await.unwrap();
+    let (mut a, mut b) = (create("t:a").await, create("t:b").await);
+    for version in 2..=3 {
+        (a, b) = tokio::try_join!(tree.alter(&a, "a"), tree.alter(&b, "b")).unwrap();
+        assert_eq!((a.version, b.version), (version, version));
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::{Method, StatusCode};
 use leasegate::metadata::Service;
+use leasegate::store::Caller;
 use leasegate_client::Error;
 use leasegate_client::metadata::wire;
 use leasegate_client::transport::{Call, Reply, Transport};
@@ -173,7 +174,7 @@ impl Link {
         let (answer, reply) = tokio::select! {
             biased;
             () = killed.cancelled() => return None,
-            served = serve(process) => served,
+            served = Caller::unique().run(serve(process)) => served,
         };
         world.history().exchanges[id].answer = Some((world.stamp(), answer));
         Some(reply)

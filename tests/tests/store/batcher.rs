@@ -3,67 +3,20 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::future::join_all;
-use leasegate::store::{
-    Backend, Batcher, Changes, KeyRange, Limits, Memory, Op, Page, Revision, SharedStore,
-    StoreError, StoreStatus, Txn, TxnResult,
-};
+use leasegate::store::{Batcher, Op, SharedStore, StoreError, Txn};
+use leasegate_tests::slow_store::SlowStore;
 
 use crate::{bytes, put, read, try_write, write};
-
-struct Flaky {
-    memory: Memory,
-    delay: Duration,
-    fault: fn(&[Txn]) -> Option<StoreError>,
-}
-
-#[async_trait]
-impl Backend for Flaky {
-    fn limits(&self) -> Limits {
-        Limits::ETCD
-    }
-
-    async fn commit(&self, batch: Arc<[Txn]>) -> Result<Vec<TxnResult>, StoreError> {
-        tokio::time::sleep(self.delay).await;
-        (self.fault)(&batch).map_or_else(|| self.memory.apply(&batch), Err)
-    }
-
-    async fn range(
-        &self,
-        range: KeyRange,
-        limit: usize,
-        at: Option<Revision>,
-    ) -> Result<Page, StoreError> {
-        self.memory.range(range, limit, at).await
-    }
-
-    fn watch(&self, range: KeyRange, from: Revision) -> Changes {
-        self.memory.watch(range, from)
-    }
-
-    async fn format(&self) -> Result<i64, StoreError> {
-        self.memory.format().await
-    }
-
-    async fn status(&self) -> Result<StoreStatus, StoreError> {
-        self.memory.status().await
-    }
-
-    async fn compact(&self, revision: Revision) -> Result<(), StoreError> {
-        self.memory.compact(revision).await
-    }
-}
 
 /// Also gives the size of each batch that has ended.
 fn flaky(
     delay_s: u64,
     fault: fn(&[Txn]) -> Option<StoreError>,
 ) -> (SharedStore, Arc<Mutex<Vec<usize>>>) {
-    let store = Batcher::start(Arc::new(Flaky {
-        memory: Memory::default(),
-        delay: Duration::from_secs(delay_s),
+    let store = Batcher::start(Arc::new(SlowStore {
         fault,
+        ..SlowStore::new(Duration::from_secs(delay_s))
     }));
     let sizes = Arc::<Mutex<Vec<usize>>>::default();
     let seen = sizes.clone();

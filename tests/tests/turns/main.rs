@@ -12,11 +12,14 @@ macro_rules! in_both_modes {
 
 mod bad_input;
 mod commits;
+mod far;
 mod forwarding;
 mod iceberg;
 mod locks;
 mod outages;
+mod round_trips;
 mod scenarios;
+mod shortcuts;
 mod timing;
 mod unnamed;
 

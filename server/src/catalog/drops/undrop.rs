@@ -1,6 +1,7 @@
 //! Lists what was dropped, and brings it back.
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ use crate::catalog::records::{Dropped, TableRecord};
 use crate::catalog::state::{Attempts, DATABASE, TABLE, database_path, decode, root_path};
 use crate::catalog::tables::whole_table;
 use crate::catalog::{Builtin, Result, audit};
-use crate::metadata::{Entity, Segment};
+use crate::metadata::{self, Entity, Listing, Query, Segment};
 use crate::paimon::{Call, Identifier};
 use crate::rest::{Reply, ResourceType, RestError};
 use crate::store::Op;
@@ -49,19 +50,32 @@ impl Builtin {
     pub(in crate::catalog) async fn list_dropped(&self, call: &Call) -> Result<Reply> {
         self.need_format_2("keeping what is dropped").await?;
         let after = call.query("pageToken").and_then(|it| it.split_once('.'));
-        let mut all = self.children(&retained_path(), "");
-        all.skip_to(after.map(|(kind, id)| Segment::new(kind, id)));
-        let mut items = Vec::new();
-        while let Some(entity) = all.next().await? {
-            if let Some(dropped) = self.last_drop(&entity).await? {
-                items.push(self.describe_drop(&entity, &dropped)?);
+        let mut query = Query {
+            after: after.map(|(kind, id)| Segment::new(kind, id)),
+            limit: PAGE,
+            bodies: true,
+            ..Query::default()
+        };
+        loop {
+            let page = match self.metadata.list(&retained_path(), &query).await {
+                Err(metadata::Error::NotFound(_)) => Listing::default(),
+                page => page?,
+            };
+            let drops = try_join_all(page.entities.iter().map(|it| self.last_drop(it))).await?;
+            let mut items = Vec::new();
+            for (entity, dropped) in page.entities.iter().zip(drops) {
+                items.extend(
+                    dropped
+                        .map(|it| self.describe_drop(entity, &it))
+                        .transpose()?,
+                );
             }
-            if items.len() == PAGE {
-                let next = format!("{}.{}", kind_of(&entity), entity.id);
-                return Paged::reply("dropped", items, Some(next));
+            if !items.is_empty() || page.next.is_none() {
+                let next = page.next.map(|last| format!("{}.{}", last.kind, last.name));
+                return Paged::reply("dropped", items, next);
             }
+            query.after = page.next;
         }
-        Paged::reply("dropped", items, None)
     }
 
     fn describe_drop(&self, entity: &Entity, dropped: &Dropped) -> Result<Value> {

@@ -143,7 +143,7 @@ impl Lock<'_> {
             Some(totals) => manifests.add_delta(totals, next).await.ok(),
             None => None,
         };
-        let mut txn = self.advance(branch, next, totals)?;
+        let (mut txn, _) = self.advance(branch, next, totals)?;
         if !follows {
             // The ring of recent snapshots has no gaps.
             txn = self.metadata.begin();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 
-use super::cache::Recent;
 use super::keys::Keys;
 use super::partition::{Partition, sort};
 use super::value::moment;
 use crate::catalog::aside::aside;
+use crate::catalog::cache::Recent;
 use crate::catalog::manifests::{BASE, DELTA, Entry, ManifestError, Manifests};
 use crate::catalog::records::Statistics;
 use crate::catalog::schema::Schema;

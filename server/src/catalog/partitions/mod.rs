@@ -1,7 +1,6 @@
 //! A table's partitions. Those with files are counted from the manifests when somebody asks; the
 //! store has only those that were created or marked done.
 
-mod cache;
 mod change;
 mod counted;
 mod filter;

@@ -13,6 +13,8 @@ use crate::rest::RestError;
 use crate::store::{Compare, KeyValue, Op, Revision, Txn, TxnResult};
 
 const MAX_STORED: u64 = 100_000;
+/// Records are small, and each page is a round trip.
+const PAGE: usize = 25_000;
 
 /// etcd allows a transaction 128 steps.
 pub const BATCH: usize = 100;
@@ -75,7 +77,7 @@ impl Stored<'_> {
                 .catalog
                 .metadata
                 .store()
-                .range(range.clone(), 1000, None);
+                .range(range.clone(), PAGE, None);
             let page = page.await.map_err(metadata::Error::from)?;
             for entry in &page.entries {
                 let id = String::from_utf8_lossy(&entry.key[prefix..]);

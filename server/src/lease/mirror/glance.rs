@@ -1,4 +1,4 @@
-//! Looking at the mirror, for people and watchers. Nothing is decided from this.
+//! Looking at the mirror, for people, watchers and Checks. No write rests on this.
 
 use std::ops::Bound;
 use std::sync::Arc;

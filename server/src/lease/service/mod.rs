@@ -68,7 +68,7 @@ impl Leases {
                     let message = format!("token is {token}: it must be at least 1, or 0 for any");
                     return Err(Failure::invalid(message));
                 }
-                let current = self.check(&resource, token).await?;
+                let current = self.check_in_company(&resource, token).await?;
                 Reply::Check(v1::CheckResponse {
                     held: current
                         .as_ref()

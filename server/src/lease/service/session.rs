@@ -19,7 +19,7 @@ use tonic::Status;
 use super::Permissions;
 use crate::error::Failure;
 use crate::lease::Leases;
-use crate::store::for_caller;
+use crate::store::Caller;
 use crate::telemetry::trace::Sent;
 
 /// Unanswered calls on one stream. Renewals may go beyond it.
@@ -59,6 +59,7 @@ pub(super) fn start(
     let (replies, responses) = mpsc::unbounded_channel();
     let unread = Arc::<Unread>::default();
     let session = Session {
+        caller: Caller::current(),
         replies,
         unread: unread.clone(),
         acquires: HashMap::new(),
@@ -79,6 +80,7 @@ pub(super) fn start(
 }
 
 struct Session {
+    caller: Caller,
     replies: mpsc::UnboundedSender<Item>,
     unread: Arc<Unread>,
     acquires: HashMap<u64, AbortHandle>,
@@ -123,7 +125,7 @@ impl Session {
                         if let Some((call, kind, stop)) = self.admit(&leases, id, call, calls.len()) {
                             let (leases, permissions) = (&leases, &*permissions);
                             let timeout = from_wire(timeout).filter(|it| !it.is_zero());
-                            calls.push(for_caller(timeout, async move {
+                            calls.push(self.caller.within(timeout).run(async move {
                                 let sent = Sent { parent: &traceparent, state: &tracestate };
                                 let reply = match stop {
                                     Some(stop) => Abortable::new(Box::pin(leases.dispatch_remote(permissions, call, sent)), stop).await.ok(),

@@ -1,17 +1,15 @@
-//! One queue of transactions, sorted into batches as they arrive.
+//! One queue of transactions, sorted into batches as room for them comes free.
 //!
 //! A transaction joins the first batch that has room and follows all that it conflicts with. So a
 //! long line for one key delays nobody else, and nothing that waits is looked at twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokio::time::Instant;
-
+use super::backlog::{Backlog, Entry};
 use super::claims::{Claims, Number};
 use super::shape::Cost;
-use crate::store::{Limits, StoreError, Txn};
-
-const MAX_QUEUED_BYTES: usize = 256 << 20;
+use super::shares::Shares;
+use crate::store::{Limits, StoreError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -22,22 +20,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// How many may wait. There is room for 100,000 leases to renew at the same moment.
+    /// How many of one caller's may wait. There is room for 100,000 leases to renew at the same moment.
     pub fn capacity(self) -> usize {
         match self {
             Self::Renewal => 1 << 17,
             Self::Normal | Self::Upkeep | Self::Read => 1 << 16,
         }
     }
-}
-
-/// A waiting transaction. `C` leads back to its caller.
-pub struct Entry<C> {
-    pub txn: Txn,
-    pub cost: Cost,
-    /// If it has not been sent by then, it never is.
-    pub expires: Instant,
-    pub caller: C,
 }
 
 struct Planned<C> {
@@ -62,14 +51,16 @@ impl<C> Planned<C> {
 pub struct Lane<C> {
     kind: Kind,
     limits: Limits,
+    backlog: Backlog<C>,
     planned: BTreeMap<Number, Planned<C>>,
     /// The planned batches that have not yet turned a transaction away.
     open: BTreeSet<Number>,
     in_flight: BTreeSet<Number>,
     last: Number,
     claims: Claims,
-    queued: usize,
-    queued_bytes: usize,
+    pub shares: Shares,
+    /// Whether more has come than one batch holds, since the lane was last empty.
+    has_overflowed: bool,
 }
 
 impl<C> Lane<C> {
@@ -77,23 +68,48 @@ impl<C> Lane<C> {
         Self {
             kind,
             limits,
+            backlog: Backlog::default(),
             planned: BTreeMap::new(),
             open: BTreeSet::new(),
             in_flight: BTreeSet::new(),
             last: 0,
             claims: Claims::default(),
-            queued: 0,
-            queued_bytes: 0,
+            shares: Shares::default(),
+            has_overflowed: false,
         }
     }
 
     pub fn push(&mut self, entry: Entry<C>) -> Result<(), (C, StoreError)> {
-        let cost = entry.cost;
-        if self.queued >= self.kind.capacity() || self.queued_bytes + cost.bytes > MAX_QUEUED_BYTES
+        if let Err(error) = (self.shares).add(entry.sender, entry.cost.bytes, self.kind.capacity())
         {
-            let why = format!("{} requests are waiting for the store", self.queued);
-            return Err((entry.caller, StoreError::Overloaded(why)));
+            return Err((entry.caller, error));
         }
+        self.backlog.push(entry);
+        Ok(())
+    }
+
+    /// Plans only until a batch is full, so that a caller who comes later can still be in the next.
+    pub fn fill(&mut self, longest: usize) {
+        while let Some(next) = self.backlog.peek() {
+            let is_full = |(number, batch): (&Number, &Planned<C>)| {
+                !self.open.contains(number)
+                    || batch.entries.len() >= longest
+                    || !batch.has_room(next.cost, self.kind, self.limits)
+            };
+            let closed = self.planned.len() - self.open.len();
+            if self.planned.first_key_value().is_some_and(is_full) {
+                self.has_overflowed = true;
+                return;
+            }
+            self.backlog.pop().into_iter().for_each(|it| self.plan(it));
+            if self.planned.len() - self.open.len() > closed {
+                return;
+            }
+        }
+    }
+
+    fn plan(&mut self, entry: Entry<C>) {
+        let cost = entry.cost;
         let after = self.claims.conflicts(&entry.txn).max().unwrap_or(0);
         let number = self.place(cost, after);
         if self.kind != Kind::Read {
@@ -111,9 +127,6 @@ impl<C> Lane<C> {
         batch.steps += cost.steps;
         batch.bytes += cost.bytes;
         batch.entries.push(entry);
-        self.queued += 1;
-        self.queued_bytes += cost.bytes;
-        Ok(())
     }
 
     fn place(&mut self, cost: Cost, after: Number) -> Number {
@@ -132,10 +145,11 @@ impl<C> Lane<C> {
         self.last
     }
 
-    /// Whether `txn` conflicts with anything here that has not ended.
-    pub fn holds_up(&self, txn: &Txn) -> bool {
+    /// Whether the entry conflicts with a batch that has not ended, or with its sender's backlog.
+    pub fn holds_up(&mut self, entry: &Entry<C>) -> bool {
         let done = self.done();
-        done < self.last && self.claims.conflicts(txn).any(|batch| batch > done)
+        (done < self.last && self.claims.conflicts(&entry.txn).any(|batch| batch > done))
+            || self.backlog.holds_up(entry)
     }
 
     /// The next batch, unless it has to wait for an earlier one.
@@ -149,8 +163,7 @@ impl<C> Lane<C> {
         let (number, batch) = self.planned.pop_first()?;
         self.open.remove(&number);
         self.in_flight.insert(number);
-        self.queued -= batch.entries.len();
-        self.queued_bytes -= batch.entries.iter().map(|e| e.cost.bytes).sum::<usize>();
+        self.discount(&batch.entries);
         Some((number, batch.entries))
     }
 
@@ -164,17 +177,27 @@ impl<C> Lane<C> {
 
     /// Takes out the waiting transactions that `leaves` picks. Their batches stay, if only empty.
     pub fn remove(&mut self, leaves: impl Fn(&Entry<C>) -> bool) -> Vec<Entry<C>> {
-        let mut removed = Vec::new();
+        let mut removed = self.backlog.remove(&leaves);
         for batch in self.planned.values_mut() {
             removed.extend(batch.entries.extract_if(.., |entry| leaves(entry)));
         }
-        self.queued -= removed.len();
-        self.queued_bytes -= removed.iter().map(|e| e.cost.bytes).sum::<usize>();
+        self.discount(&removed);
         removed
     }
 
+    fn discount(&mut self, entries: &[Entry<C>]) {
+        for entry in entries {
+            self.shares.remove(entry.sender, entry.cost.bytes);
+        }
+        self.has_overflowed &= !self.shares.is_empty();
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.planned.is_empty()
+        self.planned.is_empty() && self.backlog.is_empty()
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.has_overflowed
     }
 
     pub fn in_flight(&self) -> usize {

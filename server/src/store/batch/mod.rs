@@ -1,9 +1,12 @@
 //! Merges concurrent transactions into batches. `queue` has the rules; this is their driver.
 
+mod backlog;
 mod claims;
 mod lane;
+mod pace;
 mod queue;
 mod shape;
+mod shares;
 #[cfg(test)]
 mod tests;
 
@@ -12,16 +15,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::{
-    Backend, BatchObserver, BatchReport, Changes, KeyRange, Op, Page, RAISE_KEY, Revision,
+    Backend, BatchObserver, BatchReport, Caller, Changes, KeyRange, Op, Page, RAISE_KEY, Revision,
     SharedStore, Store, StoreError, StoreStatus, Txn, TxnResult,
 };
-use lane::Entry;
+use backlog::Entry;
 use queue::{Batch, Queue, Waiting};
 
 /// Backends keep shorter deadlines where they can. This one is for a disk that hangs.
@@ -68,10 +71,12 @@ impl Batcher {
 impl Store for Batcher {
     async fn txn(&self, txn: Txn) -> Outcome {
         let (caller, answer) = oneshot::channel();
+        let sender = Caller::current();
         let entry = Entry {
             cost: shape::measure(&txn)?,
             txn,
-            expires: super::deadline::expiry(),
+            expires: sender.expiry(),
+            sender: sender.id,
             caller,
         };
         let stopped = "the sidecar is shutting down";
@@ -136,12 +141,22 @@ async fn drive(
 ) {
     let mut flights = FuturesUnordered::new();
     let mut arrived = Vec::new();
+    let mut rest_ends = None;
     let mut sweep = tokio::time::interval(SWEEP_INTERVAL);
     sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             biased;
-            Some(id) = flights.next() => queue.finish(id),
+            Some((id, took)) = flights.next() => {
+                if let Some(rest) = queue.time(id, took) {
+                    rest_ends = Some(Box::pin(tokio::time::sleep(rest)));
+                }
+                queue.finish(id);
+            }
+            Some(()) = OptionFuture::from(rest_ends.as_mut()) => {
+                rest_ends = None;
+                queue.end_rest();
+            }
             _ = sweep.tick(), if !queue.is_empty() => {
                 for caller in queue.expire(Instant::now()) {
                     let why = "the request waited too long for its turn and was not sent";
@@ -161,8 +176,8 @@ async fn drive(
         }
         while let Some(batch) = queue.pop() {
             let Some(link) = link.upgrade() else { return };
-            let id = batch.id;
-            flights.push(tokio::spawn(run(link, batch)).map(move |_| id));
+            let (id, sent) = (batch.id, Instant::now());
+            flights.push(tokio::spawn(run(link, batch)).map(move |_| (id, sent.elapsed())));
         }
     }
 }

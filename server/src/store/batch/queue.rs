@@ -1,15 +1,20 @@
 //! Decides which batch goes next. No I/O, and no clock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::backlog::Entry;
 use super::claims::{Claims, Number};
-use super::lane::{Entry, Kind, Lane};
+use super::lane::{Kind, Lane};
+use super::pace::Pace;
 use crate::store::{Limits, Priority, StoreError, Txn};
 
 /// Other writes get a turn after this many batches of renewals, or nothing could be released.
 const RENEWAL_STREAK: u32 = 4;
+/// Reads that one batch cannot hold go in up to so many at once, such as those of a page of tables.
+const READS_IN_FLIGHT: usize = 16;
 
 pub trait Waiting {
     /// Whether it has stopped waiting for the answer.
@@ -28,6 +33,7 @@ pub struct Batch<C> {
 struct Flight {
     id: BatchId,
     txns: Arc<[Txn]>,
+    bytes: usize,
     /// Made only if another lane wants to write meanwhile.
     claims: Option<Claims>,
 }
@@ -36,6 +42,7 @@ pub struct Queue<C> {
     limits: Limits,
     lanes: [Lane<C>; 4],
     writing: Vec<Flight>,
+    pace: Pace,
     renewal_streak: u32,
     /// Of the two lanes that follow the renewals, the one that went last.
     went_last: Kind,
@@ -48,6 +55,7 @@ impl<C: Waiting> Queue<C> {
             lanes: [Kind::Renewal, Kind::Normal, Kind::Upkeep, Kind::Read]
                 .map(|kind| Lane::new(kind, limits)),
             writing: Vec::new(),
+            pace: Pace::default(),
             renewal_streak: 0,
             went_last: Kind::Upkeep,
         }
@@ -55,7 +63,7 @@ impl<C: Waiting> Queue<C> {
 
     pub fn push(&mut self, entry: Entry<C>) -> Result<(), (C, StoreError)> {
         let txn = &entry.txn;
-        let follows = |kind| self.lane(kind).holds_up(txn);
+        let follows = |kind| self.lanes[kind as usize].holds_up(&entry);
         // A read lines up with the writes only if it has to follow one.
         let writes = [Kind::Normal, Kind::Renewal, Kind::Upkeep];
         let kind = match txn.priority {
@@ -64,7 +72,12 @@ impl<C: Waiting> Queue<C> {
             Priority::Renewal => Kind::Renewal,
             Priority::Normal => Kind::Normal,
         };
-        self.lanes[kind as usize].push(entry)
+        let lane = &mut self.lanes[kind as usize];
+        if kind == Kind::Normal && lane.shares.is_flooded() && !lane.shares.has_any_of(entry.sender)
+        {
+            self.pace.came_during_flood(entry.cost.bytes);
+        }
+        lane.push(entry)
     }
 
     /// The next batch to send now, if there is one. Report its end with [`Queue::finish`].
@@ -73,6 +86,10 @@ impl<C: Waiting> Queue<C> {
             let kind = self.next_lane()?;
             let (number, entries) = self.lanes[kind as usize].take()?;
             let id = BatchId(kind, number);
+            let bytes = entries.iter().map(|entry| entry.cost.bytes).sum();
+            if kind == Kind::Normal {
+                self.pace.batch_left();
+            }
             // A write that was given up must not land after a renewal that passed it.
             let wanted = entries.into_iter().filter(|entry| !entry.caller.is_gone());
             let (txns, callers): (Vec<_>, Vec<_>) = wanted.map(|e| (e.txn, e.caller)).unzip();
@@ -92,11 +109,23 @@ impl<C: Waiting> Queue<C> {
                 self.writing.push(Flight {
                     id,
                     txns: txns.clone(),
+                    bytes,
                     claims: None,
                 });
             }
             return Some(Batch { id, txns, callers });
         }
+    }
+
+    /// Notes how long a batch took, before its [`finish`](Self::finish). If a flood must now rest,
+    /// it gives the time after which to call [`end_rest`](Self::end_rest).
+    pub fn time(&mut self, id: BatchId, took: Duration) -> Option<Duration> {
+        let flight = self.writing.iter().find(|flight| flight.id == id)?;
+        self.pace.batch_ended(flight.bytes, took)
+    }
+
+    pub fn end_rest(&mut self) {
+        self.pace.end_rest();
     }
 
     pub fn finish(&mut self, id: BatchId) {
@@ -115,14 +144,14 @@ impl<C: Waiting> Queue<C> {
         self.lanes.iter().all(Lane::is_empty)
     }
 
-    fn lane(&self, kind: Kind) -> &Lane<C> {
-        &self.lanes[kind as usize]
-    }
-
     fn next_lane(&mut self) -> Option<Kind> {
-        let reads = self.lane(Kind::Read);
-        if reads.in_flight() < self.limits.in_flight && reads.ready().is_some() {
-            return Some(Kind::Read);
+        let reads = &mut self.lanes[Kind::Read as usize];
+        if reads.in_flight() < READS_IN_FLIGHT {
+            reads.fill(usize::MAX);
+            let may_go = reads.in_flight() < self.limits.in_flight || reads.has_overflowed();
+            if may_go && reads.ready().is_some() {
+                return Some(Kind::Read);
+            }
         }
         if self.writing.len() >= self.limits.in_flight {
             return None;
@@ -133,9 +162,19 @@ impl<C: Waiting> Queue<C> {
         };
         order.rotate_left(usize::from(self.renewal_streak >= RENEWAL_STREAK));
         // If the lane whose turn it is must wait for another, that one may not start more.
-        let (kind, entries) = order
-            .into_iter()
-            .find_map(|kind| Some((kind, self.lanes[kind as usize].ready()?)))?;
+        let kind = order.into_iter().find(|kind| {
+            let lane = &mut self.lanes[*kind as usize];
+            let longest = match *kind == Kind::Normal && lane.shares.is_flooded() {
+                true => self.pace.longest_batch(lane.in_flight()),
+                false => usize::MAX,
+            };
+            if longest == 0 {
+                return false;
+            }
+            lane.fill(longest);
+            lane.ready().is_some()
+        })?;
+        let entries = self.lanes[kind as usize].ready()?;
         let mut others = self.writing.iter_mut().filter(|other| other.id.0 != kind);
         (!others.any(|other| other.conflicts(entries))).then_some(kind)
     }

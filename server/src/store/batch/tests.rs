@@ -2,16 +2,18 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tokio::time::Instant;
 
-use super::lane::{Entry, Kind};
+use super::backlog::Entry;
+use super::lane::Kind;
 use super::queue::{Batch, Queue, Waiting};
 use super::shape::measure;
-use crate::store::deadline::MAX_WAIT;
+use crate::store::caller::MAX_WAIT;
 use crate::store::{Compare, KeyRange, Limits, Op, Priority, StoreError, Txn};
 
 const KEYS: u8 = 12;
@@ -44,12 +46,17 @@ impl Driver {
     }
 
     fn push(&mut self, txn: Txn) -> Result<usize, StoreError> {
+        self.push_from(0, txn)
+    }
+
+    fn push_from(&mut self, sender: u64, txn: Txn) -> Result<usize, StoreError> {
         let (index, gone) = (self.tickets.len(), Rc::default());
         let caller = Ticket { index, gone };
         let entry = Entry {
             cost: measure(&txn)?,
             txn,
             expires: self.start + MAX_WAIT,
+            sender,
             caller: caller.clone(),
         };
         self.queue.push(entry).map_err(|(_, error)| error)?;
@@ -170,6 +177,115 @@ fn a_full_queue_sheds_other_work_and_still_takes_100_000_renewals() {
     }
 }
 
+fn large(key: impl ToString) -> Txn {
+    Txn::of([Op::Put(key.to_string().into(), vec![0; 1 << 20].into())])
+}
+
+#[test]
+fn a_flood_that_fills_its_queue_leaves_another_caller_a_place_in_the_next_batch() {
+    let floods: [fn(usize) -> Txn; 3] = [put, large, |_| put("one key")];
+    for flood in floods {
+        let mut driver = Driver::new(Limits::ETCD);
+        let taken = (0..).take_while(|key| driver.push(flood(*key)).is_ok());
+        assert!(taken.count() > 100);
+        let first = driver.queue.pop().unwrap();
+        let quiet = driver.push_from(1, put("quiet")).unwrap();
+        driver.queue.finish(first.id);
+        assert!(members(&driver.queue.pop().unwrap()).contains(&quiet));
+    }
+}
+
+#[test]
+fn a_flood_has_one_short_batch_in_flight_only_while_a_quiet_caller_is_about() {
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..60_000).for_each(|key| drop(driver.push(put(key))));
+    // The lengths of the batches that fly together, each of which takes this long.
+    let round = |driver: &mut Driver, millis| {
+        let flying = Vec::from_iter(std::iter::from_fn(|| driver.queue.pop()));
+        for batch in &flying {
+            driver.queue.time(batch.id, Duration::from_millis(millis));
+            driver.queue.finish(batch.id);
+        }
+        Vec::from_iter(flying.iter().map(|batch| batch.txns.len()))
+    };
+    assert_eq!(round(&mut driver, 10), [127, 127]);
+    driver.push_from(1, put("quiet")).unwrap();
+    // A store that is far away idles enough between two batches.
+    assert_eq!(round(&mut driver, 1), [127]);
+    let flood = driver.queue.pop().unwrap();
+    assert!(flood.txns.len() == 32 && driver.queue.pop().is_none());
+
+    let quiet = driver.push_from(1, put("quiet")).unwrap();
+    let beside = driver.queue.pop().unwrap();
+    assert!(members(&beside).contains(&quiet));
+    driver.queue.finish(flood.id);
+    driver.queue.finish(beside.id);
+    let paced = (0..).take_while(|_| round(&mut driver, 1) == [32]).count();
+    assert!((500..=1000).contains(&paced), "{paced}");
+    assert_eq!(round(&mut driver, 1), [127, 127]);
+}
+
+#[test]
+fn a_paced_flood_of_large_writes_rests_and_a_quiet_caller_does_not() {
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..64).for_each(|key| drop(driver.push(large(key))));
+    let took = Duration::from_millis(15);
+    let send = |driver: &mut Driver| {
+        let batch = driver.queue.pop()?;
+        let rest = driver.queue.time(batch.id, took);
+        driver.queue.finish(batch.id);
+        Some((members(&batch), rest))
+    };
+    assert_eq!(send(&mut driver), Some((vec![0], None)));
+    let quiet = driver.push_from(1, put("quiet")).unwrap();
+    assert_eq!(send(&mut driver), Some((vec![quiet], None)));
+    assert_eq!(send(&mut driver), Some((vec![1], Some(took))));
+    assert_eq!(send(&mut driver), None);
+    let quiet = driver.push_from(1, put("quiet")).unwrap();
+    assert_eq!(send(&mut driver), Some((vec![quiet], None)));
+    driver.queue.end_rest();
+    assert_eq!(send(&mut driver), Some((vec![2], Some(took))));
+}
+
+#[test]
+fn a_crowd_of_quiet_callers_is_not_paced() {
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..5000).for_each(|sender| drop(driver.push_from(sender, put(sender))));
+    let flying = std::iter::from_fn(|| driver.queue.pop());
+    assert_eq!(flying.map(|b| b.txns.len()).collect::<Vec<_>>(), [127, 127]);
+}
+
+#[test]
+fn a_small_write_passes_large_ones_from_many_connections() {
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..64).for_each(|sender| drop(driver.push_from(sender, large(sender))));
+    let quiet = driver.push_from(64, put("quiet")).unwrap();
+    assert_eq!(driver.drain()[0], [quiet]);
+}
+
+#[test]
+fn busy_callers_get_equal_parts_of_each_batch() {
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..10_000).for_each(|key| drop(driver.push(put(key))));
+    (10_000..10_300).for_each(|key| drop(driver.push_from(1, put(key))));
+    for batch in &driver.drain()[..4] {
+        let later = batch.iter().filter(|index| **index >= 10_000).count();
+        assert!((63..=64).contains(&later), "{later}");
+    }
+}
+
+#[test]
+fn reads_that_overflow_a_batch_go_side_by_side_and_a_trickle_does_not() {
+    let get = |key: usize| Txn::of([Op::Get(key.to_string().into())]);
+    let mut driver = Driver::new(Limits::ETCD);
+    (0..1000).for_each(|key| drop(driver.push(get(key))));
+    assert_eq!(std::iter::from_fn(|| driver.queue.pop()).count(), 8);
+    driver.push(get(0)).unwrap();
+    assert!(driver.queue.pop().is_none());
+    (0..10_000).for_each(|key| drop(driver.push(get(key))));
+    assert_eq!(std::iter::from_fn(|| driver.queue.pop()).count(), 8);
+}
+
 #[test]
 fn what_has_waited_too_long_is_never_sent() {
     let mut driver = Driver::new(Limits::ETCD);
@@ -259,7 +375,7 @@ fn conflict(a: &Txn, b: &Txn) -> bool {
 
 #[derive(Debug, Clone)]
 enum Step {
-    Push(Txn),
+    Push(u64, Txn),
     Send,
     Finish(usize),
     GiveUp(usize),
@@ -282,14 +398,23 @@ const SMALL: Limits = Limits {
 struct Run {
     driver: Driver,
     txns: Vec<(Txn, Stage)>,
+    /// For each, the earlier ones that it may not pass: its own sender's, and those that were sent.
+    ahead: Vec<Vec<usize>>,
+    senders: Vec<u64>,
     flying: Vec<Batch<Ticket>>,
 }
 
 impl Run {
     fn step(&mut self, step: Step) {
         match step {
-            Step::Push(txn) => {
-                if self.driver.push(txn.clone()).is_ok() {
+            Step::Push(sender, txn) => {
+                if self.driver.push_from(sender, txn.clone()).is_ok() {
+                    let is_ahead = |it: &usize| {
+                        self.senders[*it] == sender || self.txns[*it].1 != Stage::Queued
+                    };
+                    self.ahead
+                        .push((0..self.txns.len()).filter(is_ahead).collect());
+                    self.senders.push(sender);
                     self.txns.push((txn, Stage::Queued));
                 }
             }
@@ -343,7 +468,7 @@ impl Run {
                 "rivals in one batch"
             );
             // Only what writes has to be waited for, and a read only waits for what came first.
-            let earlier = other_index < index;
+            let earlier = self.ahead[index].contains(&other_index);
             if !other.is_read_only() && (earlier || !txn.is_read_only()) {
                 assert_ne!(*stage, Stage::Sent, "rivals in flight together");
                 let waiting =
@@ -368,7 +493,8 @@ proptest! {
     fn rivals_never_fly_together_and_keep_their_order_and_all_are_sent(
         steps in prop::collection::vec(
             prop_oneof![
-                8 => txn().prop_map(Step::Push),
+                5 => txn().prop_map(|txn| Step::Push(0, txn)),
+                3 => (1..3u64, txn()).prop_map(|(sender, txn)| Step::Push(sender, txn)),
                 3 => Just(Step::Send),
                 3 => any::<usize>().prop_map(Step::Finish),
                 1 => any::<usize>().prop_map(Step::GiveUp),
@@ -377,7 +503,7 @@ proptest! {
             0..80,
         )
     ) {
-        let mut run = Run { driver: Driver::new(SMALL), txns: Vec::new(), flying: Vec::new() };
+        let mut run = Run { driver: Driver::new(SMALL), txns: Vec::new(), ahead: Vec::new(), senders: Vec::new(), flying: Vec::new() };
         steps.into_iter().for_each(|step| run.step(step));
         run.step(Step::Send);
         while !run.flying.is_empty() {

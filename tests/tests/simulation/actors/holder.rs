@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::join_all;
 use leasegate_client::{Acquire, Ended, Guard};
 
 use super::Actor;
@@ -101,6 +102,10 @@ impl Actor {
     /// Looks at leases, revokes some, and tries tokens that have ended.
     pub(super) async fn operate(&self) -> Option<()> {
         let (client, resource) = (&self.client, resource());
+        if one_in(3) {
+            // Checks that arrive together share one read.
+            join_all((0..8).map(|_| client.check(resource, 0))).await;
+        }
         let Some(lease) = client.check(resource, 0).await.ok()?.current else {
             return Some(());
         };

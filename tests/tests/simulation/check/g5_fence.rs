@@ -1,4 +1,5 @@
 //! G5: a write lands only while its writer's lease is the entity's, or with token 0 while none is.
+//! A Paimon commit needs its turn, unless nobody holds or awaits one.
 //! No lease can fence an upstream, so there a commit is only never sent once its lease has run out.
 
 use super::{Evidence, Report};
@@ -7,7 +8,7 @@ use crate::truth::Span;
 
 pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     let (truth, exchanges) = (&evidence.truth, &evidence.history.exchanges);
-    let (mut fenced, mut commits) = (0, 0);
+    let (mut fenced, mut commits, mut unopposed) = (0, 0, 0);
     for landed in &truth.landed {
         let Some(resource) = &landed.resource else {
             continue;
@@ -30,8 +31,14 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
                     Some(true)
                 }
                 Request::Commit(tag, user) if *tag == landed.tag => {
-                    commits += 1;
-                    Some(lease.is_some_and(|it| it.record.holder == *user && it.until == at))
+                    let is_there = |it: &Span| it.from < at && at <= it.until;
+                    let was_free =
+                        !(truth.spans.iter()).any(|it| it.resource == *resource && is_there(it));
+                    let in_turn =
+                        lease.is_some_and(|it| it.record.holder == *user && it.until == at);
+                    commits += usize::from(in_turn);
+                    unopposed += usize::from(was_free);
+                    Some(in_turn || was_free)
                 }
                 _ => None,
             });
@@ -64,6 +71,7 @@ pub(super) fn check(evidence: &Evidence, report: &mut Report) {
     });
     report.count("writes that landed under a lease", fenced);
     report.count("Paimon commits that landed in their turn", commits);
+    report.count("Paimon commits that needed no turn", unopposed);
     report.count(
         "writes whose lease ended while the sidecar had them",
         overtaken.count(),

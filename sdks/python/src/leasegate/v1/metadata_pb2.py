@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bleasegate/v1/metadata.proto\x12\x0cleasegate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"%\n\x07Segment\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xe3\x01\n\x06\x45ntity\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x16\n\x0elease_resource\x18\x04 \x01(\t\x12#\n\x04path\x18\x05 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x11\n\tparent_id\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"n\n\rCreateRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x16\n\x0e\x63reate_parents\x18\x04 \x01(\x08\"6\n\x0e\x43reateResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"=\n\nGetRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\"3\n\x0bGetResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x81\x01\n\x0c\x41lterRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\r\n\x05token\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"5\n\rAlterResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x97\x01\n\rRenameRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12!\n\x02to\x18\x04 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\r\n\x05token\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"6\n\x0eRenameResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x98\x01\n\x0b\x44ropRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0f\n\x07\x63\x61scade\x18\x04 \x01(\x08\x12\r\n\x05token\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x13\n\x0b\x61ny_version\x18\x07 \x01(\x08\"\x0e\n\x0c\x44ropResponse\"\x89\x01\n\rImportRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\r\n\x05token\x18\x03 \x01(\x03\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x16\n\x0e\x63reate_parents\x18\x05 \x01(\x08\x12\n\n\x02id\x18\x06 \x01(\t\"6\n\x0eImportResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x99\x01\n\x13ListChildrenRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x13\n\x0bname_prefix\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x13\n\x0bomit_bodies\x18\x06 \x01(\x08\"W\n\x14ListChildrenResponse\x12&\n\x08\x65ntities\x18\x01 \x03(\x0b\x32\x14.leasegate.v1.Entity\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\\\n\x0eHistoryRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"R\n\x0fHistoryResponse\x12&\n\x08versions\x18\x01 \x03(\x0b\x32\x14.leasegate.v1.Entity\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xbc\x04\n\x0fMetadataService\x12\x43\n\x06\x43reate\x12\x1b.leasegate.v1.CreateRequest\x1a\x1c.leasegate.v1.CreateResponse\x12:\n\x03Get\x12\x18.leasegate.v1.GetRequest\x1a\x19.leasegate.v1.GetResponse\x12@\n\x05\x41lter\x12\x1a.leasegate.v1.AlterRequest\x1a\x1b.leasegate.v1.AlterResponse\x12\x43\n\x06Rename\x12\x1b.leasegate.v1.RenameRequest\x1a\x1c.leasegate.v1.RenameResponse\x12=\n\x04\x44rop\x12\x19.leasegate.v1.DropRequest\x1a\x1a.leasegate.v1.DropResponse\x12\x43\n\x06Import\x12\x1b.leasegate.v1.ImportRequest\x1a\x1c.leasegate.v1.ImportResponse\x12U\n\x0cListChildren\x12!.leasegate.v1.ListChildrenRequest\x1a\".leasegate.v1.ListChildrenResponse\x12\x46\n\x07History\x12\x1c.leasegate.v1.HistoryRequest\x1a\x1d.leasegate.v1.HistoryResponseB\x0e\n\x0cleasegate.v1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bleasegate/v1/metadata.proto\x12\x0cleasegate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"%\n\x07Segment\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xe3\x01\n\x06\x45ntity\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x16\n\x0elease_resource\x18\x04 \x01(\t\x12#\n\x04path\x18\x05 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x11\n\tparent_id\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"n\n\rCreateRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x16\n\x0e\x63reate_parents\x18\x04 \x01(\x08\"6\n\x0e\x43reateResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"=\n\nGetRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\"3\n\x0bGetResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x81\x01\n\x0c\x41lterRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\r\n\x05token\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"5\n\rAlterResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\">\n\x10\x41lterEachRequest\x12*\n\x06\x61lters\x18\x01 \x03(\x0b\x32\x1a.leasegate.v1.AlterRequest\"A\n\x11\x41lterEachResponse\x12,\n\x08outcomes\x18\x01 \x03(\x0b\x32\x1a.leasegate.v1.AlterOutcome\"c\n\x0c\x41lterOutcome\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"\x97\x01\n\rRenameRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12!\n\x02to\x18\x04 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\r\n\x05token\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"6\n\x0eRenameResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x98\x01\n\x0b\x44ropRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0f\n\x07\x63\x61scade\x18\x04 \x01(\x08\x12\r\n\x05token\x18\x05 \x01(\x03\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x13\n\x0b\x61ny_version\x18\x07 \x01(\x08\"\x0e\n\x0c\x44ropResponse\"\x89\x01\n\rImportRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\r\n\x05token\x18\x03 \x01(\x03\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x16\n\x0e\x63reate_parents\x18\x05 \x01(\x08\x12\n\n\x02id\x18\x06 \x01(\t\"6\n\x0eImportResponse\x12$\n\x06\x65ntity\x18\x01 \x01(\x0b\x32\x14.leasegate.v1.Entity\"\x99\x01\n\x13ListChildrenRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x13\n\x0bname_prefix\x18\x03 \x01(\t\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\x12\x13\n\x0bomit_bodies\x18\x06 \x01(\x08\"W\n\x14ListChildrenResponse\x12&\n\x08\x65ntities\x18\x01 \x03(\x0b\x32\x14.leasegate.v1.Entity\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\\\n\x0eHistoryRequest\x12#\n\x04path\x18\x01 \x03(\x0b\x32\x15.leasegate.v1.Segment\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"R\n\x0fHistoryResponse\x12&\n\x08versions\x18\x01 \x03(\x0b\x32\x14.leasegate.v1.Entity\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x8a\x05\n\x0fMetadataService\x12\x43\n\x06\x43reate\x12\x1b.leasegate.v1.CreateRequest\x1a\x1c.leasegate.v1.CreateResponse\x12:\n\x03Get\x12\x18.leasegate.v1.GetRequest\x1a\x19.leasegate.v1.GetResponse\x12@\n\x05\x41lter\x12\x1a.leasegate.v1.AlterRequest\x1a\x1b.leasegate.v1.AlterResponse\x12L\n\tAlterEach\x12\x1e.leasegate.v1.AlterEachRequest\x1a\x1f.leasegate.v1.AlterEachResponse\x12\x43\n\x06Rename\x12\x1b.leasegate.v1.RenameRequest\x1a\x1c.leasegate.v1.RenameResponse\x12=\n\x04\x44rop\x12\x19.leasegate.v1.DropRequest\x1a\x1a.leasegate.v1.DropResponse\x12\x43\n\x06Import\x12\x1b.leasegate.v1.ImportRequest\x1a\x1c.leasegate.v1.ImportResponse\x12U\n\x0cListChildren\x12!.leasegate.v1.ListChildrenRequest\x1a\".leasegate.v1.ListChildrenResponse\x12\x46\n\x07History\x12\x1c.leasegate.v1.HistoryRequest\x1a\x1d.leasegate.v1.HistoryResponseB\x0e\n\x0cleasegate.v1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'leasegate.v1.metadata_pb2', globals())
@@ -38,26 +38,32 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _ALTERREQUEST._serialized_end=761
   _ALTERRESPONSE._serialized_start=763
   _ALTERRESPONSE._serialized_end=816
-  _RENAMEREQUEST._serialized_start=819
-  _RENAMEREQUEST._serialized_end=970
-  _RENAMERESPONSE._serialized_start=972
-  _RENAMERESPONSE._serialized_end=1026
-  _DROPREQUEST._serialized_start=1029
-  _DROPREQUEST._serialized_end=1181
-  _DROPRESPONSE._serialized_start=1183
-  _DROPRESPONSE._serialized_end=1197
-  _IMPORTREQUEST._serialized_start=1200
-  _IMPORTREQUEST._serialized_end=1337
-  _IMPORTRESPONSE._serialized_start=1339
-  _IMPORTRESPONSE._serialized_end=1393
-  _LISTCHILDRENREQUEST._serialized_start=1396
-  _LISTCHILDRENREQUEST._serialized_end=1549
-  _LISTCHILDRENRESPONSE._serialized_start=1551
-  _LISTCHILDRENRESPONSE._serialized_end=1638
-  _HISTORYREQUEST._serialized_start=1640
-  _HISTORYREQUEST._serialized_end=1732
-  _HISTORYRESPONSE._serialized_start=1734
-  _HISTORYRESPONSE._serialized_end=1816
-  _METADATASERVICE._serialized_start=1819
-  _METADATASERVICE._serialized_end=2391
+  _ALTEREACHREQUEST._serialized_start=818
+  _ALTEREACHREQUEST._serialized_end=880
+  _ALTEREACHRESPONSE._serialized_start=882
+  _ALTEREACHRESPONSE._serialized_end=947
+  _ALTEROUTCOME._serialized_start=949
+  _ALTEROUTCOME._serialized_end=1048
+  _RENAMEREQUEST._serialized_start=1051
+  _RENAMEREQUEST._serialized_end=1202
+  _RENAMERESPONSE._serialized_start=1204
+  _RENAMERESPONSE._serialized_end=1258
+  _DROPREQUEST._serialized_start=1261
+  _DROPREQUEST._serialized_end=1413
+  _DROPRESPONSE._serialized_start=1415
+  _DROPRESPONSE._serialized_end=1429
+  _IMPORTREQUEST._serialized_start=1432
+  _IMPORTREQUEST._serialized_end=1569
+  _IMPORTRESPONSE._serialized_start=1571
+  _IMPORTRESPONSE._serialized_end=1625
+  _LISTCHILDRENREQUEST._serialized_start=1628
+  _LISTCHILDRENREQUEST._serialized_end=1781
+  _LISTCHILDRENRESPONSE._serialized_start=1783
+  _LISTCHILDRENRESPONSE._serialized_end=1870
+  _HISTORYREQUEST._serialized_start=1872
+  _HISTORYREQUEST._serialized_end=1964
+  _HISTORYRESPONSE._serialized_start=1966
+  _HISTORYRESPONSE._serialized_end=2048
+  _METADATASERVICE._serialized_start=2051
+  _METADATASERVICE._serialized_end=2701
 # @@protoc_insertion_point(module_scope)

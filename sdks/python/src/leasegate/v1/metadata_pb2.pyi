@@ -6,6 +6,30 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class AlterEachRequest(_message.Message):
+    __slots__ = ["alters"]
+    ALTERS_FIELD_NUMBER: _ClassVar[int]
+    alters: _containers.RepeatedCompositeFieldContainer[AlterRequest]
+    def __init__(self, alters: _Optional[_Iterable[_Union[AlterRequest, _Mapping]]] = ...) -> None: ...
+
+class AlterEachResponse(_message.Message):
+    __slots__ = ["outcomes"]
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    outcomes: _containers.RepeatedCompositeFieldContainer[AlterOutcome]
+    def __init__(self, outcomes: _Optional[_Iterable[_Union[AlterOutcome, _Mapping]]] = ...) -> None: ...
+
+class AlterOutcome(_message.Message):
+    __slots__ = ["code", "entity", "message", "reason"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    ENTITY_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    entity: Entity
+    message: str
+    reason: str
+    def __init__(self, entity: _Optional[_Union[Entity, _Mapping]] = ..., code: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+
 class AlterRequest(_message.Message):
     __slots__ = ["body", "id", "path", "request_id", "token", "version"]
     BODY_FIELD_NUMBER: _ClassVar[int]

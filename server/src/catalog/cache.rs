@@ -40,10 +40,18 @@ impl<T> Recent<T> {
         kept.insert(key, value.clone(), bytes);
         value
     }
+
+    pub fn remove(&self, key: &str) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.young.remove(key);
+        kept.old.remove(key);
+    }
 }
 
 impl<T> Generations<T> {
     fn insert(&mut self, key: String, value: Arc<T>, bytes: usize) {
+        self.young_bytes -= self.young.remove(&key).map_or(0, |(_, bytes)| bytes);
+        self.old.remove(&key);
         if self.young_bytes + bytes > GENERATION_BYTES {
             self.old = std::mem::take(&mut self.young);
             self.young_bytes = 0;
