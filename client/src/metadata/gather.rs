@@ -65,22 +65,9 @@ impl Gatherer {
         waiting.push((alter, caller));
         if waiting.len() == 1 {
             drop(waiting);
-            let gatherer = self.clone();
-            tokio::spawn(async move { gatherer.send_all().await });
+            tokio::spawn(Round(Some(self.clone())).send_all());
         }
         answer
-    }
-
-    async fn send_all(&self) {
-        // Tokio runs a new task ahead of those that are ready, which may have alters too.
-        tokio::task::yield_now().await;
-        let mut all = std::mem::take(&mut *self.waiting());
-        all.retain(|(_, caller)| !caller.is_closed());
-        let mut all = all.into_iter();
-        let groups = std::iter::from_fn(|| {
-            Some(Vec::from_iter(all.by_ref().take(MAX_ALTERS))).filter(|it| !it.is_empty())
-        });
-        join_all(groups.map(|group| self.send(group))).await;
     }
 
     async fn send(&self, group: Vec<Waiting>) {
@@ -113,6 +100,35 @@ impl Gatherer {
     }
 }
 
+/// The task that is to send those who wait. If its runtime ends first, it empties the list, or no
+/// later alter would start another.
+struct Round(Option<Arc<Gatherer>>);
+
+impl Round {
+    async fn send_all(mut self) {
+        // Tokio runs a new task ahead of those that are ready, which may have alters too.
+        tokio::task::yield_now().await;
+        let Some(gatherer) = self.0.take() else {
+            return;
+        };
+        let all = std::mem::take(&mut *gatherer.waiting());
+        let mut all = all.into_iter().filter(|(_, caller)| !caller.is_closed());
+        let groups = std::iter::from_fn(|| {
+            Some(Vec::from_iter(all.by_ref().take(MAX_ALTERS))).filter(|it| !it.is_empty())
+        });
+        join_all(groups.map(|group| gatherer.send(group))).await;
+    }
+}
+
+impl Drop for Round {
+    fn drop(&mut self) {
+        let left = self.0.take().map(|it| std::mem::take(&mut *it.waiting()));
+        for (_, caller) in left.unwrap_or_default() {
+            let _ = caller.send(None);
+        }
+    }
+}
+
 /// At least what it takes on the wire, but for a few bytes.
 fn size(alter: &AlterRequest) -> usize {
     let path = alter
@@ -133,4 +149,24 @@ fn answer(outcome: AlterOutcome) -> Answer {
         outcome.message,
         details,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transport::{Dialer, Security};
+
+    #[test]
+    fn a_runtime_that_ends_leaves_nobody_waiting() {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        let entered = runtime.enter();
+        let dialer = Dialer::new("127.0.0.1:1", &Security::default()).unwrap();
+        let gatherer = Gatherer::new(dialer.dial());
+        let mut answer = gatherer.join(AlterRequest::default());
+        drop(entered);
+        drop(runtime);
+        assert!(matches!(answer.try_recv(), Ok(None)) && gatherer.waiting().is_empty());
+    }
 }

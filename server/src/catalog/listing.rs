@@ -114,11 +114,13 @@ impl Builtin {
             let (next, has_more) = next.await?.unwrap_or_default();
             last_database = next.last().cloned();
             batch.extend(next);
-            let names_in = |database: &str, limit| {
-                let after = pager.after(1).filter(|_| pager.after(0) == Some(database));
+            let names_in = |database: &str, after: Option<String>, limit| {
+                let resumed = pager.after(1).filter(|_| pager.after(0) == Some(database));
                 let (path, objects) = (database_path(database), &objects);
                 async move {
-                    let names = self.names(&path, kind, objects, after, limit).await?;
+                    let names = self
+                        .names(&path, kind, objects, after.as_deref().or(resumed), limit)
+                        .await?;
                     Ok(names.unwrap_or_default().0)
                 }
             };
@@ -142,14 +144,24 @@ impl Builtin {
 async fn first_names<F: Future<Output = Result<Vec<String>>>>(
     databases: &[String],
     room: usize,
-    names_in: impl Fn(&str, usize) -> F,
+    names_in: impl Fn(&str, Option<String>, usize) -> F,
 ) -> Result<Vec<Vec<String>>> {
-    let glimpses = try_join_all(databases.iter().map(|it| names_in(it, GLIMPSE))).await?;
+    let glimpses = try_join_all(databases.iter().map(|it| names_in(it, None, GLIMPSE))).await?;
     let (mut left, mut whole) = (room, Vec::new());
-    for (database, glimpse) in databases.iter().zip(glimpses) {
-        let rest = (glimpse.len() == GLIMPSE && left > GLIMPSE).then(|| names_in(database, left));
-        left = left.saturating_sub(glimpse.len());
-        whole.push(async { OptionFuture::from(rest).await.unwrap_or(Ok(glimpse)) });
+    for (database, mut names) in databases.iter().zip(glimpses) {
+        left = left.saturating_sub(names.len());
+        let has_more = names.len() == GLIMPSE && left > 0;
+        let rest = has_more.then(|| names_in(database, names.last().cloned(), left));
+        // What the glimpse found stays, even if it is gone by now: the later ones count on it.
+        whole.push(async {
+            names.extend(
+                OptionFuture::from(rest)
+                    .await
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
+            Ok(names)
+        });
     }
     try_join_all(whole).await
 }

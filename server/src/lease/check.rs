@@ -12,7 +12,7 @@ use leasegate_client::Moment;
 
 use super::{Held, Inner, Leases, limits, rules};
 use crate::error::Failure;
-use crate::store::{Caller, Revision};
+use crate::store::Revision;
 
 /// Fewer are as quick with a read each.
 const CROWD: usize = 4;
@@ -63,8 +63,7 @@ impl Leases {
         let checks = &mut self.0.state().checks;
         if is_crowded && checks.next_read.is_none() && self.0.clock.now() >= checks.rest_until {
             let inner = self.0.clone();
-            let read = async move { inner.catch_up_with_store().await };
-            let read = tokio::spawn(Caller::current().run(read));
+            let read = tokio::spawn(async move { inner.catch_up_with_store().await });
             checks.next_read = Some(read.map(|it| it.unwrap_or(Ok(false))).boxed().shared());
         }
         checks.next_read.clone()

@@ -2,6 +2,7 @@
 //! out for stalls of the store.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -11,7 +12,7 @@ use tokio::task::coop::{consume_budget, unconstrained};
 use super::rules::{self, Overdue};
 use super::stalls::{READ_INTERVAL, SLOW_READ};
 use super::{Ending, Inner, LeaseKeys, State, keys, observe};
-use crate::store::{KeyValue, Revision, StoreError};
+use crate::store::{KeyValue, Priority, Revision, StoreError};
 use crate::telemetry::metrics::METRICS;
 
 const LIST_PAGE: usize = 2000;
@@ -88,7 +89,8 @@ impl Inner {
         let revision = state.mirror.revision();
         state.subscribers.accounts.mirrored(revision);
         self.lag.mirrored(revision, self.clock);
-        self.mirrored.send_replace(revision.max(1));
+        self.mirrored.store(revision.max(1), Ordering::Release);
+        self.mirror_moved.notify_waiters();
         let after = state.mirror.next_timer();
         if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
             self.timer_moved.notify_one();
@@ -161,10 +163,9 @@ impl Inner {
         {
             return;
         }
-        let result = self
-            .store
-            .txn(rules::expire(&LeaseKeys::new(resource), &overdue))
-            .await;
+        // Among the callers' writes, all of a dead client's leases would have one caller's share.
+        let expire = rules::expire(&LeaseKeys::new(resource), &overdue);
+        let result = self.store.txn(expire.priority(Priority::Upkeep)).await;
         match (result.is_ok_and(|result| result.succeeded), overdue) {
             (true, Overdue::Lease(lease)) if lease.record.resting => {
                 self.note_ending(resource, lease.token, Ending::Released);

@@ -30,13 +30,13 @@ pub mod waiter;
 mod watchers;
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use leasegate_client::Clock;
 use leasegate_proto::v1;
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -67,7 +67,9 @@ struct Inner {
     checking: AtomicUsize,
     timer_moved: Notify,
     /// The mirror's revision, which is 0 until it has been filled.
-    mirrored: watch::Sender<Revision>,
+    mirrored: AtomicI64,
+    /// Not a `watch` channel, which wakes its readers in random order.
+    mirror_moved: Notify,
     expired: broadcast::Sender<v1::Lease>,
     draining: CancellationToken,
 }
@@ -92,8 +94,15 @@ impl Inner {
 
     /// Whether the mirror reaches this revision in time.
     async fn catches_up(&self, revision: Revision, within: Duration) -> bool {
-        let mut mirrored = self.mirrored.subscribe();
-        let reached = mirrored.wait_for(|at| *at >= revision);
+        let reached = async {
+            loop {
+                let moved = self.mirror_moved.notified();
+                if self.mirrored.load(Ordering::Acquire) >= revision {
+                    return;
+                }
+                moved.await;
+            }
+        };
         tokio::time::timeout(within, reached).await.is_ok()
     }
 
@@ -134,7 +143,8 @@ impl Leases {
             lag: lag::Lag::default(),
             checking: AtomicUsize::new(0),
             timer_moved: Notify::new(),
-            mirrored: watch::Sender::new(0),
+            mirrored: AtomicI64::new(0),
+            mirror_moved: Notify::new(),
             expired: broadcast::Sender::new(1024),
             draining: CancellationToken::new(),
         });

@@ -87,7 +87,7 @@ pub enum Priority {
     Renewal,
     #[default]
     Normal,
-    /// Keeps a waiter's place. It has a queue of its own too, which takes turns with other work.
+    /// Keeps a waiter's place, or expires what is dead. It has a queue of its own too, which takes turns with other work.
     Upkeep,
 }
 

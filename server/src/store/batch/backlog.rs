@@ -13,6 +13,8 @@ use crate::store::Txn;
 
 /// A batch is full by its length or by its bytes. One place in it is worth about this many.
 pub const PLACE_BYTES: usize = 8 << 10;
+/// Or in a crowd of callers, a large write would not come to its turn before its deadline.
+const HEAVIEST: usize = 32 * PLACE_BYTES;
 
 /// A waiting transaction. `C` leads back to its caller.
 pub struct Entry<C> {
@@ -27,7 +29,7 @@ pub struct Entry<C> {
 
 impl<C> Entry<C> {
     fn weight(&self) -> u64 {
-        self.cost.bytes.max(PLACE_BYTES) as u64
+        self.cost.bytes.clamp(PLACE_BYTES, HEAVIEST) as u64
     }
 }
 
@@ -42,8 +44,9 @@ struct Line<C> {
 
 pub struct Backlog<C> {
     lines: BTreeMap<u64, Line<C>>,
-    /// For each line, how much weight will have been served by the time its first entry has.
+    /// Each line's sender, after the value of `served` at which its first entry is due.
     turns: BTreeSet<(u64, u64)>,
+    /// The weight that each line would have had, if all were served at once and evenly.
     served: u64,
 }
 
@@ -80,8 +83,8 @@ impl<C> Backlog<C> {
     }
 
     pub fn pop(&mut self) -> Option<Entry<C>> {
-        let (served, sender) = self.turns.pop_first()?;
-        self.served = served;
+        let (due, sender) = self.turns.pop_first()?;
+        let lines = self.lines.len() as u64;
         let line = self.lines.get_mut(&sender)?;
         let entry = line.entries.pop_front()?;
         line.left += 1;
@@ -89,9 +92,12 @@ impl<C> Backlog<C> {
             claims.tidy(line.left);
         }
         match line.entries.front() {
-            Some(next) => _ = self.turns.insert((served + next.weight(), sender)),
+            Some(next) => _ = self.turns.insert((due + next.weight(), sender)),
             None => _ = self.lines.remove(&sender),
         }
+        // A newcomer must not find itself far behind lines that never had their even part.
+        let next_due = self.turns.first().map_or(due, |(due, _)| *due);
+        self.served = next_due.min(self.served + entry.weight().div_ceil(lines));
         Some(entry)
     }
 

@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
-/// The most that a quiet caller's write takes, and the least that a large batch does.
-const SMALL_BYTES: usize = 64 << 10;
-const LARGE_BYTES: usize = 512 << 10;
+use super::shares::Shares;
+
+/// A quiet caller has at most this many places' worth waiting.
+const QUIET: usize = 8;
+const LARGE_BATCH_BYTES: usize = 512 << 10;
 /// A paced batch has this many writes for each millisecond of a round trip. The store takes about
 /// that long over them, so it is idle for about half of the time.
-const WRITES_A_MILLISECOND: u128 = 32;
+const WRITES_A_MILLISECOND: usize = 32;
 /// The pace holds for so many batches after a quiet caller's write: some seconds.
 const PACED_BATCHES: usize = 1000;
 /// A batch that was slow through a stall must not make the flood's writes wait until they fail.
@@ -19,44 +21,51 @@ const LONGEST_REST: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub struct Pace {
     batches_left: usize,
-    has_quiet_waiting: bool,
+    /// The senders that had nothing waiting, and have written since the last batch left.
+    newcomers: Vec<u64>,
     is_resting: bool,
-    /// The quickest batch so far.
-    round_trip: Option<Duration>,
+    /// That of the quickest recent read, in milliseconds.
+    round_trip: f64,
 }
 
 impl Pace {
-    /// For a write whose caller has no other waiting.
-    pub fn came_during_flood(&mut self, bytes: usize) {
-        if bytes <= SMALL_BYTES {
-            (self.batches_left, self.has_quiet_waiting) = (PACED_BATCHES, true);
+    /// Call it before a write is added to `shares`.
+    pub fn note_sender(&mut self, sender: u64, shares: &Shares) {
+        if shares.is_flooded() && shares.places_of(sender) == 0 && self.newcomers.len() < 64 {
+            self.newcomers.push(sender);
         }
     }
 
-    /// How many writes a flooded lane may send now, with so many of its batches in flight.
-    pub fn longest_batch(&self, in_flight: usize) -> usize {
-        let millis = self
-            .round_trip
-            .unwrap_or_default()
-            .as_millis()
-            .clamp(1, 1000);
+    /// How many writes the lane may send now, with so many of its batches in flight.
+    pub fn longest_batch(&mut self, shares: &Shares, in_flight: usize) -> usize {
+        if !shares.is_flooded() {
+            return usize::MAX;
+        }
+        (self.newcomers).retain(|it| (1..=QUIET).contains(&shares.places_of(*it)));
+        if !self.newcomers.is_empty() {
+            self.batches_left = PACED_BATCHES;
+        }
         match self.batches_left {
             0 => usize::MAX,
-            _ if (in_flight > 0 || self.is_resting) && !self.has_quiet_waiting => 0,
-            _ => (millis * WRITES_A_MILLISECOND) as usize,
+            _ if (in_flight > 0 || self.is_resting) && self.newcomers.is_empty() => 0,
+            _ => (self.round_trip.max(1.0) as usize).saturating_mul(WRITES_A_MILLISECOND),
         }
     }
 
     /// A quiet caller's write is among the first to go, so it has left with this batch.
     pub fn batch_left(&mut self) {
         self.batches_left = self.batches_left.saturating_sub(1);
-        self.has_quiet_waiting = false;
+        self.newcomers.clear();
+    }
+
+    /// Reads show the distance to the store, since they do not take longer as the pace rises.
+    pub fn read_ended(&mut self, took: Duration) {
+        self.round_trip = (took.as_secs_f64() * 1e3).min(self.round_trip.max(1.0) * 1.25);
     }
 
     /// Gives the length of the rest that begins now, if one does.
-    pub fn batch_ended(&mut self, bytes: usize, took: Duration) -> Option<Duration> {
-        self.round_trip = Some(took.min(self.round_trip.unwrap_or(took)));
-        let rests = self.batches_left > 0 && bytes >= LARGE_BYTES;
+    pub fn write_ended(&mut self, bytes: usize, took: Duration) -> Option<Duration> {
+        let rests = self.batches_left > 0 && bytes >= LARGE_BATCH_BYTES;
         self.is_resting |= rests;
         rests.then_some(took.min(LONGEST_REST))
     }

@@ -73,9 +73,8 @@ impl<C: Waiting> Queue<C> {
             Priority::Normal => Kind::Normal,
         };
         let lane = &mut self.lanes[kind as usize];
-        if kind == Kind::Normal && lane.shares.is_flooded() && !lane.shares.has_any_of(entry.sender)
-        {
-            self.pace.came_during_flood(entry.cost.bytes);
+        if kind == Kind::Normal {
+            self.pace.note_sender(entry.sender, &lane.shares);
         }
         lane.push(entry)
     }
@@ -120,8 +119,11 @@ impl<C: Waiting> Queue<C> {
     /// Notes how long a batch took, before its [`finish`](Self::finish). If a flood must now rest,
     /// it gives the time after which to call [`end_rest`](Self::end_rest).
     pub fn time(&mut self, id: BatchId, took: Duration) -> Option<Duration> {
+        if id.0 == Kind::Read {
+            self.pace.read_ended(took);
+        }
         let flight = self.writing.iter().find(|flight| flight.id == id)?;
-        self.pace.batch_ended(flight.bytes, took)
+        self.pace.write_ended(flight.bytes, took)
     }
 
     pub fn end_rest(&mut self) {
@@ -164,9 +166,9 @@ impl<C: Waiting> Queue<C> {
         // If the lane whose turn it is must wait for another, that one may not start more.
         let kind = order.into_iter().find(|kind| {
             let lane = &mut self.lanes[*kind as usize];
-            let longest = match *kind == Kind::Normal && lane.shares.is_flooded() {
-                true => self.pace.longest_batch(lane.in_flight()),
-                false => usize::MAX,
+            let longest = match kind {
+                Kind::Normal => self.pace.longest_batch(&lane.shares, lane.in_flight()),
+                _ => usize::MAX,
             };
             if longest == 0 {
                 return false;

@@ -61,8 +61,8 @@ impl Shares {
         self.all.places() >= FLOOD.max(DEEP * self.by_sender.len())
     }
 
-    pub fn has_any_of(&self, sender: u64) -> bool {
-        self.by_sender.contains_key(&sender)
+    pub fn places_of(&self, sender: u64) -> usize {
+        self.by_sender.get(&sender).map_or(0, |own| own.places())
     }
 
     pub fn is_empty(&self) -> bool {
