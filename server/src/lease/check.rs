@@ -16,6 +16,9 @@ use crate::store::Revision;
 
 /// Fewer are as quick with a read each.
 const CROWD: usize = 4;
+/// How long a read waits for the one before it, and gathers more Checks meanwhile. A store that is
+/// near answers in that time, and one that is far is not waited for.
+const GATHER: Duration = Duration::from_millis(1);
 /// The mirror never hears of a revision that changed no lease, so it may not catch up at all.
 const CATCH_UP: Duration = Duration::from_millis(10);
 /// After it has failed to, Checks do not wait for it for this long.
@@ -72,8 +75,10 @@ impl Leases {
 
 impl Inner {
     async fn catch_up_with_store(&self) -> Result<bool, Failure> {
+        let turn = tokio::time::timeout(GATHER, self.shared_read.lock()).await;
         self.state().checks.next_read = None;
         let revision = self.store.txn(rules::ping()).await?.revision;
+        drop(turn);
         let has_caught_up = self.catches_up(revision, CATCH_UP).await;
         if !has_caught_up {
             self.state().checks.rest_until = self.clock.now() + REST;

@@ -65,6 +65,7 @@ struct Inner {
     lag: lag::Lag,
     /// The callers' Checks that are under way.
     checking: AtomicUsize,
+    shared_read: tokio::sync::Mutex<()>,
     timer_moved: Notify,
     /// The mirror's revision, which is 0 until it has been filled.
     mirrored: AtomicI64,
@@ -142,6 +143,7 @@ impl Leases {
             }),
             lag: lag::Lag::default(),
             checking: AtomicUsize::new(0),
+            shared_read: Default::default(),
             timer_moved: Notify::new(),
             mirrored: AtomicI64::new(0),
             mirror_moved: Notify::new(),

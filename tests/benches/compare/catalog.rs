@@ -41,10 +41,12 @@ pub async fn alterers(client: &Client, count: usize, size: usize) -> Vec<Alter> 
 }
 
 pub async fn alters(testbed: &Testbed) {
-    let (deployment, metric) = (testbed.deploy().await, "alters a second");
+    let metric = "alters a second";
     for _ in 0..testbed.options.repeats {
+        let deployment = testbed.deploy().await;
         let workers = alterers(&deployment.client(), testbed.options.clients, BODY).await;
         testbed.rate(metric, LEASEGATE, workers).await;
+        drop(deployment);
         Use::Swap(BODY).rate(testbed, metric, 1).await;
     }
 }

@@ -26,13 +26,15 @@ pub async fn cycle_rate(testbed: &Testbed, subject: &str, clients: &[Client]) {
 }
 
 pub async fn cycles(testbed: &Testbed) {
-    let (deployment, options) = (testbed.deploy().await, &testbed.options);
+    let options = &testbed.options;
     let mut others = None;
     if testbed.peers() {
         others = Some(tokio::join!(Redis::start(), ZooKeeper::start()));
     }
     for _ in 0..options.repeats {
+        let deployment = testbed.deploy().await;
         cycle_rate(testbed, LEASEGATE, &[deployment.client()]).await;
+        drop(deployment);
         for lock in LOCKS {
             lock.rate(testbed, CYCLES, 1).await;
         }
@@ -51,11 +53,13 @@ async fn record_latency(testbed: &Testbed, subject: &str, worker: Vec<impl Worke
 }
 
 pub async fn latency(testbed: &Testbed) {
-    let deployment = testbed.deploy().await;
     for _ in 0..testbed.options.repeats {
+        let deployment = testbed.deploy().await;
         record_latency(testbed, LEASEGATE, cyclers(&[deployment.client()], 1)).await;
+        drop(deployment);
         for lock in LOCKS.into_iter().filter(|_| testbed.peers()) {
-            let worker = lock.workers(deployment.etcd(), 1, 1).await;
+            let etcd = Etcd::start(1).await;
+            let worker = lock.workers(&etcd, 1, 1).await;
             record_latency(testbed, lock.name(), worker).await;
         }
     }
@@ -142,13 +146,14 @@ pub async fn embedded(testbed: &Testbed) {
 }
 
 pub async fn three_members(testbed: &Testbed) {
-    let etcd = Etcd::start(3).await;
-    // Like the peers, the sidecar is given the leader first.
-    let mut urls = etcd.urls();
-    urls.rotate_left(etcd.leader().await);
-    let sidecar = testbed.sidecar().etcd(urls.join(",")).start().await;
     for _ in 0..testbed.options.repeats {
+        let etcd = Etcd::start(3).await;
+        // Like the peers, the sidecar is given the leader first.
+        let mut urls = etcd.urls();
+        urls.rotate_left(etcd.leader().await);
+        let sidecar = testbed.sidecar().etcd(urls.join(",")).start().await;
         cycle_rate(testbed, LEASEGATE, &[sidecar.client()]).await;
+        drop((sidecar, etcd));
         for lock in [Use::OwnTtl, Use::LongLived] {
             lock.rate(testbed, CYCLES, 3).await;
         }

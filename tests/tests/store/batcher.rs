@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
-use leasegate::store::{Batcher, Op, SharedStore, StoreError, Txn};
+use leasegate::store::{Batcher, Caller, Op, SharedStore, StoreError, Txn};
 use leasegate_tests::slow_store::SlowStore;
 
 use crate::{bytes, put, read, try_write, write};
@@ -98,4 +98,23 @@ async fn a_read_follows_a_write_that_was_given_up_in_flight() {
             .is_err()
     );
     assert_eq!(read(&store, "k").await.as_deref(), Some("sent"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_caller_waits_for_no_flood_of_large_writes_and_the_flood_ends_too() {
+    let delay = Duration::from_millis(10);
+    let store = Batcher::start(Arc::new(SlowStore::new(delay)));
+    let body = bytes::Bytes::from(vec![0; 1 << 20]);
+    let large = |key| store.txn(Txn::of([Op::Put(bytes(key), body.clone())]));
+    let flood = Caller::unique().run(join_all((0..40).map(large)));
+    let quiet = Caller::unique().run(async {
+        for _ in 0..5 {
+            tokio::time::sleep(2 * delay).await;
+            let began = tokio::time::Instant::now();
+            write(&store, "quiet", "").await;
+            assert!(began.elapsed() <= 2 * delay, "{:?}", began.elapsed());
+        }
+    });
+    let (flood, ()) = tokio::join!(flood, quiet);
+    assert!(flood.iter().all(Result::is_ok));
 }

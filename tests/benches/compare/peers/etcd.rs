@@ -74,7 +74,7 @@ impl Use {
     }
 
     /// Records its operations a second, unless the peers are left out. Each try has a new etcd of
-    /// so many members, with no history and no sidecar.
+    /// so many members, since the history that another subject left would slow it.
     pub async fn rate(self, testbed: &Testbed, metric: &str, members: usize) {
         let (options, mut best) = (&testbed.options, 0.0_f64);
         if !testbed.peers() {
