@@ -9,6 +9,7 @@ use leasegate::catalog::Builtin;
 use leasegate::catalog::warehouse::Warehouse;
 use leasegate::lease::Leases;
 use leasegate::metadata::Metadata;
+use leasegate::paimon::narrow::Visibility;
 use leasegate::paimon::{self, Backend};
 use leasegate::store::{Batcher, SharedStore, in_memory};
 use leasegate::turns::Settings;
@@ -30,6 +31,18 @@ pub async fn trips<T>(work: impl Future<Output = T>) -> (T, u32) {
         work.await,
         began.elapsed().div_duration_f64(ROUND_TRIP) as u32,
     )
+}
+
+struct AllBut(&'static str);
+
+impl Visibility for AllBut {
+    fn sees(&self, name: &[&str]) -> bool {
+        name.get(1).is_some_and(|table| *table != self.0)
+    }
+
+    fn sees_into(&self, _: &str) -> bool {
+        true
+    }
 }
 
 pub struct Far {
@@ -111,6 +124,13 @@ impl Far {
 
     pub async fn get(&self, path: &str) -> Answer {
         self.call(Method::GET, path, &Value::Null).await
+    }
+
+    /// As a token would that has rights to some tables only, and so gets filtered lists.
+    pub async fn get_filtered(&self, path: &str) -> Answer {
+        let request = http::Request::builder().uri(format!("/v1/p/{path}"));
+        let visibility: Arc<dyn Visibility> = Arc::new(AllBut("t"));
+        send(&self.routes, request.extension(visibility), &Value::Null).await
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Answer {

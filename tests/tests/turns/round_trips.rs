@@ -91,6 +91,10 @@ async fn a_page_of_any_listing_of_the_catalog_takes_under_ten() {
     ] {
         assert_listed(&far, path, key, count).await;
     }
+    let new = far.another().await;
+    let (page, trips) = trips(new.get_filtered("databases/d/table-details")).await;
+    assert_eq!(page.ok()["tableDetails"].as_array().unwrap().len(), 100);
+    assert!(trips < 10, "{trips}");
     for n in 0..100 {
         let table = format!("databases/d/tables/x{n}");
         far.call(Method::DELETE, &table, &Value::Null).await.ok();

@@ -6,13 +6,17 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::{Narrowed, unless_missing};
+use crate::paimon::Backend;
 use crate::rest::RestError;
 
 const NAMES: usize = 1000;
 const DETAILS: usize = 100;
+/// Each takes a connection of its own.
+const UPSTREAM_LOADS: usize = 16;
 /// Of the catalog's own pages, for one of ours.
 const MOST_PAGES: usize = 10_000;
 
@@ -73,9 +77,14 @@ impl Narrowed<'_> {
             let more = names.len() > size;
             names.truncate(size);
             after = names.last().filter(|_| more).cloned();
+            let at_once = match self.backend {
+                Backend::Local(_) => DETAILS,
+                Backend::Upstream(_) => UPSTREAM_LOADS,
+            };
             let mut items = Vec::new();
-            for name in &names {
-                items.extend(self.item(list, &path, name).await?);
+            for names in names.chunks(at_once) {
+                let loads = names.iter().map(|name| self.item(list, &path, name));
+                items.extend(try_join_all(loads).await?.into_iter().flatten());
             }
             if !items.is_empty() || !more {
                 let next = after.map(|last| BASE64.encode(json!(last).to_string()));
