@@ -92,7 +92,7 @@ pub async fn run(testbed: &Testbed) {
     let (etcd, warehouses) = (Etcd::start(1).await, tempfile::tempdir().unwrap());
     let link = link_to(etcd.address(0)).unwrap();
     let far = |name: &str| (testbed.sidecar().etcd(&link)).args(["--etcd-prefix", name]);
-    let built_in = |name| far(name).warehouse(&warehouses.path().join(name)).start();
+    let built_in = |name| far(name).warehouse(warehouses.path().join(name)).start();
     // The upstream is a sidecar on the embedded store, so that it is no further away.
     let upstream = testbed.sidecar().start().await;
     let fronting = far("front")
