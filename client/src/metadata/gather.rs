@@ -72,31 +72,33 @@ impl Gatherer {
 
     async fn send(&self, group: Vec<Waiting>) {
         let (alters, callers): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let count = alters.len();
-        let mut grpc = MetadataServiceClient::new(self.channel.clone());
-        let sent = match count {
-            1 => None,
-            _ => Some(grpc.alter_each(timed(AlterEachRequest { alters })).await),
-        };
-        let answers = match sent.map(|it| it.map(|it| it.into_inner().outcomes)) {
-            None => vec![None],
-            Some(Ok(outcomes)) if outcomes.len() == count => {
-                outcomes.into_iter().map(answer).map(Some).collect()
-            }
-            Some(Ok(_)) => {
-                vec![Some(Err(Status::unknown("the reply does not match the call"))); count]
-            }
-            Some(Err(status)) if status.code() == Code::Unimplemented => {
-                self.is_unserved.store(true, Ordering::Relaxed);
-                vec![None; count]
-            }
-            // That may be for one of them only.
-            Some(Err(status)) if status.code() == Code::PermissionDenied => vec![None; count],
-            Some(Err(status)) => vec![Some(Err(status)); count],
+        let answers = match alters.len() {
+            1 => vec![None],
+            _ => self.alter_each(alters).await,
         };
         for (caller, answer) in callers.into_iter().zip(answers) {
             let _ = caller.send(answer);
         }
+    }
+
+    async fn alter_each(&self, alters: Vec<AlterRequest>) -> Vec<Option<Answer>> {
+        let count = alters.len();
+        let mut grpc = MetadataServiceClient::new(self.channel.clone());
+        let sent = grpc.alter_each(timed(AlterEachRequest { alters })).await;
+        let for_all = match sent.map(|it| it.into_inner().outcomes) {
+            Ok(outcomes) if outcomes.len() == count => {
+                return outcomes.into_iter().map(answer).map(Some).collect();
+            }
+            Ok(_) => Some(Err(Status::unknown("the reply does not match the call"))),
+            Err(status) if status.code() == Code::Unimplemented => {
+                self.is_unserved.store(true, Ordering::Relaxed);
+                None
+            }
+            // That may be for one of them only.
+            Err(status) if status.code() == Code::PermissionDenied => None,
+            Err(status) => Some(Err(status)),
+        };
+        vec![for_all; count]
     }
 }
 
